@@ -1,0 +1,67 @@
+//! The certificates and keys of one control plane.
+
+use std::fs;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+use rcgen::{BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
+
+/// Elliptic-curve keys throughout: the API server would spend a good part of its start on making RSA ones.
+pub(crate) struct Pki {
+    pub(crate) ca: Certificate,
+    serving: Certificate,
+    serving_key: KeyPair,
+    signing_key: KeyPair,
+}
+
+impl Pki {
+    pub(crate) fn generate() -> Result<Self> {
+        let mut ca = CertificateParams::default();
+        ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        ca.distinguished_name.push(DnType::CommonName, "nexus-tests");
+        let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate()?)?;
+        let serving_key = KeyPair::generate()?;
+        let serving = CertificateParams::new(["127.0.0.1".into(), "localhost".into()])?.signed_by(&serving_key, &ca)?;
+        Ok(Self { ca: ca.as_ref().clone(), serving, serving_key, signing_key: KeyPair::generate()? })
+    }
+
+    /// Writes what the API server needs into `folder`, and returns the flags that name the files.
+    pub(crate) fn write(&self, folder: &Path) -> Result<Vec<String>> {
+        [
+            ("tls-cert-file", self.serving.pem()),
+            ("tls-private-key-file", self.serving_key.serialize_pem()),
+            ("service-account-key-file", self.signing_key.public_key_pem()),
+            ("service-account-signing-key-file", self.signing_key.serialize_pem()),
+        ]
+        .into_iter()
+        .map(|(flag, pem)| {
+            let path = folder.join(flag);
+            fs::write(&path, pem)?;
+            Ok(format!("--{flag}={}", path.display()))
+        })
+        .collect()
+    }
+
+    pub(crate) fn server_config(&self) -> Result<Arc<ServerConfig>> {
+        let key = PrivatePkcs8KeyDer::from(self.serving_key.serialize_der());
+        let chain = vec![self.serving.der().clone()];
+        let builder = ServerConfig::builder_with_provider(crypto().into()).with_safe_default_protocol_versions()?;
+        Ok(Arc::new(builder.with_no_client_auth().with_single_cert(chain, key.into())?))
+    }
+
+    pub(crate) fn client_config(&self) -> Result<ClientConfig> {
+        let mut roots = RootCertStore::empty();
+        roots.add(self.ca.der().clone())?;
+        let builder = ClientConfig::builder_with_provider(crypto().into()).with_safe_default_protocol_versions()?;
+        Ok(builder.with_root_certificates(roots).with_no_client_auth())
+    }
+}
+
+#[allow(deprecated, reason = "ring has no post-quantum algorithms, but it is the provider that kube is built with")]
+pub(crate) fn crypto() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
