@@ -1,17 +1,15 @@
 //! The harness itself: other tests are worth only as much as its faults, counts and clean-up.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use http::Method;
 use nexus_tests::relay::Request;
 use nexus_tests::*;
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 const WIDGET: Kind = ("example.com/v1", "Widget");
@@ -259,27 +257,24 @@ fn processes_in(folder: &Path) -> Vec<String> {
 
 #[tokio::test]
 async fn nothing_is_left_however_a_process_ends() {
-    for signal in [Some(Signal::KILL), Some(Signal::INT), None] {
-        let folder = scratch_dir();
-        // Its input is a pipe from us, so it ends when we do.
-        let mut child = Command::new(env!("CARGO_BIN_EXE_control-plane"))
-            .env("TMPDIR", folder.path())
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .process_group(0)
-            .spawn()
-            .unwrap();
-        let input = child.stdin.take();
-        BufReader::new(child.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
-        assert_eq!(processes_in(folder.path()).len(), 2, "etcd and kube-apiserver");
+    let endings: [(_, fn(&mut Daemon)); 2] =
+        [("SIGKILL", Daemon::kill), ("Ctrl-C and a plain exit", |owner| assert!(owner.interrupt().success()))];
+    // On a fresh machine, installing may take longer than the wait below.
+    assets::Tool::ControllerManager.path().unwrap();
+    for (ending, end) in endings {
+        // Its scratch folder is kept out of ours, so that only its own reaper can remove it.
+        let mut owner = Program::new(env!("CARGO_BIN_EXE_control-plane"))
+            .envs(std::env::vars_os())
+            .env("TMPDIR", std::env::temp_dir())
+            .spawn();
+        eventually_eq("a whole line", true, async || owner.stdout().ends_with('\n')).await;
+        let line = owner.stdout();
+        let scratch = Path::new(line.split_once('=').unwrap().1).ancestors().nth(2).unwrap();
+        assert_eq!(processes_in(scratch).len(), 2, "etcd and kube-apiserver");
 
-        match signal {
-            Some(signal) => kill_process_group(Pid::from_child(&child), signal).unwrap(),
-            None => drop(input),
-        }
-        assert_eq!(child.wait().unwrap().success(), signal.is_none());
+        end(&mut owner);
 
-        let left = async || (processes_in(folder.path()), fs::read_dir(&folder).unwrap().count());
-        eventually_eq(&format!("the processes and files after {signal:?}"), (vec![], 0), left).await;
+        let left = async || (processes_in(scratch), scratch.exists());
+        eventually_eq(&format!("the processes and files after {ending}"), (vec![], false), left).await;
     }
 }

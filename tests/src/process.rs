@@ -148,6 +148,15 @@ impl Daemon {
         self.wait()
     }
 
+    /// Sends SIGINT, also to its children as Ctrl-C does, and waits.
+    #[track_caller]
+    pub fn interrupt(&mut self) -> ExitStatus {
+        if self.status.is_none() {
+            let _ = kill_process_group(Pid::from_child(&self.child), Signal::INT);
+        }
+        self.wait()
+    }
+
     /// Sends SIGKILL, also to its children, and waits.
     pub fn kill(&mut self) {
         if self.status.is_none() {
@@ -213,8 +222,9 @@ impl Daemon {
         kibibytes.map(|count: u64| count * 1024).unwrap_or_else(|| panic!("/proc has no {field} for {}", self.name))
     }
 
+    /// Must not panic, since it runs while unwinding.
     fn read(&self, file: &str) -> String {
-        String::from_utf8_lossy(&fs::read(self.home.path().join(file)).expect("read a child's output")).into_owned()
+        String::from_utf8_lossy(&fs::read(self.home.path().join(file)).unwrap_or_default()).into_owned()
     }
 }
 
