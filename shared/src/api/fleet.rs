@@ -1,0 +1,31 @@
+//! `Fleet`: what holds for every shard.
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Settings for all shards.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "nexus.sneaksanddata.com", version = "v1", kind = "Fleet", namespaced, category = "nexus")]
+#[kube(doc = "Settings for all shards of a namespace. Its annotations pause or resync all of them.")]
+#[kube(validation = kube::core::Rule::new("self.metadata.name == 'default'").message("the Fleet must be named default"))]
+#[kube(printcolumn = r#"{"name":"Kinds","type":"string","jsonPath":".spec.kinds[*].kind"}"#)]
+#[kube(
+    printcolumn = r#"{"name":"Paused","type":"string","jsonPath":".metadata.annotations.nexus\\.sneaksanddata\\.com/paused"}"#
+)]
+#[kube(printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#)]
+pub struct FleetSpec {
+    /// Namespaced custom resources to sync besides the Nexus kinds. Removing one from the list deletes nothing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub kinds: Vec<ExtraKind>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ExtraKind {
+    /// Group and version, such as `ray.io/v1`.
+    pub api_version: String,
+    /// The kind as objects spell it, such as `RayJob`.
+    pub kind: String,
+}

@@ -1,0 +1,317 @@
+//! The client for one cluster. It is built again whenever its credentials or its connections may have gone bad.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use http::{Method, header};
+use http_body_util::BodyExt;
+use jiff::{SignedDuration, Timestamp};
+use kube::{Client, Config, client::Body};
+use parking_lot::Mutex;
+use secrecy::{ExposeSecret, SecretString};
+use serde::{Serialize, de::DeserializeOwned};
+use tokio::sync::watch;
+
+use super::{
+    Collection, Error,
+    discovery::Discovered,
+    error::auth_fault,
+    kubeconfig::{self, Options},
+};
+
+/// A client is not rebuilt more often than this, since that may run a credential plugin.
+const REBUILD_PAUSE: Duration = Duration::from_secs(1);
+/// How often the files behind a working client are looked at.
+const RECHECK: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub enum Source {
+    /// The pod's service account. Never a fallback: for an agent it could be the wrong cluster.
+    InCluster,
+    Kubeconfig(Box<Options>),
+}
+
+#[derive(Clone)]
+pub struct Cluster(Arc<Shared>);
+
+struct Shared {
+    source: Source,
+    manager: &'static str,
+    timeout: Duration,
+    building: tokio::sync::Mutex<()>,
+    state: Mutex<State>,
+    /// Counts the times that the server went silent.
+    silences: watch::Sender<u64>,
+    discovered: tokio::sync::Mutex<Discovered>,
+}
+
+#[derive(Default)]
+struct State {
+    built: Option<Built>,
+    suspect: bool,
+    token: Option<SecretString>,
+    answered: Option<Instant>,
+    skew: SignedDuration,
+}
+
+#[derive(Clone)]
+struct Built {
+    client: Result<Client, Error>,
+    server: Arc<str>,
+    at: Instant,
+    checked: Instant,
+    fingerprint: Option<crate::digest::Digest>,
+}
+
+pub(super) struct Request {
+    method: Method,
+    path: String,
+    accept: &'static str,
+    body: Option<(&'static str, Vec<u8>)>,
+    plural: String,
+}
+
+impl Request {
+    pub fn new(method: Method, path: String) -> Self {
+        Self { method, path, accept: "application/json", body: None, plural: String::new() }
+    }
+
+    pub fn get(path: String) -> Self {
+        Self::new(Method::GET, path)
+    }
+
+    pub fn accept(self, accept: &'static str) -> Self {
+        Self { accept, ..self }
+    }
+
+    pub fn about(self, collection: &Collection) -> Self {
+        Self { plural: collection.resource.plural.clone(), ..self }
+    }
+
+    pub fn body(self, content_type: &'static str, body: &impl Serialize) -> Self {
+        Self { body: Some((content_type, serde_json::to_vec(body).unwrap_or_default())), ..self }
+    }
+}
+
+impl Cluster {
+    /// Connects on first use. `manager` is the field manager and the user agent; `timeout` bounds each request.
+    pub fn new(source: Source, manager: &'static str, timeout: Duration) -> Self {
+        Self(Arc::new(Shared {
+            source,
+            manager,
+            timeout,
+            building: tokio::sync::Mutex::default(),
+            state: Mutex::default(),
+            silences: watch::Sender::new(0),
+            discovered: tokio::sync::Mutex::default(),
+        }))
+    }
+
+    /// The API server's time, which decides the age of heartbeats and the end of pauses.
+    pub fn now(&self) -> Timestamp {
+        let now = Timestamp::now();
+        now.checked_add(self.0.state.lock().skew).unwrap_or(now)
+    }
+
+    pub fn since_last_answer(&self) -> Option<Duration> {
+        self.0.state.lock().answered.map(|at| at.elapsed())
+    }
+
+    /// Uses this bearer token in place of the kubeconfig's, which may lag behind a renewal.
+    pub fn use_token(&self, token: Option<SecretString>) {
+        let mut state = self.0.state.lock();
+        if state.token.as_ref().map(ExposeSecret::expose_secret) != token.as_ref().map(ExposeSecret::expose_secret) {
+            state.token = token;
+            state.built = None;
+        }
+    }
+
+    /// Reads the configuration as it now is.
+    pub async fn config(&self) -> Result<Config, Error> {
+        let mut config = match &self.0.source {
+            Source::InCluster => Config::incluster().map_err(|error| {
+                Error::Config(format!("this is not a pod with a service account ({error}); pass --kubeconfig"))
+            })?,
+            Source::Kubeconfig(options) => options.load().await?.config,
+        };
+        if let Some(token) = self.0.state.lock().token.clone() {
+            config.auth_info.token = Some(token);
+        }
+        kubeconfig::inline_files(&mut config)?;
+        Ok(config)
+    }
+
+    pub(super) fn manager(&self) -> &'static str {
+        self.0.manager
+    }
+
+    pub(super) fn timeout(&self) -> Duration {
+        self.0.timeout
+    }
+
+    pub(super) fn discovered(&self) -> &tokio::sync::Mutex<Discovered> {
+        &self.0.discovered
+    }
+
+    pub(super) fn silences(&self) -> watch::Receiver<u64> {
+        self.0.silences.subscribe()
+    }
+
+    fn usable(&self) -> Option<Built> {
+        let state = self.0.state.lock();
+        state.built.clone().filter(|built| {
+            let expired = built
+                .client
+                .as_ref()
+                .is_ok_and(|client| client.valid_until().is_some_and(|end| end <= Timestamp::now()));
+            let bad = state.suspect || expired || built.client.is_err();
+            built.at.elapsed() < REBUILD_PAUSE || !bad && built.checked.elapsed() < RECHECK
+        })
+    }
+
+    async fn built(&self) -> Built {
+        if let Some(built) = self.usable() {
+            return built;
+        }
+        let _building = self.0.building.lock().await;
+        if let Some(built) = self.usable() {
+            return built;
+        }
+        let config = self.config().await;
+        let fingerprint = config.as_ref().ok().map(kubeconfig::fingerprint);
+        let (old, suspect) = {
+            let mut state = self.0.state.lock();
+            (state.built.clone(), std::mem::take(&mut state.suspect))
+        };
+        // A file that is unreadable for a moment, while it is being replaced, does not end a client that works.
+        let still_good = |old: &Built| {
+            let valid =
+                old.client.as_ref().is_ok_and(|client| client.valid_until().is_none_or(|end| end > Timestamp::now()));
+            valid && !suspect && (fingerprint.is_none() || fingerprint == old.fingerprint)
+        };
+        let built = match old.filter(still_good) {
+            Some(old) => Built { checked: Instant::now(), ..old },
+            None => {
+                let server =
+                    config.as_ref().map(|config| kubeconfig::shown_url(&config.cluster_url)).unwrap_or_default();
+                let client = match config {
+                    Ok(config) => self.connect(config).await,
+                    Err(error) => Err(error),
+                };
+                Built { client, server: server.into(), at: Instant::now(), checked: Instant::now(), fingerprint }
+            }
+        };
+        self.0.state.lock().built = Some(built.clone());
+        built
+    }
+
+    async fn connect(&self, mut config: Config) -> Result<Client, Error> {
+        // kube would retry 429 and 5xx for minutes, out of sight of our back-off and deadlines.
+        config.default_retry = false;
+        let agent = format!("{}/{}", self.0.manager, env!("CARGO_PKG_VERSION"));
+        config.headers.extend(agent.parse().ok().map(|agent| (header::USER_AGENT, agent)));
+        let interactive = config.auth_info.exec.is_some() && std::io::IsTerminal::is_terminal(&std::io::stdin());
+        let limit = if interactive { Duration::from_secs(600) } else { self.0.timeout.max(Duration::from_secs(30)) };
+        // Building a client runs the credential plugin, which blocks.
+        match tokio::time::timeout(limit, tokio::task::spawn_blocking(|| Client::try_from(config))).await {
+            Ok(Ok(Ok(client))) => Ok(client),
+            Ok(Ok(Err(kube::Error::Auth(error)))) => Err(Error::Config(auth_fault(&error))),
+            Ok(Ok(Err(kube::Error::ProxyProtocolUnsupported { .. }))) => {
+                Err(Error::Config("the proxy's URL must start with http, https or socks5".into()))
+            }
+            Ok(Ok(Err(error))) => Err(Error::Config(format!("the kubeconfig cannot be used: {error}"))),
+            Ok(Err(_)) | Err(_) => Err(Error::Config("the kubeconfig's credential plugin did not finish".into())),
+        }
+    }
+
+    /// Fails with [`Error::Unreachable`] if `work` takes longer than `limit`. Every other connection to the server
+    /// is then taken to be as dead: pooled ones are dropped, and watches start again.
+    pub(super) async fn within<T>(
+        &self,
+        limit: Duration,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let started = Instant::now();
+        let Ok(result) = tokio::time::timeout(limit, work).await else {
+            let mut state = self.0.state.lock();
+            // One slow request, such as one held by a webhook, says nothing while others are being answered.
+            if state.answered.is_none_or(|answered| answered < started) {
+                self.0.silences.send_modify(|count| *count += 1);
+            }
+            state.suspect = true;
+            let server = state.built.as_ref().map_or("the server", |built| &built.server);
+            return Err(Error::Unreachable(format!(
+                "{server} did not answer within {}",
+                humantime::format_duration(limit)
+            )));
+        };
+        result
+    }
+
+    /// Sends a request and returns the body of a successful response, unread.
+    pub(super) async fn send(&self, request: Request) -> Result<Body, Error> {
+        let Built { client, server, .. } = self.built().await;
+        let client = client?;
+        let carried_secret = request.plural == "secrets" && request.method != Method::GET;
+        let builder =
+            http::Request::builder().method(request.method).uri(request.path).header(header::ACCEPT, request.accept);
+        let message = match request.body {
+            Some((content_type, body)) => builder.header(header::CONTENT_TYPE, content_type).body(Body::from(body)),
+            None => builder.body(Body::empty()),
+        };
+        let message = message.map_err(|error| Error::Rejected(format!("cannot form the request: {error}")))?;
+        let exchange = async {
+            let response = client.send(message).await.map_err(|error| Error::from_transport(&error, &server))?;
+            self.note_answer(response.headers());
+            let (code, body) = (response.status(), response.into_body());
+            if code.is_success() {
+                return Ok(body);
+            }
+            Err(Error::from_response(code.as_u16(), &self.read_all(body).await?, &request.plural, carried_secret))
+        };
+        let result = self.within(self.0.timeout, exchange).await;
+        if matches!(result, Err(Error::Unauthorized | Error::Unreachable(_) | Error::Config(_))) {
+            self.0.state.lock().suspect = true;
+        }
+        result
+    }
+
+    fn note_answer(&self, headers: &http::HeaderMap) {
+        let date = headers.get(header::DATE).and_then(|date| date.to_str().ok());
+        let date = date.and_then(|date| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok());
+        let mut state = self.0.state.lock();
+        state.answered = Some(Instant::now());
+        // The header has whole seconds, so only a difference beyond that is skew.
+        if let Some(skew) = date.map(|date| date.duration_since(Timestamp::now()))
+            && (skew - state.skew).abs() > SignedDuration::from_secs(2)
+        {
+            state.skew = if skew.abs() > SignedDuration::from_secs(2) { skew } else { SignedDuration::ZERO };
+        }
+    }
+
+    /// The next piece of a body, or `None` at its end.
+    pub(super) async fn chunk(&self, body: &mut Body) -> Result<Option<impl AsRef<[u8]> + use<>>, Error> {
+        while let Some(frame) = body.frame().await {
+            if let Ok(data) = frame.map_err(|error| Error::from_transport(&error, "the server"))?.into_data() {
+                return Ok(Some(data));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn read_all(&self, mut body: Body) -> Result<Vec<u8>, Error> {
+        let mut bytes = Vec::new();
+        while let Some(chunk) = self.chunk(&mut body).await? {
+            bytes.extend_from_slice(chunk.as_ref());
+        }
+        Ok(bytes)
+    }
+
+    pub(super) async fn json<T: DeserializeOwned>(&self, request: Request) -> Result<T, Error> {
+        let body = self.send(request).await?;
+        let bytes = self.within(self.0.timeout, self.read_all(body)).await?;
+        serde_json::from_slice(&bytes).map_err(|error| Error::undecodable(&error))
+    }
+}

@@ -1,0 +1,307 @@
+//! Follows collections by listing and watching, for as long as they are wanted.
+//!
+//! Unlike kube's watcher it notices a silent connection within a minute, reports every list whole, and can prove
+//! that it has caught up.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::{
+    sync::watch,
+    task::{AbortHandle, JoinSet},
+    time::Instant,
+};
+
+use super::{Cluster, Collection, Detail, Error, Filter, Resource, connection::Request};
+use crate::{
+    key::Kind,
+    object::{Object, Version},
+    placement::Topology,
+    stream::{Change, Outage, Stream},
+};
+
+/// The server ends each watch after this many seconds, so one that outlives it is on a dead connection.
+const WATCH_SECONDS: std::ops::Range<u64> = 25..35;
+const WATCH_GRACE: Duration = Duration::from_secs(8);
+const DISCOVERY_INTERVAL: Duration = Duration::from_secs(5);
+const SHORTEST_RETRY: Duration = Duration::from_millis(250);
+const LONGEST_RETRY: Duration = Duration::from_secs(8);
+
+pub enum Event<T> {
+    Change(Change<T>),
+    Lost(Outage),
+}
+
+#[derive(Clone)]
+pub struct Target {
+    pub cluster: Cluster,
+    pub namespace: String,
+    pub stream: Stream,
+    /// For a kind of algorithm: where to discover it.
+    pub api_version: Option<String>,
+    pub detail: Detail,
+    pub filter: Filter,
+}
+
+impl Target {
+    /// Dependencies are followed by their metadata, everything else whole.
+    pub fn new(cluster: &Cluster, namespace: &str, stream: &Stream, topology: &Topology) -> Self {
+        Self {
+            cluster: cluster.clone(),
+            namespace: namespace.into(),
+            stream: stream.clone(),
+            api_version: stream.kind().and_then(|kind| topology.api_version(kind)).map(Into::into),
+            detail: if stream.kind().is_some_and(Kind::is_dependency) { Detail::Metadata } else { Detail::Whole },
+            filter: match stream {
+                Stream::Grants | Stream::GrantBindings => Filter::Labelled(crate::names::label::GRANT.into()),
+                _ => Filter::All,
+            },
+        }
+    }
+
+    pub async fn locate(&self, max_age: Duration) -> Result<Collection, Outage> {
+        let resource = match (Resource::of(&self.stream), &self.api_version) {
+            (Some(resource), _) => resource,
+            (None, None) => return Err(Outage::NotInstalled),
+            (None, Some(api_version)) => {
+                match self.cluster.discover(api_version, self.stream.kind_name(), max_age).await? {
+                    None => return Err(Outage::NotInstalled),
+                    Some(served) if !served.namespaced => return Err(Outage::ClusterScoped),
+                    Some(served) => served.resource,
+                }
+            }
+        };
+        Ok(resource.within(&self.namespace))
+    }
+
+    /// Lists once. A new CRD answers 429 for a moment, so that is waited out.
+    pub async fn list<T>(
+        &self,
+        max_age: Duration,
+        keep: impl Fn(Object) -> T,
+    ) -> Result<(Collection, Vec<T>, Version), Outage> {
+        let collection = self.locate(max_age).await?;
+        let mut attempts = 0;
+        loop {
+            attempts += 1;
+            match self.cluster.list(&collection, &self.filter, self.detail, &keep).await {
+                Err(Error::Unavailable(message)) if attempts < 10 && is_warming_up(&message) => {
+                    tokio::time::sleep(SHORTEST_RETRY).await;
+                }
+                listed => return Ok(listed.map(|(items, version)| (collection, items, version))?),
+            }
+        }
+    }
+}
+
+fn is_warming_up(message: &str) -> bool {
+    message.contains("storage is (re)initializing")
+}
+
+impl From<Error> for Outage {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::NotFound | Error::NotServed(_) => Self::NotInstalled,
+            Error::Forbidden(message) => Self::Forbidden(message),
+            other => Self::Failing(other.to_string()),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Orders {
+    relist: u64,
+    catch_up: u64,
+}
+
+struct Running {
+    api_version: Option<String>,
+    task: AbortHandle,
+    progress: Arc<Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
+    collection: Mutex<Option<Collection>>,
+    caught_up: watch::Sender<u64>,
+}
+
+/// A set of running feeds. Dropping it stops them.
+#[derive(Default)]
+pub struct Feeds {
+    running: BTreeMap<Stream, Running>,
+    tasks: JoinSet<()>,
+    orders: watch::Sender<Orders>,
+}
+
+impl Feeds {
+    /// Runs exactly these feeds from now on. `keep` cuts each object down before `sink` gets it.
+    pub fn follow<T: Send + 'static>(
+        &mut self,
+        targets: Vec<Target>,
+        keep: impl Fn(&Stream, Object) -> T + Clone + Send + Sync + 'static,
+        sink: impl Fn(&Stream, Event<T>) + Clone + Send + Sync + 'static,
+    ) {
+        self.running.retain(|stream, running| {
+            let wanted =
+                targets.iter().any(|target| target.stream == *stream && target.api_version == running.api_version);
+            if !wanted {
+                running.task.abort();
+            }
+            wanted
+        });
+        while self.tasks.try_join_next().is_some() {}
+        for target in targets {
+            self.running.entry(target.stream.clone()).or_insert_with(|| {
+                let (api_version, progress) = (target.api_version.clone(), Arc::<Progress>::default());
+                let (keep, sink, orders) = (keep.clone(), sink.clone(), self.orders.subscribe());
+                let feed = Feed { target, keep, sink, orders, progress: progress.clone() };
+                Running { api_version, task: self.tasks.spawn(feed.run()), progress }
+            });
+        }
+    }
+
+    /// Where a stream was last found.
+    pub fn collection(&self, stream: &Stream) -> Option<Collection> {
+        self.running.get(stream)?.progress.collection.lock().clone()
+    }
+
+    pub fn relist(&self) {
+        self.orders.send_modify(|orders| orders.relist += 1);
+    }
+
+    /// Ends once each of `streams` has delivered everything that had happened when this was called.
+    pub fn catch_up(&self, streams: &[Stream]) -> impl Future<Output = ()> + use<> {
+        self.orders.send_modify(|orders| orders.catch_up += 1);
+        let order = self.orders.borrow().catch_up;
+        let running = streams.iter().filter_map(|stream| self.running.get(stream));
+        let waits: Vec<_> = running.map(|running| running.progress.caught_up.subscribe()).collect();
+        async move {
+            for mut wait in waits {
+                // An error means that the feed is no longer wanted.
+                let _ = wait.wait_for(|done| *done >= order).await;
+            }
+        }
+    }
+}
+
+struct Feed<K, S> {
+    target: Target,
+    keep: K,
+    sink: S,
+    orders: watch::Receiver<Orders>,
+    progress: Arc<Progress>,
+}
+
+#[derive(Deserialize)]
+struct WatchEvent<'a> {
+    r#type: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
+    async fn run(mut self) {
+        let (mut retry, mut max_age) = (SHORTEST_RETRY, Duration::from_secs(1));
+        loop {
+            let started = Instant::now();
+            let outcome = self.list_and_watch(max_age).await;
+            if started.elapsed() > LONGEST_RETRY * 2 {
+                retry = SHORTEST_RETRY;
+            }
+            let Err(outage) = outcome else { continue };
+            let absent = matches!(outage, Some(Outage::NotInstalled | Outage::ClusterScoped));
+            if let Some(outage) = outage {
+                (self.sink)(&self.target.stream, Event::Lost(outage));
+            }
+            // Feeds of one API group share an answer, so however many kinds are absent it is asked at one rate.
+            max_age = if absent { DISCOVERY_INTERVAL } else { Duration::from_secs(1) };
+            let pause = if absent && self.target.api_version.is_some() { Duration::from_secs(1) } else { retry };
+            tokio::time::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+            retry = if absent { (retry * 2).min(DISCOVERY_INTERVAL) } else { (retry * 2).min(LONGEST_RETRY) };
+        }
+    }
+
+    /// `Ok` when a new list was ordered; `Err(None)` when one is needed but nothing is wrong.
+    ///
+    /// After any fault it lists rather than resumes: a server that was restored accepts a watch from a version that
+    /// it has not reached, and says nothing.
+    async fn list_and_watch(&mut self, max_age: Duration) -> Result<(), Option<Outage>> {
+        let mut silences = self.target.cluster.silences();
+        let relist = self.orders.borrow_and_update().relist;
+        let stream = &self.target.stream;
+        let (collection, items, mut version) = self.target.list(max_age, |object| (self.keep)(stream, object)).await?;
+        *self.progress.collection.lock() = Some(collection.clone());
+        (self.sink)(stream, Event::Change(Change::Listed(items, version)));
+        let mut warming_up = 0;
+        loop {
+            let mut orders = self.orders.clone();
+            let order = *orders.borrow_and_update();
+            if order.relist != relist {
+                return Ok(());
+            }
+            // A short watch that the server ends in good order has replayed all that there was.
+            let catching_up = order.catch_up > *self.progress.caught_up.borrow();
+            let seconds = if catching_up { 1 } else { fastrand::u64(WATCH_SECONDS) };
+            let started = Instant::now();
+            let ended = tokio::select! {
+                ended = self.watch(&collection, &mut version, seconds) => ended,
+                _ = silences.changed() => Err(Error::Unreachable("the server stopped answering".into())),
+                _ = orders.changed() => continue,
+            };
+            match ended {
+                // Cut short: the server is shutting down, or the CRD changed or is gone.
+                Ok(()) if started.elapsed() + Duration::from_millis(100) < Duration::from_secs(seconds) => {
+                    return Err(None);
+                }
+                Ok(()) => _ = self.progress.caught_up.send_replace(order.catch_up),
+                Err(Error::Unavailable(message)) if is_warming_up(&message) && warming_up < 10 => {
+                    warming_up += 1;
+                    tokio::time::sleep(SHORTEST_RETRY).await;
+                }
+                Err(Error::Expired) => return Err(None),
+                Err(error) => return Err(Some(error.into())),
+            }
+        }
+    }
+
+    async fn watch(&self, collection: &Collection, version: &mut Version, seconds: u64) -> Result<(), Error> {
+        let Target { cluster, filter, detail, .. } = &self.target;
+        let (path, filter) = (collection.path(None), filter.query());
+        let path = format!(
+            "{path}?watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={version}{filter}"
+        );
+        let mut body = cluster.send(Request::get(path).accept(detail.accept(false)).about(collection)).await?;
+        let events = async {
+            let mut line = Vec::new();
+            while let Some(chunk) = cluster.chunk(&mut body).await? {
+                for piece in chunk.as_ref().split_inclusive(|byte| *byte == b'\n') {
+                    line.extend_from_slice(piece);
+                    if piece.ends_with(b"\n") {
+                        *version = self.deliver(&std::mem::take(&mut line))?;
+                    }
+                }
+            }
+            Ok(())
+        };
+        cluster.within(Duration::from_secs(seconds) + WATCH_GRACE, events).await
+    }
+
+    fn deliver(&self, line: &[u8]) -> Result<Version, Error> {
+        let undecodable = |error| Error::undecodable(&error);
+        let event: WatchEvent<'_> = serde_json::from_slice(line).map_err(undecodable)?;
+        if event.r#type == "ERROR" {
+            return Err(Error::from_status(&serde_json::from_str(event.object.get()).map_err(undecodable)?, "", false));
+        }
+        let object: Object = serde_json::from_str(event.object.get()).map_err(undecodable)?;
+        let (version, stream) = (object.meta.resource_version, &self.target.stream);
+        match event.r#type {
+            "ADDED" | "MODIFIED" => (self.sink)(stream, Event::Change(Change::Applied((self.keep)(stream, object)))),
+            "DELETED" => (self.sink)(stream, Event::Change(Change::Deleted((self.keep)(stream, object)))),
+            _ => {}
+        }
+        Ok(version)
+    }
+}

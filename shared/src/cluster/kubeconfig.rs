@@ -1,0 +1,263 @@
+//! Reads kubeconfigs by kubectl's rules, where kube's differ.
+
+use std::path::{Path, PathBuf};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use kube::{
+    Config,
+    config::{Context, KubeConfigOptions, Kubeconfig, KubeconfigError, NamedAuthInfo, NamedCluster, NamedContext},
+};
+use secrecy::ExposeSecret;
+
+use super::Error;
+use crate::{digest::Digest, text};
+
+/// kubectl's connection flags.
+#[derive(Clone, Default)]
+pub struct Options {
+    /// If `None`: the files in `KUBECONFIG`, or else `~/.kube/config`.
+    pub path: Option<PathBuf>,
+    pub context: Option<String>,
+    pub cluster: Option<String>,
+    pub user: Option<String>,
+    pub server: Option<String>,
+    pub token: Option<String>,
+    pub certificate_authority: Option<String>,
+    pub client_certificate: Option<String>,
+    pub client_key: Option<String>,
+    pub insecure_skip_tls_verify: bool,
+    pub tls_server_name: Option<String>,
+    pub impersonate: Option<String>,
+    pub impersonate_uid: Option<String>,
+    pub impersonate_groups: Vec<String>,
+}
+
+pub struct Loaded {
+    pub config: Config,
+    /// The context's, if it names one.
+    pub namespace: Option<String>,
+    pub context: Option<String>,
+}
+
+fn invalid(message: String) -> Error {
+    Error::Config(text::printable(&message))
+}
+
+fn read(path: &Path) -> Result<Kubeconfig, Error> {
+    let shown = path.display();
+    // Paths in the file are relative to it, and must stay right whatever the working directory.
+    let mut file =
+        Kubeconfig::read_from(std::path::absolute(path).unwrap_or_else(|_| path.into())).map_err(|error| {
+            invalid(match error {
+                KubeconfigError::ReadConfig(error, _) => {
+                    format!("cannot read kubeconfig {shown}: {error}; check the path")
+                }
+                // The parser's own message quotes the lines around the fault, tokens included.
+                KubeconfigError::Parse(error) => {
+                    let line = error.location().map(|place| format!(" at line {}", place.line())).unwrap_or_default();
+                    format!(
+                        "{shown} is not a valid kubeconfig{line}; correct it, or check it with `kubectl config view`"
+                    )
+                }
+                other => format!("cannot use kubeconfig {shown}: {other}"),
+            })
+        })?;
+    file.kind = None;
+    file.api_version = None;
+    file.current_context.take_if(|name| name.is_empty());
+    Ok(file)
+}
+
+/// kubectl takes an empty value for an absent one. kube has joined an empty path to the file's folder.
+fn drop_blanks<const N: usize>(values: [&mut Option<String>; N]) {
+    for value in values {
+        value.take_if(|value| {
+            value.trim().is_empty() || value.ends_with(std::path::MAIN_SEPARATOR) && Path::new(value).is_dir()
+        });
+    }
+}
+
+impl Options {
+    /// The files merged: the first to define a name wins, and files that do not exist are skipped.
+    pub fn merged(&self) -> Result<Kubeconfig, Error> {
+        if let Some(path) = &self.path {
+            return read(path);
+        }
+        let paths: Vec<_> = match std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
+            Some(list) => std::env::split_paths(&list).collect(),
+            None => std::env::home_dir().map(|home| home.join(".kube").join("config")).into_iter().collect(),
+        };
+        paths.iter().filter(|path| path.exists()).try_fold(Kubeconfig::default(), |merged, path| {
+            merged.merge(read(path)?).map_err(|error| invalid(error.to_string()))
+        })
+    }
+
+    pub async fn load(&self) -> Result<Loaded, Error> {
+        let file = self.merged()?;
+        let unknown = |what: &str, name: &str, known: Vec<&String>| {
+            let known = if known.is_empty() { "none".into() } else { text::some_of(known, 8) };
+            invalid(format!("the kubeconfig has no {what} \"{name}\"; it has: {known}"))
+        };
+        let context_name =
+            self.context.clone().filter(|name| !name.is_empty()).or_else(|| file.current_context.clone());
+        let context = match &context_name {
+            None => Context::default(),
+            Some(name) => match file.contexts.iter().find(|context| context.name == *name) {
+                Some(found) => found.context.clone().unwrap_or_default(),
+                None => return Err(unknown("context", name, file.contexts.iter().map(|c| &c.name).collect())),
+            },
+        };
+        let cluster_name = self.cluster.as_ref().unwrap_or(&context.cluster);
+        let mut cluster = match file.clusters.iter().find(|cluster| cluster.name == *cluster_name) {
+            Some(found) => found.cluster.clone().unwrap_or_default(),
+            None if cluster_name.is_empty() || self.cluster.is_none() && self.server.is_some() => Default::default(),
+            None => return Err(unknown("cluster", cluster_name, file.clusters.iter().map(|c| &c.name).collect())),
+        };
+        let user_name = self.user.as_ref().or(context.user.as_ref());
+        let mut user = match (file.auth_infos.iter().find(|user| Some(&user.name) == user_name), &self.user) {
+            (Some(found), _) => found.auth_info.clone().unwrap_or_default(),
+            (None, Some(name)) => return Err(unknown("user", name, file.auth_infos.iter().map(|u| &u.name).collect())),
+            (None, None) => Default::default(),
+        };
+        drop_blanks([&mut cluster.server, &mut cluster.certificate_authority, &mut cluster.certificate_authority_data]);
+        drop_blanks([&mut cluster.tls_server_name, &mut user.token_file, &mut user.username, &mut user.impersonate]);
+        drop_blanks([&mut user.client_certificate, &mut user.client_certificate_data, &mut user.client_key]);
+        user.token.take_if(|token| token.expose_secret().trim().is_empty());
+        user.client_key_data.take_if(|key| key.expose_secret().trim().is_empty());
+
+        let server = self.server.as_ref().or(cluster.server.as_ref()).ok_or_else(|| {
+            invalid("no cluster is configured; set KUBECONFIG, or pass --kubeconfig or --context".into())
+        })?;
+        let server = server.trim();
+        cluster.server = Some(if server.contains("://") { server.into() } else { format!("https://{server}") });
+        if self.certificate_authority.is_some() || self.insecure_skip_tls_verify {
+            cluster.certificate_authority.clone_from(&self.certificate_authority);
+            cluster.certificate_authority_data = None;
+            cluster.insecure_skip_tls_verify = Some(self.insecure_skip_tls_verify);
+        }
+        cluster.tls_server_name = self.tls_server_name.clone().or(cluster.tls_server_name);
+        if let Some(token) = &self.token {
+            user.token = Some(token.as_str().into());
+            (user.token_file, user.exec, user.auth_provider, user.username) = (None, None, None, None);
+        }
+        if self.client_certificate.is_some() {
+            (user.client_certificate, user.client_certificate_data) = (self.client_certificate.clone(), None);
+        }
+        if self.client_key.is_some() {
+            (user.client_key, user.client_key_data) = (self.client_key.clone(), None);
+        }
+        user.impersonate = self.impersonate.clone().or(user.impersonate);
+        user.impersonate_uid = self.impersonate_uid.clone().or(user.impersonate_uid);
+        if !self.impersonate_groups.is_empty() {
+            user.impersonate_groups = Some(self.impersonate_groups.clone());
+        }
+
+        let name = || "chosen".to_owned();
+        let chosen = Kubeconfig {
+            clusters: vec![NamedCluster { name: name(), cluster: Some(cluster), ..Default::default() }],
+            auth_infos: vec![NamedAuthInfo { name: name(), auth_info: Some(user), ..Default::default() }],
+            contexts: vec![NamedContext {
+                name: name(),
+                context: Some(Context { cluster: name(), user: Some(name()), ..Default::default() }),
+                ..Default::default()
+            }],
+            current_context: Some(name()),
+            ..Default::default()
+        };
+        let config = Config::from_custom_kubeconfig(chosen, &KubeConfigOptions::default()).await;
+        let config = config.map_err(|error| invalid(format!("the kubeconfig cannot be used: {error}")))?;
+        Ok(Loaded {
+            config,
+            namespace: context.namespace.filter(|namespace| !namespace.is_empty()),
+            context: context_name,
+        })
+    }
+}
+
+/// Reads the credential files now, so that [`fingerprint`] sees a rotation. kube would not trim a token file.
+pub(super) fn inline_files(config: &mut Config) -> Result<(), Error> {
+    let read = |what: &str, path: String| {
+        std::fs::read(&path).map_err(|error| invalid(format!("cannot read the {what} {path}: {error}")))
+    };
+    let user = &mut config.auth_info;
+    if let Some(path) = user.token_file.take() {
+        // As in kubectl, the file wins over an inline token, which remains the fallback.
+        match read("token file", path) {
+            Ok(token) => user.token = Some(String::from_utf8_lossy(&token).as_ref().into()),
+            Err(error) if user.token.is_none() => return Err(error),
+            Err(_) => {}
+        }
+    }
+    user.token = user.token.take().map(|token| token.expose_secret().trim_start_matches('\u{feff}').trim().into());
+    if let Some(path) = user.client_certificate.take().filter(|_| user.client_certificate_data.is_none()) {
+        user.client_certificate_data = Some(STANDARD.encode(read("client certificate", path)?));
+    }
+    if let Some(path) = user.client_key.take().filter(|_| user.client_key_data.is_none()) {
+        user.client_key_data = Some(STANDARD.encode(read("client key", path)?).into());
+    }
+    Ok(())
+}
+
+/// Changes with anything that a client is built from. Stays in memory.
+pub(super) fn fingerprint(config: &Config) -> Digest {
+    let urls = (config.cluster_url.to_string(), config.proxy_url.as_ref().map(ToString::to_string));
+    let user = serde_json::to_value(&config.auth_info).unwrap_or_default();
+    Digest::of(&(urls, &config.root_cert, config.accept_invalid_certs, &config.tls_server_name, user))
+}
+
+/// A server's URL without a password that it may carry.
+pub fn shown_url(url: &http::Uri) -> String {
+    let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+    format!(
+        "{}://{}{port}{}",
+        url.scheme_str().unwrap_or("https"),
+        url.host().unwrap_or_default(),
+        url.path().trim_end_matches('/')
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PLAIN: &str = "current-context: a\nclusters:\n- name: a\n  cluster: {server: 'https://a.example:6443'}\n\
+        contexts:\n- name: a\n  context: {cluster: a, user: a, namespace: ml}\n\
+        users:\n- name: a\n  user: {tokenFile: token, client-certificate: ''}\n";
+
+    async fn load(text: &str, options: Options) -> Result<(String, String, Option<String>), Error> {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("token"), "hunter2\r\n").unwrap();
+        std::fs::write(folder.path().join("config"), text).unwrap();
+        let mut loaded = Options { path: Some(folder.path().join("config")), ..options }.load().await?;
+        inline_files(&mut loaded.config)?;
+        let token = loaded.config.auth_info.token.unwrap().expose_secret().to_owned();
+        Ok((shown_url(&loaded.config.cluster_url), token, loaded.namespace))
+    }
+
+    #[tokio::test]
+    async fn a_file_reads_the_same_however_it_was_saved() {
+        let json = serde_saphyr::from_str::<serde_json::Value>(PLAIN).unwrap().to_string();
+        for text in
+            [PLAIN.into(), PLAIN.replace('\n', "\r\n"), format!("\u{feff}{PLAIN}"), format!("---\n{PLAIN}"), json]
+        {
+            let expected = ("https://a.example:6443".into(), "hunter2".into(), Some("ml".into()));
+            assert_eq!(load(&text, Options::default()).await, Ok(expected), "{text}");
+        }
+    }
+
+    #[tokio::test]
+    async fn flags_win_over_the_file() {
+        let options = Options { server: Some("b.example".into()), token: Some("other".into()), ..Options::default() };
+        let (server, token, _) = load(PLAIN, options).await.unwrap();
+        assert_eq!((server.as_str(), token.as_str()), ("https://b.example", "other"));
+    }
+
+    #[tokio::test]
+    async fn errors_name_the_choices_and_never_quote_the_file() {
+        let error = load(PLAIN, Options { context: Some("b".into()), ..Options::default() }).await.unwrap_err();
+        assert_eq!(error.to_string(), "the kubeconfig has no context \"b\"; it has: a");
+        let error =
+            load("users:\n- name: a\n  user: {token: hunter2\nclusters: [", Options::default()).await.unwrap_err();
+        assert!(error.to_string().contains("at line") && !error.to_string().contains("hunter2"), "{error}");
+    }
+}

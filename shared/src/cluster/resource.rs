@@ -1,0 +1,102 @@
+//! Where things are in the Kubernetes API.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::{key::Kind, names::API_VERSION, stream::Stream};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Resource {
+    pub api_version: String,
+    pub kind: String,
+    pub plural: String,
+}
+
+impl Resource {
+    /// A kind whose plural needs no discovery: one of Kubernetes' or one of ours.
+    pub fn known(kind: &str) -> Self {
+        let api_version = match kind {
+            "Secret" | "ConfigMap" | "Namespace" | "ServiceAccount" | "Event" => "v1",
+            "Job" => "batch/v1",
+            "Deployment" => "apps/v1",
+            "Lease" => "coordination.k8s.io/v1",
+            "Role" | "RoleBinding" => "rbac.authorization.k8s.io/v1",
+            "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
+            _ => API_VERSION,
+        };
+        let plural = kind.to_ascii_lowercase() + if kind.ends_with('x') { "es" } else { "s" };
+        Self { api_version: api_version.into(), kind: kind.into(), plural }
+    }
+
+    /// `None` for the streams of algorithms, whose plurals differ between installations.
+    pub fn of(stream: &Stream) -> Option<Self> {
+        stream.kind().is_none_or(Kind::is_dependency).then(|| Self::known(stream.kind_name()))
+    }
+
+    pub fn group(&self) -> &str {
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
+    }
+
+    pub fn within(self, namespace: &str) -> Collection {
+        Collection { resource: self, namespace: Some(namespace.into()) }
+    }
+
+    pub fn cluster_wide(self) -> Collection {
+        Collection { resource: self, namespace: None }
+    }
+}
+
+/// The objects of one resource in one namespace, or in the cluster.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Collection {
+    pub resource: Resource,
+    pub namespace: Option<String>,
+}
+
+const UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+
+pub(super) fn encoded(text: &str) -> impl std::fmt::Display {
+    utf8_percent_encode(text, UNRESERVED)
+}
+
+pub(super) fn group_path(api_version: &str) -> String {
+    match api_version.split_once('/') {
+        Some((group, version)) => format!("/apis/{}/{}", encoded(group), encoded(version)),
+        None => format!("/api/{}", encoded(api_version)),
+    }
+}
+
+impl Collection {
+    pub fn path(&self, name: Option<&str>) -> String {
+        let namespace = self.namespace.as_ref().map(|namespace| format!("/namespaces/{}", encoded(namespace)));
+        let name = name.map(|name| format!("/{}", encoded(name)));
+        let (group, plural) = (group_path(&self.resource.api_version), encoded(&self.resource.plural));
+        format!("{group}{}/{plural}{}", namespace.unwrap_or_default(), name.unwrap_or_default())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    Whole,
+    Metadata,
+}
+
+impl Detail {
+    pub(super) fn accept(self, list: bool) -> &'static str {
+        match (self, list) {
+            (Self::Whole, _) => "application/json",
+            (Self::Metadata, false) => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1",
+            (Self::Metadata, true) => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1",
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_stays_one_path_segment() {
+        let path = Resource::known("Secret").within("nexus").path(Some("a/../b?watch=1"));
+        assert_eq!(path, "/api/v1/namespaces/nexus/secrets/a%2F..%2Fb%3Fwatch%3D1");
+    }
+}

@@ -1,0 +1,147 @@
+//! Guarantee 9: which dependencies each `access: Referenced` shard may get.
+
+use std::{borrow::Cow, collections::BTreeMap};
+
+use k8s_openapi::api::rbac::v1::Subject;
+use serde::{Deserialize, Serialize};
+
+use super::View;
+use crate::{
+    api::{DependencyIndexSpec, IndexEntry},
+    key::{Key, Kind},
+    limits, names,
+    placement::{Member, Target},
+    source::{is_helm_release_name, is_shard_local},
+};
+
+/// A rule of a Role.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Rule<'a> {
+    api_groups: Vec<Cow<'a, str>>,
+    resources: Vec<Cow<'a, str>>,
+    verbs: Vec<Cow<'a, str>>,
+    resource_names: Vec<Cow<'a, str>>,
+}
+
+/// Every dependency of the fleet, and the algorithms that use them, ready to be asked about many shards.
+pub struct Grants<'a> {
+    /// Sorted, each with its slice, or `None` if no shard may have it.
+    dependencies: Vec<(&'a Key, Option<usize>)>,
+    algorithms: Vec<(Target<'a>, Vec<usize>)>,
+}
+
+impl<'a> Grants<'a> {
+    pub fn new(view: &'a View) -> Self {
+        let keys = view.referenced();
+        let algorithms = view.algorithms.values().filter_map(|source| {
+            let target = view.topology.place(&source.algorithm).ok()?;
+            let references = source.algorithm.references.iter();
+            Some((target, references.filter_map(|reference| keys.binary_search(&&reference.key).ok()).collect()))
+        });
+        let algorithms = algorithms.collect();
+        // A name is granted whether or not it exists, so that its absence can be told from a refusal.
+        let may_leave = |key: &Key| {
+            !is_helm_release_name(&key.name)
+                && view.dependencies.get(key).is_none_or(|found| found.dependency.may_leave())
+        };
+        let dependencies = keys.into_iter().map(|key| (key, may_leave(key).then(|| key.slice(limits::GRANT_SLICES))));
+        Self { dependencies: dependencies.collect(), algorithms }
+    }
+
+    /// The rules of the shard's Roles, by slice. No rule is ever without names: that would grant every name.
+    pub fn rules(&self, shard: &Member) -> BTreeMap<usize, Vec<Rule<'a>>> {
+        let mut needed = vec![false; self.dependencies.len()];
+        for (_, uses) in self.algorithms.iter().filter(|(target, _)| target.entitles(shard)) {
+            uses.iter().for_each(|index| needed[*index] = true);
+        }
+        let mut roles = BTreeMap::<usize, Vec<Rule<'a>>>::new();
+        for ((key, slice), _) in self.dependencies.iter().zip(needed).filter(|(_, needed)| *needed) {
+            let Some(slice) = slice else { continue };
+            let resource = if key.kind == Kind::Secret { "secrets" } else { "configmaps" };
+            let (rules, name) = (roles.entry(*slice).or_default(), Cow::Borrowed(&*key.name));
+            match rules.last_mut().filter(|rule| rule.resources == [resource]) {
+                Some(rule) => rule.resource_names.push(name),
+                None => rules.push(Rule {
+                    api_groups: vec!["".into()],
+                    resources: vec![resource.into()],
+                    verbs: vec!["get".into()],
+                    resource_names: vec![name],
+                }),
+            }
+        }
+        roles
+    }
+}
+
+/// Who receives a shard's grants, as the API server stores them.
+pub fn subjects(shard: &Member, namespace: &str) -> Vec<Subject> {
+    let account = Subject {
+        kind: "ServiceAccount".into(),
+        name: names::shard_account(namespace, &shard.name),
+        namespace: Some(names::SYSTEM_NAMESPACE.into()),
+        api_group: None,
+    };
+    let subjects = if shard.spec.subjects.is_empty() { vec![account] } else { shard.spec.subjects.clone() };
+    let defaulted = |subject: Subject| Subject {
+        api_group: (subject.kind != "ServiceAccount").then(|| "rbac.authorization.k8s.io".into()),
+        namespace: subject.namespace.filter(|namespace| !namespace.is_empty()),
+        ..subject
+    };
+    subjects.into_iter().map(defaulted).collect()
+}
+
+impl View {
+    /// Every dependency that an algorithm refers to and that is copied, sorted.
+    pub fn referenced(&self) -> Vec<&Key> {
+        let references = self.algorithms.values().flat_map(|source| source.algorithm.references.iter());
+        let mut keys: Vec<_> = references.map(|reference| &reference.key).filter(|key| !is_shard_local(key)).collect();
+        keys.sort_unstable();
+        keys.dedup();
+        keys
+    }
+
+    /// What the index must say of `keys`, which are sorted.
+    pub fn index_slice(&self, keys: &[Key]) -> DependencyIndexSpec {
+        let entry = |key: &Key| IndexEntry {
+            name: key.clone(),
+            source: self.dependencies.get(key).map(|found| found.dependency.clone()),
+        };
+        DependencyIndexSpec { entries: keys.iter().map(entry).collect(), grants: BTreeMap::new() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::{
+        fixtures::{mla_object, object, ours, shard_object},
+        fleet::rollup::tests::feed,
+        stream::Stream,
+    };
+
+    #[test]
+    fn a_shard_is_granted_what_is_placed_on_it_and_may_leave() {
+        let mut view = View::default();
+        for (name, region) in [("eu", "eu"), ("us", "us"), ("idle", "none")] {
+            feed(&mut view, Stream::Shards, shard_object(name, &[("region", region)], json!({})));
+        }
+        let secrets = ["absent", "private", "sh.helm.release.v1.x.v1"];
+        feed(&mut view, Stream::Sources(Kind::Mla), mla_object("a", &[("shard-selector", "region=eu")], &secrets));
+        feed(&mut view, Stream::Sources(Kind::Mla), mla_object("b", &[("shard-selector", "region=us")], &["b"]));
+        feed(&mut view, Stream::Sources(Kind::Mla), mla_object("c", &[("shard-selector", "((")], &["c"]));
+        let private = json!({"metadata": {"name": "private", "annotations": ours(&[("export", "false")])}});
+        feed(&mut view, Stream::Sources(Kind::Secret), object(private));
+
+        let grants = Grants::new(&view);
+        let granted = |shard: &str| {
+            let rules = grants.rules(&view.topology.shards[shard]).into_values().flatten();
+            rules.map(|rule| rule.resource_names.join(",")).collect::<Vec<_>>()
+        };
+        assert_eq!(granted("eu"), ["absent"]);
+        assert_eq!(granted("us"), ["b"]);
+        assert_eq!(granted("idle"), [""; 0]);
+    }
+}

@@ -1,0 +1,16 @@
+//! The fleet as the controller cluster shows it, and the decisions that span shards. The plugin and the coordinator
+//! both work from a [`View`].
+
+mod adoption;
+mod grants;
+mod nexus_status;
+mod partitions;
+mod rollup;
+mod view;
+
+pub use adoption::source_owners;
+pub use grants::{Grants, Rule, subjects};
+pub use nexus_status::{NexusStatus, Verdict};
+pub use partitions::{Partitioning, partition_set_label};
+pub use rollup::{Item, ShardItem};
+pub use view::{Seen, Source, SourceDependency, View};

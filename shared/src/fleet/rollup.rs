@@ -1,0 +1,318 @@
+//! The state of one algorithm on each shard, and across them.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::View;
+use crate::{
+    api::{Entry, Reason, State, is_default},
+    controls::Pause,
+    digest::Digest,
+    key::{Key, Kind},
+    limits,
+    placement::{Member, Placement},
+    source::{self, Algorithm, is_shard_local},
+    text,
+};
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ShardItem<'a> {
+    pub name: &'a str,
+    pub state: State,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// It is not placed there any more, but a copy is left.
+    #[serde(skip_serializing_if = "is_default")]
+    pub leftover: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold: Option<Digest>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready_at: Option<Timestamp>,
+    /// By its last report, however old, the shard holds the current version with all its dependencies.
+    #[serde(skip)]
+    pub current: bool,
+    /// Its entry, if that speaks of the current version of the algorithm and of its dependencies.
+    #[serde(skip)]
+    pub entry: Option<&'a Entry>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Item<'a> {
+    pub key: Key,
+    /// `None` if only copies are left.
+    pub algorithm: Option<&'a Algorithm>,
+    pub state: State,
+    /// What is wrong with it whatever the shard.
+    pub problem: Option<String>,
+    pub shards: Vec<ShardItem<'a>>,
+}
+
+impl<'a> Item<'a> {
+    pub fn targeted(&self) -> impl Iterator<Item = &ShardItem<'a>> {
+        self.shards.iter().filter(|shard| !shard.leftover)
+    }
+
+    /// The cause of the worst state among `shards`, after the names of those that share it.
+    pub fn explain<'s>(shards: impl Iterator<Item = &'s ShardItem<'s>> + Clone) -> Option<String> {
+        let worst = shards.clone().filter(|shard| shard.state != State::Synced || shard.message.is_some());
+        let worst =
+            worst.reduce(|a, b| if (b.state, b.message.is_some()) > (a.state, a.message.is_some()) { b } else { a })?;
+        let alike = shards.filter(|shard| (shard.state, &shard.message) == (worst.state, &worst.message));
+        let names = text::some_of(alike.map(|shard| shard.name), 3);
+        Some(
+            worst
+                .message
+                .as_ref()
+                .map_or_else(|| format!("waiting for {names}"), |message| format!("{names}: {message}")),
+        )
+    }
+}
+
+impl ShardItem<'_> {
+    /// Whether the shard holds the current version of one dependency; `None` if its report does not say.
+    pub fn holds(&self, dependency: &Key) -> Option<bool> {
+        let entry = self.entry.filter(|entry| entry.inputs.is_some() && self.state != State::Unknown)?;
+        let behind = entry.behind.contains(dependency);
+        (behind || entry.behind.len() < Entry::MOST_BEHIND).then_some(!behind)
+    }
+}
+
+impl View {
+    /// Every algorithm, and everything of which only a copy is left.
+    pub fn keys(&self) -> BTreeSet<Key> {
+        let entries = self.topology.shards.values().flat_map(|shard| self.entries(shard));
+        let leftovers = entries.filter(|entry| entry.version.is_none() && entry.state != State::Synced);
+        self.algorithms.keys().chain(leftovers.map(|entry| &entry.name)).cloned().collect()
+    }
+
+    /// `None` if the version of a dependency is not known, and the report has to be taken at its word.
+    fn inputs(&self, algorithm: &Algorithm, now: Timestamp) -> Option<Digest> {
+        let mut keys = algorithm.references.iter().map(|reference| &reference.key);
+        keys.all(|key| is_shard_local(key) || self.dependency(key, now).is_some()).then(|| {
+            source::inputs(&algorithm.references, |key| {
+                self.dependency(key, now).flatten().map(|found| found.resource_version)
+            })
+        })
+    }
+
+    /// `only` narrows it to one shard.
+    pub fn item(&self, key: &Key, only: Option<&str>, now: Timestamp) -> Item<'_> {
+        let algorithm = self.algorithms.get(key).map(|source| &source.algorithm);
+        let target = algorithm.map(|algorithm| self.topology.place(algorithm));
+        let inputs = algorithm.and_then(|algorithm| self.inputs(algorithm, now));
+        let members = self.topology.shards.values().filter(|shard| only.is_none_or(|name| name == shard.name));
+        let on_shard = |shard| {
+            let mut row = match algorithm.zip(target.as_ref()) {
+                Some((_, Err(problem))) => {
+                    let (reason, message) = (Some(Reason::ErrResourceSyncError), Some(problem.0.clone()));
+                    ShardItem { reason, message, ..blank(shard, State::Failed) }
+                }
+                Some((algorithm, Ok(target))) if target.on(shard) == Placement::Here => {
+                    self.placed(algorithm, inputs, shard)
+                }
+                _ => self.leftover(key, shard)?,
+            };
+            // Guarantee 8.
+            if let Some(why) = self.offline(&shard.name, now) {
+                (row.state, row.reason, row.message) = (State::Unknown, None, Some(why));
+            }
+            Some(row)
+        };
+        let shards: Vec<_> = members.filter_map(on_shard).collect();
+        let (floor, problem) = match &target {
+            Some(Err(problem)) => (State::Failed, Some(problem.0.clone())),
+            Some(Ok(_)) if self.topology.shards.is_empty() => (State::Pending, Some("the fleet has no shards".into())),
+            Some(Ok(_)) if shards.is_empty() => (State::Pending, Some("no shard takes it".into())),
+            _ => (State::Synced, None),
+        };
+        let state = shards.iter().map(|shard| shard.state).fold(floor, State::max);
+        Item { key: key.clone(), algorithm, state, problem, shards }
+    }
+
+    fn placed<'a>(&'a self, algorithm: &Algorithm, inputs: Option<Digest>, shard: &'a Member) -> ShardItem<'a> {
+        if self.is_report_malformed(shard, &algorithm.key) {
+            return ShardItem { message: Some("its report cannot be read".into()), ..blank(shard, State::Unknown) };
+        }
+        let entry = self.entry(shard, &algorithm.key).filter(|entry| entry.version == Some(algorithm.version));
+        let Some(entry) = entry else { return blank(shard, State::Pending) };
+        let up_to_date = match entry.inputs {
+            Some(reported) => inputs.is_none_or(|inputs| inputs == reported),
+            None => entry.state != State::Synced,
+        };
+        let has_seen_scope = |summary: &crate::api::Summary| {
+            summary.shard_version == shard.resource_version
+                && summary.fleet_version == self.topology.fleet.resource_version
+        };
+        let may_be_resumed = entry.paused_in.is_none() && !self.summary(shard).is_some_and(has_seen_scope);
+        match entry.state {
+            State::Paused if may_be_resumed => blank(shard, State::Pending),
+            State::Paused if !up_to_date => reported(shard, entry),
+            _ if !up_to_date => blank(shard, State::Pending),
+            state => {
+                let paused_in_step = state == State::Paused && entry.inputs.is_some() && entry.behind.is_empty();
+                ShardItem {
+                    current: state == State::Synced || paused_in_step,
+                    entry: Some(entry),
+                    ..reported(shard, entry)
+                }
+            }
+        }
+    }
+
+    fn leftover<'a>(&'a self, key: &Key, shard: &'a Member) -> Option<ShardItem<'a>> {
+        let entry = self.entry(shard, key)?;
+        let version = self.algorithms.get(key).map(|source| source.algorithm.version);
+        let row = match entry.state {
+            State::Synced => blank(shard, State::Pending),
+            _ if entry.version != version && entry.hold.is_none() => blank(shard, State::Pending),
+            _ => ShardItem { entry: Some(entry).filter(|entry| entry.version == version), ..reported(shard, entry) },
+        };
+        Some(ShardItem { leftover: true, ..row })
+    }
+
+    /// The pauses that cover an algorithm or a dependency, each with the thing that it is set on.
+    pub fn pauses<'a>(&'a self, key: &Key, shards: &[&str], now: Timestamp) -> Vec<(String, &'a Pause)> {
+        let own = match self.algorithms.get(key) {
+            Some(source) => source.algorithm.pause(now),
+            None => self.dependency(key, now).flatten().and_then(|dependency| dependency.pause(now)),
+        };
+        let shards = shards.iter().filter_map(|name| self.topology.shards.get(*name));
+        let shards = shards.filter_map(|shard| Some((format!("shard/{}", shard.name), shard.steering.pause(now)?)));
+        let fleet = self.topology.fleet.steering.pause(now).map(|pause| ("fleet".to_owned(), pause));
+        own.map(|pause| (key.to_string(), pause)).into_iter().chain(fleet).chain(shards).collect()
+    }
+
+    /// A template's Jobs run on its workgroup's cluster, and would find no Secrets there if it is placed elsewhere.
+    pub fn misplaced(&self, key: &Key) -> Option<String> {
+        let template = self.algorithms.get(key).filter(|_| key.kind == Kind::Template)?;
+        let workgroup = Key::new(Kind::Workgroup, template.runs_on.as_ref()?);
+        let shard = self.topology.shards.get(self.algorithms.get(&workgroup)?.runs_on.as_ref()?)?;
+        (self.topology.place(&template.algorithm).ok()?.on(shard) != Placement::Here).then(|| {
+            format!("{key} runs on {} through {workgroup}, but its placement leaves that shard out", shard.name)
+        })
+    }
+}
+
+fn blank(shard: &Member, state: State) -> ShardItem<'_> {
+    ShardItem {
+        name: &shard.name,
+        state,
+        reason: None,
+        message: None,
+        leftover: false,
+        hold: None,
+        ready_at: None,
+        current: false,
+        entry: None,
+    }
+}
+
+fn reported<'a>(shard: &'a Member, entry: &Entry) -> ShardItem<'a> {
+    ShardItem {
+        reason: entry.reason.or((entry.state == State::Synced).then_some(Reason::Synced)),
+        message: entry.message.as_deref().map(|message| text::capped(message, limits::MESSAGE)),
+        hold: entry.hold,
+        ready_at: entry.ready.filter(|_| entry.state == State::Synced).map(|latch| latch.at),
+        ..blank(shard, entry.state)
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::{
+        fixtures::{at, mla_object, object, shard_object},
+        fleet::Seen,
+        names,
+        object::{Object, Version},
+        stream::{Change, Stream},
+    };
+
+    pub fn feed(view: &mut View, stream: Stream, object: Object) {
+        view.observe(&stream, Change::Applied(Seen::new(&stream, object)));
+    }
+
+    pub fn key() -> Key {
+        Key::new(Kind::Mla, "a")
+    }
+
+    fn secret(view: &mut View, version: &str) {
+        let stream = Stream::Sources(Kind::Secret);
+        let secret = Seen::new(&stream, object(json!({"metadata": {"name": "db", "resourceVersion": version}})));
+        view.observe(&stream, Change::Listed(vec![secret], Version(1)));
+    }
+
+    pub fn report(view: &mut View, shard: &str, state: State, message: Option<&str>) {
+        let algorithm = &view.algorithms[&key()].algorithm;
+        let (version, inputs) = (Some(algorithm.version), view.inputs(algorithm, at(0)));
+        let entry = Entry { version, inputs, message: message.map(Into::into), ..Entry::new(key(), state) };
+        let name = names::report(shard, key().slice(limits::REPORT_SLICES));
+        let spec = json!({"shardUid": format!("uid-{shard}"), "entries": [entry]});
+        feed(view, Stream::Reports, object(json!({"metadata": {"name": name}, "spec": spec})));
+    }
+
+    /// Two shards that last beat at second 0 and have `mla/a` with its Secret.
+    pub fn synced_fleet() -> View {
+        let mut view = View::default();
+        feed(&mut view, Stream::Sources(Kind::Mla), mla_object("a", &[], &["db"]));
+        secret(&mut view, "1");
+        for shard in ["eu", "us"] {
+            feed(&mut view, Stream::Shards, shard_object(shard, &[], json!({})));
+            let lease = json!({
+                "metadata": {
+                    "name": names::heartbeat(shard),
+                    "annotations": {names::annotation::HEARTBEAT: "{}"},
+                    "managedFields": [{"manager": names::AGENT_MANAGER, "time": at(0)}],
+                },
+                "spec": {"renewTime": at(86_400)},
+            });
+            feed(&mut view, Stream::Leases, object(lease));
+            report(&mut view, shard, State::Synced, None);
+        }
+        view
+    }
+
+    fn states(view: &View, now: i64) -> (State, Vec<State>) {
+        let item = view.item(&key(), None, at(now));
+        (item.state, item.shards.iter().map(|shard| shard.state).collect())
+    }
+
+    #[test]
+    fn synced_needs_the_current_version_of_the_algorithm_and_of_its_dependencies() {
+        let mut view = synced_fleet();
+        assert_eq!(states(&view, 1).0, State::Synced);
+        secret(&mut view, "2");
+        report(&mut view, "eu", State::Synced, None);
+        assert_eq!(states(&view, 1), (State::Pending, vec![State::Synced, State::Pending]));
+        feed(&mut view, Stream::Sources(Kind::Mla), mla_object("a", &[("adopt", "true")], &["db"]));
+        assert_eq!(states(&view, 1).1, [State::Pending; 2]);
+    }
+
+    #[test]
+    fn a_stale_heartbeat_is_unknown_whatever_the_agents_clock_says() {
+        assert_eq!(states(&synced_fleet(), 30).0, State::Synced);
+        assert_eq!(states(&synced_fleet(), 31).0, State::Unknown);
+    }
+
+    #[test]
+    fn a_malformed_report_affects_only_its_own_shard() {
+        let mut view = synced_fleet();
+        let name = names::report("us", key().slice(limits::REPORT_SLICES));
+        feed(&mut view, Stream::Reports, object(json!({"metadata": {"name": name}, "spec": {"entries": 7}})));
+        assert_eq!(states(&view, 1), (State::Unknown, vec![State::Synced, State::Unknown]));
+    }
+
+    #[test]
+    fn the_report_of_an_earlier_shard_of_that_name_is_ignored() {
+        let mut view = synced_fleet();
+        feed(&mut view, Stream::Shards, object(json!({"metadata": {"name": "us", "uid": "new"}})));
+        assert_eq!(states(&view, 1).1, [State::Synced, State::Pending]);
+    }
+}

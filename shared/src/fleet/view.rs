@@ -1,0 +1,291 @@
+//! A cache of the controller cluster's side of the fleet.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::NexusStatus;
+use crate::{
+    api::{DependencyIndexSpec, Entry, ShardReportSpec, Summary},
+    heartbeat::{Heartbeat, STALE_AFTER},
+    key::{Key, Kind},
+    limits, names,
+    object::{Object, OwnerReference},
+    placement::{Member, Topology},
+    source::{Algorithm, Dependency},
+    stream::{Change, Outage, Stream},
+};
+
+pub struct Source {
+    pub algorithm: Algorithm,
+    pub uid: String,
+    pub generation: i64,
+    pub terminating: bool,
+    pub status: NexusStatus,
+    /// A template's workgroup, or a workgroup's cluster.
+    pub(super) runs_on: Option<String>,
+}
+
+pub struct SourceDependency {
+    pub dependency: Dependency,
+    pub owners: Vec<OwnerReference>,
+}
+
+/// An object cut down to what a [`View`] keeps.
+pub struct Seen(Part);
+
+enum Part {
+    Algorithm(Box<Source>),
+    Dependency(Key, SourceDependency),
+    /// `None` if it cannot be read.
+    Report(String, Option<ShardReportSpec>),
+    Whole(Box<Object>),
+}
+
+impl Seen {
+    pub fn new(stream: &Stream, object: Object) -> Self {
+        Self(match stream {
+            Stream::Sources(kind) if kind.is_dependency() => {
+                let dependency = Dependency::new(kind, &object);
+                let owners = object.meta.owner_references;
+                Part::Dependency(Key::new(kind.clone(), &object.meta.name), SourceDependency { dependency, owners })
+            }
+            Stream::Sources(kind) => Part::Algorithm(Box::new(Source {
+                algorithm: Algorithm::new(kind, &object),
+                generation: object.meta.generation,
+                terminating: object.meta.deletion_timestamp.is_some(),
+                status: if kind.is_custom() { NexusStatus::default() } else { object.status() },
+                runs_on: runs_on(kind, &object),
+                uid: object.meta.uid,
+            })),
+            Stream::Reports => {
+                let mut slice = object.spec::<ShardReportSpec>().ok();
+                slice.iter_mut().for_each(|slice| slice.entries.sort_by(|a, b| a.name.cmp(&b.name)));
+                Part::Report(object.meta.name, slice)
+            }
+            _ => Part::Whole(Box::new(object)),
+        })
+    }
+
+    /// The object itself, for the streams whose objects are not cut down.
+    pub fn into_object(self) -> Option<Object> {
+        if let Part::Whole(object) = self.0 { Some(*object) } else { None }
+    }
+
+    pub fn dependency(&self) -> Option<&Key> {
+        if let Part::Dependency(key, _) = &self.0 { Some(key) } else { None }
+    }
+
+    pub fn algorithm(&self) -> Option<&Algorithm> {
+        if let Part::Algorithm(source) = &self.0 { Some(&source.algorithm) } else { None }
+    }
+}
+
+fn runs_on(kind: &Kind, object: &Object) -> Option<String> {
+    #[derive(Default, Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Spec {
+        cluster: Option<String>,
+        workgroup_ref: Option<Named>,
+    }
+    #[derive(Deserialize)]
+    struct Named {
+        name: String,
+    }
+    match kind {
+        Kind::Template => object.spec::<Spec>().ok()?.workgroup_ref.map(|workgroup| workgroup.name),
+        Kind::Workgroup => object.spec::<Spec>().ok()?.cluster,
+        _ => None,
+    }
+}
+
+#[derive(Default)]
+pub struct View {
+    pub topology: Topology,
+    pub algorithms: BTreeMap<Key, Box<Source>>,
+    pub dependencies: BTreeMap<Key, SourceDependency>,
+    pub index: BTreeMap<String, DependencyIndexSpec>,
+    pub heartbeats: BTreeMap<String, Heartbeat>,
+    /// When the coordinator last renewed its Lease.
+    pub coordinator: Option<Timestamp>,
+    /// By shard and slice.
+    reports: BTreeMap<String, BTreeMap<usize, Option<ShardReportSpec>>>,
+    listings: BTreeMap<Stream, Result<(), Outage>>,
+}
+
+/// Keeps the part of `map` that is of one kind equal to its collection.
+fn apply_kind<V>(map: &mut BTreeMap<Key, V>, kind: &Kind, change: Option<Change<(Key, V)>>) {
+    match change {
+        Some(Change::Listed(items, _)) => {
+            map.retain(|key, _| key.kind != *kind);
+            map.extend(items);
+        }
+        Some(change) => change.apply_to(map, Some),
+        None => {}
+    }
+}
+
+impl View {
+    /// What it must be fed. The set changes with `Fleet.spec.kinds`.
+    pub fn streams(&self) -> Vec<Stream> {
+        let kinds = Kind::DEPENDENCIES.into_iter().chain(self.topology.kinds()).map(Stream::Sources);
+        Topology::STREAMS.into_iter().chain([Stream::Reports, Stream::Leases, Stream::Index]).chain(kinds).collect()
+    }
+
+    pub fn observe(&mut self, stream: &Stream, change: Change<Seen>) {
+        if matches!(change, Change::Listed(..)) {
+            self.listings.insert(stream.clone(), Ok(()));
+        }
+        match stream {
+            Stream::Sources(kind) if kind.is_dependency() => {
+                let keyed =
+                    |seen: Seen| if let Part::Dependency(key, found) = seen.0 { Some((key, found)) } else { None };
+                apply_kind(&mut self.dependencies, kind, change.filter_map(keyed));
+            }
+            Stream::Sources(kind) => {
+                let keyed = |seen: Seen| {
+                    if let Part::Algorithm(s) = seen.0 { Some((s.algorithm.key.clone(), s)) } else { None }
+                };
+                apply_kind(&mut self.algorithms, kind, change.filter_map(keyed));
+            }
+            Stream::Reports => self.observe_reports(change),
+            _ => change.filter_map(Seen::into_object).into_iter().for_each(|change| self.observe_whole(stream, change)),
+        }
+    }
+
+    fn observe_whole(&mut self, stream: &Stream, change: Change<Object>) {
+        match stream {
+            Stream::Index => {
+                change.apply_to(&mut self.index, |o| Some((o.meta.name.clone(), o.spec().unwrap_or_default())))
+            }
+            Stream::Leases => {
+                let (leases, gone) = match change {
+                    Change::Listed(leases, _) => {
+                        (self.heartbeats, self.coordinator) = Default::default();
+                        (leases, false)
+                    }
+                    Change::Applied(lease) => (vec![lease], false),
+                    Change::Deleted(lease) => (vec![lease], true),
+                };
+                leases.iter().for_each(|lease| self.observe_lease(lease, gone));
+            }
+            _ => {
+                self.topology.observe(stream, change);
+                if *stream == Stream::Fleet {
+                    let streams = self.streams();
+                    self.algorithms.retain(|key, _| self.topology.api_version(&key.kind).is_some());
+                    self.listings.retain(|stream, _| stream.kind().is_none() || streams.contains(stream));
+                }
+            }
+        }
+    }
+
+    fn observe_lease(&mut self, lease: &Object, gone: bool) {
+        if lease.meta.name == names::COORDINATOR_LEASE {
+            self.coordinator = crate::heartbeat::held_since(lease).filter(|_| !gone);
+        } else if let Some(shard) = names::shard_of_heartbeat(&lease.meta.name) {
+            match Heartbeat::read(&lease.meta).filter(|_| !gone) {
+                Some(heartbeat) => self.heartbeats.insert(shard.into(), heartbeat),
+                None => self.heartbeats.remove(shard),
+            };
+        }
+    }
+
+    fn observe_reports(&mut self, change: Change<Seen>) {
+        let (reports, gone) = match change {
+            Change::Listed(reports, _) => {
+                self.reports.clear();
+                (reports, false)
+            }
+            Change::Applied(report) => (vec![report], false),
+            Change::Deleted(report) => (vec![report], true),
+        };
+        for report in reports {
+            let Part::Report(name, spec) = report.0 else { continue };
+            let Some((shard, slice)) = names::shard_of_report(&name) else { continue };
+            let slices = self.reports.entry(shard.into()).or_default();
+            match gone {
+                true => slices.remove(&slice),
+                false => slices.insert(slice, spec),
+            };
+            if slices.is_empty() {
+                self.reports.remove(shard);
+            }
+        }
+    }
+
+    /// A stream cannot be followed. What it last showed is kept, unless its kind is gone.
+    pub fn lose(&mut self, stream: &Stream, outage: Outage) {
+        if outage == Outage::NotInstalled {
+            self.algorithms.retain(|key, _| Some(&key.kind) != stream.kind());
+        }
+        self.listings.insert(stream.clone(), Err(outage));
+    }
+
+    /// `None` until its first list succeeds or fails.
+    pub fn listing(&self, stream: &Stream) -> Option<Result<(), &Outage>> {
+        self.listings.get(stream).map(|listing| listing.as_ref().copied())
+    }
+
+    pub fn has_coordinator(&self, now: Timestamp) -> bool {
+        self.coordinator.is_some_and(|renewed| now.duration_since(renewed) <= STALE_AFTER)
+    }
+
+    /// The source of a dependency, or `Some(None)` if it does not exist. `None` if that is not known: to a viewer who
+    /// may not list Secrets, while no coordinator publishes their versions.
+    pub fn dependency(&self, key: &Key, now: Timestamp) -> Option<Option<&Dependency>> {
+        if self.listing(&Stream::Sources(key.kind.clone())) == Some(Ok(())) {
+            return Some(self.dependencies.get(key).map(|found| &found.dependency));
+        }
+        let slice = self.index.get(&crate::api::index_name(key.slice(limits::INDEX_SLICES)));
+        let entries = &slice.filter(|_| self.has_coordinator(now))?.entries;
+        entries.binary_search_by(|entry| entry.name.cmp(key)).ok().map(|index| entries[index].source.as_ref())
+    }
+
+    /// The algorithms that refer to a dependency.
+    pub fn users<'a>(&'a self, dependency: &Key) -> impl Iterator<Item = &'a Algorithm> {
+        let algorithms = self.algorithms.values().map(|source| &source.algorithm);
+        algorithms.filter(move |algorithm| algorithm.references.iter().any(|reference| reference.key == *dependency))
+    }
+
+    /// The shards that have reports, with their slices, whether or not a Shard of that name exists.
+    pub fn report_slices(&self) -> impl Iterator<Item = (&str, usize)> {
+        self.reports.iter().flat_map(|(shard, slices)| slices.keys().map(move |slice| (shard.as_str(), *slice)))
+    }
+
+    fn slice(&self, shard: &Member, slice: usize) -> Option<&ShardReportSpec> {
+        self.reports.get(&shard.name)?.get(&slice)?.as_ref().filter(|slice| slice.shard_uid == shard.uid)
+    }
+
+    pub fn summary(&self, shard: &Member) -> Option<&Summary> {
+        self.slice(shard, 0)?.summary.as_ref()
+    }
+
+    pub fn entry(&self, shard: &Member, key: &Key) -> Option<&Entry> {
+        let entries = &self.slice(shard, key.slice(limits::REPORT_SLICES))?.entries;
+        entries.binary_search_by(|entry| entry.name.cmp(key)).ok().map(|index| &entries[index])
+    }
+
+    pub fn entries(&self, shard: &Member) -> impl Iterator<Item = &Entry> {
+        (0..limits::REPORT_SLICES).filter_map(move |slice| self.slice(shard, slice)).flat_map(|slice| &slice.entries)
+    }
+
+    pub(super) fn is_report_malformed(&self, shard: &Member, key: &Key) -> bool {
+        self.reports
+            .get(&shard.name)
+            .and_then(|slices| slices.get(&key.slice(limits::REPORT_SLICES)))
+            .is_some_and(Option::is_none)
+    }
+
+    /// Why what a shard reports cannot be taken as current.
+    pub fn offline(&self, shard: &str, now: Timestamp) -> Option<String> {
+        match self.heartbeats.get(shard) {
+            None => Some("its agent has never sent a heartbeat".into()),
+            Some(heartbeat) if !heartbeat.is_fresh(now) => Some("its agent has stopped sending heartbeats".into()),
+            Some(heartbeat) => {
+                heartbeat.beat.problem.as_deref().map(|problem| crate::text::capped(problem, limits::MESSAGE))
+            }
+        }
+    }
+}

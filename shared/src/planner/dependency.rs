@@ -1,0 +1,293 @@
+//! What must happen to one dependency's copy, and how it stands for the algorithms that use it.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{
+    Action, Failure, Pass, Planner, Side, Step, Write,
+    items::{Books, Checked, DependencyItem},
+    links::Holder,
+    pass::{Sending, books_digest, write},
+    repairs::CONTESTED,
+};
+use crate::{
+    api::Access,
+    copy::{Hold, Observed},
+    edit::Edit,
+    key::{Key, Kind},
+    limits,
+    object::{Content, Object, OwnerReference, Tags},
+    source::{copied, is_shard_local},
+    stream::Stream,
+};
+
+/// A growing list of owners is written again after this long per owner, so that its writes stay few.
+const OWNER_DELAY: Duration = Duration::from_millis(20);
+const LONGEST_OWNER_DELAY: Duration = Duration::from_secs(5);
+
+const STUCK: &str = "it must be replaced, but has finalizers on the shard; remove them";
+const TERMINATING: &str = "it is being deleted on the shard and waits for a finalizer";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Standing<'a> {
+    Current,
+    Working,
+    Ungranted,
+    Missing,
+    Withheld(&'a str),
+    Unreadable(&'a str),
+    Foreign,
+    Failing(&'a str),
+    /// A pause keeps the shard from getting this version.
+    Frozen {
+        has_copy: bool,
+    },
+}
+
+impl Standing<'_> {
+    /// Whether a new version of an algorithm must wait for it.
+    pub fn blocks(self, optional: bool) -> bool {
+        match self {
+            Self::Current | Self::Frozen { has_copy: true } => false,
+            Self::Working | Self::Ungranted => true,
+            _ => !optional,
+        }
+    }
+}
+
+impl DependencyItem {
+    /// Guarantee 4: what is not ours is written only if an algorithm says `adopt`.
+    fn is_refused(&self) -> bool {
+        self.copy
+            .get()
+            .is_some_and(|copy| !copy.observed.ownership.is_ours() && (self.tally.adopting == 0 || copy.untouchable))
+    }
+
+    pub(super) fn is_paused(&self, now: Timestamp) -> bool {
+        self.progress.intent(self.observed()).is_paused(now)
+    }
+}
+
+/// Kubernetes lets no update change a Secret's type, or anything but metadata once `immutable` is set.
+fn can_become(copy: &Content, source: &Content) -> bool {
+    copy.raw("type") == source.raw("type") && copy.raw("immutable") != Some("true")
+}
+
+impl Planner {
+    fn knows_source(&self, item: &DependencyItem) -> bool {
+        item.source_heard || self.settings.access == Access::Namespace
+    }
+
+    /// Guarantee 6.
+    fn is_frozen(&self, item: &DependencyItem, now: Timestamp) -> bool {
+        self.frozen.is_some() || !item.freezers.is_empty() || item.is_paused(now)
+    }
+
+    pub(super) fn standing(&self, key: &Key, now: Timestamp) -> Standing<'_> {
+        let Some(item) = self.dependencies.get(key) else { return Standing::Working };
+        if is_shard_local(key) {
+            return if item.copy.get().is_some() { Standing::Current } else { Standing::Missing };
+        }
+        let source = item.source.get();
+        if let Some(why) = source.and_then(|source| source.withheld.as_deref()) {
+            return Standing::Withheld(why);
+        }
+        if let Some(why) = source.and_then(|source| source.unreadable.as_deref()) {
+            return Standing::Unreadable(why);
+        }
+        match (&item.progress.failure, item.comparison(), item.observed()) {
+            (Some(Failure::Ungranted), ..) => Standing::Ungranted,
+            _ if source.is_none() && self.knows_source(item) => Standing::Missing,
+            _ if source.is_some() && item.is_refused() => Standing::Foreign,
+            (Some(Failure::Error(message)), ..) => Standing::Failing(message),
+            (_, _, Some(copy)) if copy.terminating => Standing::Failing(TERMINATING),
+            (_, Some(true), _) => Standing::Current,
+            (_, Some(false), _) | (_, _, None) if source.is_some() && self.is_frozen(item, now) => {
+                Standing::Frozen { has_copy: item.our_copy().is_some() }
+            }
+            (_, Some(false), _) if item.stuck => Standing::Failing(STUCK),
+            _ if item.progress.repairs.is_contested() => Standing::Failing(CONTESTED),
+            _ => Standing::Working,
+        }
+    }
+
+    pub(super) fn plan_dependency(&mut self, pass: &mut Pass, now: Timestamp) -> Step {
+        let step = if is_shard_local(&pass.key) { None } else { self.dependency_step(pass, now) };
+        let pause_ends =
+            || self.dependencies.get(&pass.key).and_then(|item| item.progress.intent(item.observed()).ends(now));
+        step.unwrap_or_else(|| Step::Rest(pause_ends()))
+    }
+
+    fn dependency_step(&mut self, pass: &mut Pass, now: Timestamp) -> Option<Step> {
+        let item = self.dependencies.get(&pass.key)?;
+        let (tally, source) = (&item.tally, item.source.get());
+        let wanted = tally.wanted > 0;
+        // The body of what may not leave is never asked for.
+        let readable = wanted && source.is_none_or(|source| source.may_leave());
+        let unanswered = readable && (!self.knows_source(item) || item.progress.failure == Some(Failure::Ungranted));
+        if pass.reread || unanswered && pass.source.is_none() && pass.writes == 0 {
+            return Some(Step::Read(match (readable, pass.reread || item.copy.get().is_some()) {
+                (true, true) => &[Side::Source, Side::Copy],
+                (true, false) => &[Side::Source],
+                (false, _) => &[Side::Copy],
+            }));
+        }
+        if readable && source.is_some() {
+            if item.is_refused() || item.observed().is_some_and(|copy| copy.terminating) {
+                return None;
+            }
+            let frozen = self.is_frozen(item, now);
+            let settled = match item.comparison() {
+                Some(same) => same || frozen,
+                None => frozen && item.copy.get().is_none(),
+            };
+            let step = if settled { None } else { self.apply_dependency(pass, frozen, now) };
+            return step.or_else(|| self.keep_dependency(pass, None, now));
+        }
+        let copy = item.our_copy()?;
+        let on_shard = tally.owners + tally.leaving + tally.bystanders + tally.orphans;
+        let withheld = source.is_some_and(|source| source.withheld.is_some());
+        let optional_and_gone = wanted && source.is_none() && tally.required == 0 && tally.jobs_requiring == 0;
+        let unused = !wanted && on_shard == 0 && tally.jobs == 0 && copy.owners.iter().all(|owner| self.manages(owner));
+        let orphaned = !wanted && tally.orphans > 0 && tally.owners + tally.leaving == 0;
+        if orphaned && !self.is_frozen(item, now) {
+            Some(write(Write::Edit(Edit::release(&copy.observed, false)), Action::Orphan))
+        } else if (withheld || optional_and_gone || unused) && item.freezers.is_empty() {
+            self.plan_dependency_removal(pass, now)
+        } else {
+            self.keep_dependency(pass, None, now)
+        }
+    }
+
+    /// Compares the two bodies and, unless frozen, makes the copy equal to its source.
+    fn apply_dependency(&mut self, pass: &mut Pass, frozen: bool, now: Timestamp) -> Option<Step> {
+        let item = self.dependencies.get(&pass.key)?;
+        let matches = |read: &Option<Option<Object>>, cached| {
+            read.as_ref().and_then(Option::as_ref).map(|object| object.meta.resource_version) == cached
+        };
+        match (matches(&pass.source, item.source.present()), matches(&pass.copy, item.copy.present())) {
+            (true, true) => {}
+            (false, true) => return Some(Step::Read(&[Side::Source])),
+            (true, false) => return Some(Step::Read(&[Side::Copy])),
+            (false, false) => return Some(Step::Read(&[Side::Source, Side::Copy])),
+        }
+        let (owners, owners_differ) = self.owners(item);
+        let item = self.dependencies.get_mut(&pass.key)?;
+        let (source, copy) = (pass.source.as_ref()?.as_ref()?, pass.copy.as_ref().and_then(Option::as_ref));
+        let observed = item.copy.get().map(|copy| &copy.observed);
+        let tags = [&copied(&source.meta.labels), &copied(&source.meta.annotations)];
+        let none = Tags::new();
+        let mut edit = observed.map(Edit::of).unwrap_or_default();
+        let on_copy = copy.map_or([&none; 2], |copy| [&copy.meta.labels, &copy.meta.annotations]);
+        edit.merge_tags(tags, on_copy, observed.and_then(|copy| copy.marks.as_ref()));
+
+        let digest = source.content.digest();
+        let has_content = |copy: &&Object| {
+            let stored = copy.content.digest();
+            stored == digest || item.contents == Some((digest, stored))
+        };
+        if copy.filter(has_content).is_none() {
+            edit.set_content(
+                source.content.clone(),
+                copy.iter().flat_map(|copy| copy.content.fields()).map(|(name, _)| name),
+            );
+        }
+        let replaced = copy.filter(|copy| edit.content.is_some() && !can_become(&copy.content, &source.content));
+        item.stuck = replaced.is_some_and(|copy| !copy.meta.finalizers.is_empty());
+        let same = edit.is_empty() && observed.is_some_and(|copy| copy.ownership.is_ours());
+        let version = source.meta.resource_version;
+        let is_repair = !same && item.checked.is_some_and(|checked| checked.same && checked.source == version);
+        let marks = item.progress.marks(&self.settings.owner, observed, Some(self.settings.epoch), Some(tags), None);
+        let keys_recorded = |copy: &Observed| {
+            copy.marks
+                .as_ref()
+                .is_some_and(|old| (&old.labels, &old.annotations) == (&marks.labels, &marks.annotations))
+        };
+        let checked = observed.map(|copy| Checked { source: version, copy: copy.resource_version, same });
+        if item.stuck || frozen && !same || same && observed.is_some_and(keys_recorded) {
+            item.checked = checked;
+            return None;
+        }
+        if is_repair && let Err(wait) = item.progress.repairs.admit(now) {
+            return Some(Step::Rest(Some(wait)));
+        }
+        edit.claim(observed, &marks);
+        pass.sending =
+            Sending { source: Some((version, digest, digest)), books: Some(books_digest(&marks, &owners)), is_repair };
+        edit.owners = owners_differ.then_some(owners);
+        item.books = Books::Settled;
+        item.books_checked = Some(now);
+        Some(match (copy, replaced) {
+            (_, Some(old)) => {
+                write(Write::Replace { old: old.clone(), new: edit.applied_to(old.clone()) }, Action::Replace)
+            }
+            (Some(_), None) => write(Write::Edit(edit), if same { Action::Bookkeeping } else { Action::Update }),
+            (None, _) => write(Write::Create(edit.applied_to(Object::named(&pass.key.name))), Action::Create),
+        })
+    }
+
+    /// Leaves the content as it is, and keeps the owners and marks right.
+    pub(super) fn keep_dependency(&mut self, pass: &mut Pass, held: Option<Hold>, now: Timestamp) -> Option<Step> {
+        let item = self.dependencies.get(&pass.key)?;
+        let copy = item.our_copy()?;
+        if copy.observed.hold() == held {
+            let delay = OWNER_DELAY.saturating_mul(item.tally.owners).min(LONGEST_OWNER_DELAY);
+            let waited = item.books_checked.map_or(delay, |at| now.duration_since(at).unsigned_abs());
+            match item.books {
+                Books::Settled => return None,
+                Books::Grown if waited < delay => return Some(Step::Rest(Some(delay - waited))),
+                Books::Grown | Books::Changed => {}
+            }
+        }
+        let (owners, differ) = self.owners(item);
+        let item = self.dependencies.get_mut(&pass.key)?;
+        let copy = &item.copy.get()?.observed;
+        // What clears the removal of an algorithm also clears that of its dependencies.
+        let vouched_for = item.source.get().is_some() || item.tally.leaving > 0;
+        let epoch = vouched_for.then_some(self.settings.epoch);
+        let marks = item.progress.marks(&self.settings.owner, Some(copy), epoch, None, held);
+        let step = item.progress.bookkeeping(pass, copy, &marks, (&owners, differ), now);
+        if !matches!(step, Some(Step::Rest(_))) {
+            item.books = Books::Settled;
+            item.books_checked = Some(now);
+        }
+        step
+    }
+
+    /// Whether an owner reference is ours to add and remove: it names a kind that we can see, and no object there
+    /// that is someone else's.
+    fn manages(&self, owner: &OwnerReference) -> bool {
+        let key = Key::new(Kind::of_algorithm(&owner.api_version, &owner.kind), &owner.name);
+        let named = self.algorithms.get(&key).and_then(|item| item.observed());
+        self.is_listed(&Stream::Copies(key.kind))
+            && !named.is_some_and(|copy| *copy.uid == owner.uid && !copy.ownership.is_ours())
+    }
+
+    /// The owner references that the copy should have, sorted by UID, and whether it has others.
+    fn owners(&self, item: &DependencyItem) -> (Vec<OwnerReference>, bool) {
+        let present = item.copy.get().map_or(&[][..], |copy| &copy.owners);
+        let still_uses = |owner: &OwnerReference| {
+            let user = Key::new(Kind::of_algorithm(&owner.api_version, &owner.kind), &owner.name);
+            matches!(item.link(&user).and_then(|link| link.holder.as_ref()), Some(Holder::Owner(uid)) if **uid == owner.uid)
+        };
+        let mut owners: Vec<_> =
+            present.iter().filter(|owner| still_uses(owner) || !self.manages(owner)).cloned().collect();
+        let lacking = item.users.iter().filter_map(|(user, link)| match &link.holder {
+            Some(Holder::Owner(uid)) if !item.copy.get().is_some_and(|copy| copy.is_owned_by(uid)) => {
+                Some(OwnerReference {
+                    api_version: self.topology.api_version(&user.kind)?.into(),
+                    kind: user.kind.name().into(),
+                    name: user.name.to_string(),
+                    uid: uid.to_string(),
+                    ..OwnerReference::default()
+                })
+            }
+            _ => None,
+        });
+        owners.extend(lacking.take(limits::OWNERS.saturating_sub(owners.len())));
+        owners.sort_by(|a, b| a.uid.cmp(&b.uid));
+        let differ = owners != present;
+        (owners, differ)
+    }
+}

@@ -1,0 +1,303 @@
+//! Guarantee 8: what the shard reports, and what a restarted agent takes back from its last report.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use super::{
+    Planner,
+    dependency::Standing,
+    items::{AlgorithmItem, Applied, Checked, Role},
+    repairs::CONTESTED,
+};
+use crate::{
+    api::{Access, Entry, Reason, State, Summary},
+    copy::{Observed, Ownership},
+    digest::Digest,
+    key::Key,
+    limits,
+    names::annotation,
+    references::Reference,
+    source::{self, Algorithm, is_shard_local},
+    stream::{Outage, Stream},
+    text,
+};
+
+#[derive(Clone)]
+struct Finding {
+    state: State,
+    reason: Option<Reason>,
+    message: Option<String>,
+}
+
+impl Finding {
+    fn new(state: State, message: impl Into<String>) -> Self {
+        let reason = (state == State::Paused).then_some(Reason::ReconciliationPaused);
+        Self { state, reason, message: Some(message.into()) }
+    }
+
+    fn failed(reason: Reason, message: impl Into<String>) -> Self {
+        Self { reason: Some(reason), ..Self::new(State::Failed, message) }
+    }
+
+    fn error(message: impl Into<String>) -> Self {
+        Self::failed(Reason::ErrResourceSyncError, message)
+    }
+
+    /// Work under way has no message, which keeps the reports of a large first sync small.
+    const WORKING: Self = Self { state: State::Pending, reason: None, message: None };
+    const SYNCED: Self = Self { state: State::Synced, reason: None, message: None };
+
+    fn entry(self, key: &Key) -> Entry {
+        let message = self.message.map(|message| text::capped(&message, limits::MESSAGE).into());
+        Entry { reason: self.reason, message, ..Entry::new(key.clone(), self.state) }
+    }
+}
+
+impl Planner {
+    /// Hands over the shard's last report. Call it before the first observation.
+    pub fn recall(&mut self, entries: Vec<Entry>, summary: &Summary) {
+        self.recalled = entries;
+        self.resync.begun = [summary.shard_resync.clone(), summary.fleet_resync.clone()];
+        self.resync.done.clone_from(&self.resync.begun);
+    }
+
+    pub(super) fn apply_recalled(&mut self) {
+        for entry in std::mem::take(&mut self.recalled) {
+            self.dirty.insert(entry.name.clone());
+            let proven = entry.proof.is_some()
+                && self.algorithms.get(&entry.name).and_then(|item| self.proof(item)) == entry.proof;
+            let Some(item) = self.algorithms.get_mut(&entry.name) else { continue };
+            item.ready = entry.ready;
+            item.resync_begun.clone_from(&entry.resync);
+            item.resync_done = entry.resync;
+            let Some((source, copy)) = item.source.get().zip(item.copy.get()).filter(|_| proven) else { continue };
+            item.applied = Some(Applied::new(source, copy));
+            for reference in source.references.iter() {
+                if let Some(dependency) = self.dependencies.get_mut(&reference.key) {
+                    let versions = dependency.source.present().zip(dependency.copy.present());
+                    dependency.checked = versions.map(|(source, copy)| Checked { source, copy, same: true });
+                }
+            }
+        }
+    }
+
+    /// A digest of both sides as they now are. Of dependencies it takes only resource versions.
+    fn proof(&self, item: &AlgorithmItem) -> Option<Digest> {
+        let (source, copy) = (item.source.get()?, item.our_copy()?);
+        let versions = source.references.iter().filter(|reference| !is_shard_local(&reference.key)).map(|reference| {
+            self.dependencies.get(&reference.key).map(|item| (item.source.present(), item.copy.present()))
+        });
+        Some(Digest::of(&(self.settings.epoch, source.shape, copy.shape, versions.collect::<Vec<_>>())))
+    }
+
+    /// The entries that may have changed since the last call, `None` for one that is gone, and the summary if it can
+    /// be vouched for. While the planner is blind there is nothing to say.
+    pub fn take_report(&mut self, now: Timestamp) -> (Vec<(Key, Option<Entry>)>, Option<Summary>) {
+        self.tick(now);
+        if self.blind.is_some() {
+            return (Vec::new(), None);
+        }
+        let mut keys = BTreeSet::new();
+        for key in std::mem::take(&mut self.dirty) {
+            let users = self.dependencies.get(&key).map_or(&[][..], |item| &item.users);
+            keys.extend(users.iter().map(|(user, _)| user.clone()));
+            keys.insert(key);
+        }
+        keys.iter().for_each(|key| self.settle_resync(key));
+        self.settle_scope_resync();
+        let entries = keys.into_iter().map(|key| (key.clone(), self.entry(&key, now))).collect();
+        (entries, self.summary())
+    }
+
+    fn summary(&self) -> Option<Summary> {
+        // A pause is acknowledged only once the writes that began before it have ended.
+        if self.frozen.is_some() && self.changing > 0 {
+            return None;
+        }
+        let streams = self.streams();
+        let outages = streams.iter().filter(|stream| stream.kind().is_some_and(|kind| kind.is_custom()));
+        let outages = outages.filter_map(|stream| Some(self.outage(stream)?.explain(stream)));
+        let warnings: BTreeSet<_> = self.topology.fleet.refused_kinds.iter().cloned().chain(outages).collect();
+        let [shard_resync, fleet_resync] = self.resync.done.clone();
+        Some(Summary {
+            shard_version: self.member()?.resource_version,
+            fleet_version: self.topology.fleet.resource_version,
+            shard_resync,
+            fleet_resync,
+            warnings: warnings.iter().map(|warning| text::capped(warning, limits::MESSAGE)).collect(),
+        })
+    }
+
+    pub fn entry(&self, key: &Key, now: Timestamp) -> Option<Entry> {
+        if key.kind.is_dependency() {
+            let copy = &self.dependencies.get(key)?.our_copy()?.observed;
+            return copy.hold().map(|_| self.removal_entry(key, copy, None));
+        }
+        let item = self.algorithms.get(key)?;
+        let source = item.source.get();
+        let mut entry = match (&item.role, source) {
+            (Role::Wanted, Some(source)) => self.wanted_entry(item, source, now),
+            (Role::Invalid(problem), _) => Finding::error(&problem.0).entry(key),
+            _ => {
+                let copy = item.observed().filter(|copy| copy.ownership == Ownership::Ours)?;
+                self.removal_entry(key, copy, item.progress.error())
+            }
+        };
+        entry.version = source.map(|source| source.version);
+        entry.busy |= item.progress.writing;
+        entry.paused_in = source.and_then(|source| source.pause(now)).map(|_| item.steered_in);
+        entry.resync.clone_from(&item.resync_done);
+        Some(entry)
+    }
+
+    fn removal_entry(&self, key: &Key, copy: &Observed, error: Option<&str>) -> Entry {
+        let hold = copy.hold();
+        let finding = if let Some(hold) = hold.filter(|_| !self.is_pruned(copy)) {
+            Finding::new(State::Held, format!("kept because {}", hold.reason.explain()))
+        } else if let Some(frozen) = &self.frozen {
+            Finding::new(State::Paused, format!("not removed while {frozen}"))
+        } else if let Some(error) = error {
+            Finding::error(error)
+        } else {
+            let sources = Stream::Sources(key.kind.clone());
+            let obstacle = self.outage(&sources).map(|outage| outage.explain(&sources));
+            match obstacle.as_ref().or(self.clearance.doubt.as_ref()) {
+                Some(doubt) => {
+                    Finding::new(hold.map_or(State::Pending, |_| State::Held), format!("not removed: {doubt}"))
+                }
+                None => Finding::new(State::Pending, "being removed"),
+            }
+        };
+        Entry { hold: copy.hold_id(), ..finding.entry(key) }
+    }
+
+    fn wanted_entry(&self, item: &AlgorithmItem, source: &Algorithm, now: Timestamp) -> Entry {
+        let key = &source.key;
+        let current = item.is_current();
+        let mut behind = if current { Vec::new() } else { vec![key.clone()] };
+        let (mut findings, mut busy, mut comparing) = (Vec::new(), false, false);
+        for reference in source.references.iter() {
+            let standing = self.standing(&reference.key, now);
+            let dependency = self.dependencies.get(&reference.key);
+            let lingers = dependency.is_some_and(|dependency| dependency.our_copy().is_some());
+            let rightly_absent =
+                reference.optional && !lingers && matches!(standing, Standing::Missing | Standing::Withheld(_));
+            if standing != Standing::Current && !rightly_absent {
+                behind.push(reference.key.clone());
+            }
+            busy |= dependency.is_some_and(|dependency| dependency.progress.writing);
+            comparing |= standing == Standing::Working;
+            findings.extend(self.dependency_finding(item, reference, standing, now).filter(|_| !rightly_absent));
+        }
+        findings.extend(self.own_finding(item, key, current));
+        // The first of the worst; an algorithm that only waits for a frozen dependency is paused, not pending.
+        let worst = findings.into_iter().rev().max_by_key(|finding| (finding.state, finding.message.is_some()));
+        let refused = item.observed().and_then(|copy| match &copy.ownership {
+            Ownership::Other(owner) => Some(format!("{} exists there and belongs to \"{owner}\"", key.described())),
+            _ => None,
+        });
+        let frozen = source.pause(now).map(|_| "it is paused".to_owned()).or_else(|| self.frozen.clone());
+        let finding = match (frozen, refused, self.kind_outage(&key.kind)) {
+            (Some(_), None, None) if comparing => Finding::WORKING,
+            (Some(why), ..) => Finding::new(State::Paused, why),
+            (None, _, Some((stream, outage @ Outage::Failing(_)))) => {
+                Finding::new(State::Pending, outage.explain(&stream))
+            }
+            (None, _, Some((stream, outage))) => Finding::error(outage.explain(&stream)),
+            (None, Some(refused), None) => Finding::failed(Reason::ErrResourceExists, refused),
+            (None, None, None) => worst.unwrap_or(Finding::SYNCED),
+        };
+        let proof = behind.is_empty().then(|| self.proof(item)).flatten();
+        behind.truncate(Entry::MOST_BEHIND);
+        if finding.state == State::Pending && finding.message.is_none() {
+            return Entry { busy, ready: item.ready, ..finding.entry(key) };
+        }
+        let inputs = source::inputs(&source.references, |key| self.dependencies.get(key)?.source.present());
+        Entry { inputs: Some(inputs), behind, busy, proof, ready: item.ready, ..finding.entry(key) }
+    }
+
+    fn own_finding(&self, item: &AlgorithmItem, key: &Key, current: bool) -> Option<Finding> {
+        if let Some(error) = item.progress.error() {
+            return Some(Finding::error(error));
+        }
+        if item.observed().is_some_and(|copy| copy.terminating) {
+            return Some(Finding::error(format!(
+                "{} is being deleted on the shard and waits for a finalizer",
+                key.described()
+            )));
+        }
+        if !current {
+            return Some(if item.progress.repairs.is_contested() {
+                Finding::error(CONTESTED)
+            } else {
+                Finding::WORKING
+            });
+        }
+        // Until the marks are there, a deletion of the source would not be handled as its annotations ask.
+        let copy = item.observed()?;
+        if !self.seen_in_this_epoch(copy) && item.progress.books_sent.is_none() || copy.hold().is_some() {
+            return Some(Finding::WORKING);
+        }
+        let (_, of) = item.awaits_readiness()?;
+        Some(match item.probed.as_ref().filter(|(probed, ..)| *probed == of).and_then(|(.., error)| error.as_ref()) {
+            Some(error) => Finding::error(format!("annotation {} cannot be evaluated: {error}", annotation::READINESS)),
+            None => Finding::new(State::Pending, "applied; its readiness expression does not hold yet"),
+        })
+    }
+
+    fn dependency_finding(
+        &self,
+        user: &AlgorithmItem,
+        reference: &Reference,
+        standing: Standing<'_>,
+        now: Timestamp,
+    ) -> Option<Finding> {
+        let item = self.dependencies.get(&reference.key);
+        let what = || reference.key.described();
+        let frozen = || {
+            let item = item?;
+            let by = || text::some_of(item.freezers.iter().take(3), 2);
+            let by_users = || (!item.freezers.is_empty()).then(|| format!("{} is frozen by paused {}", what(), by()));
+            item.is_paused(now).then(|| format!("{} is paused", what())).or_else(by_users)
+        };
+        Some(match standing {
+            Standing::Current => {
+                let unowned = |(item, copy): (&Box<super::items::DependencyItem>, &Observed)| {
+                    item.books_pending() && !item.copy.get().is_some_and(|dependency| dependency.is_owned_by(&copy.uid))
+                };
+                match item.zip(user.observed()).is_some_and(unowned) {
+                    true => Finding::WORKING,
+                    false => Finding::new(State::Synced, frozen()?),
+                }
+            }
+            Standing::Working => Finding::WORKING,
+            Standing::Frozen { .. } => Finding::new(State::Paused, frozen()?),
+            Standing::Ungranted => Finding::new(
+                State::Pending,
+                match self.settings.access {
+                    Access::Referenced => format!("waiting for the coordinator to grant access to {}", what()),
+                    Access::Namespace => {
+                        format!("the agent may not get {}; grant it in the controller cluster", what())
+                    }
+                },
+            ),
+            Standing::Missing | Standing::Withheld(_) if reference.optional => match frozen() {
+                Some(frozen) => Finding::new(State::Paused, frozen),
+                None => Finding::new(State::Pending, format!("the copy of optional {} is still to be removed", what())),
+            },
+            Standing::Missing => {
+                let place = if is_shard_local(&reference.key) { "on the shard" } else { "in the controller cluster" };
+                Finding::failed(Reason::ErrResourceMissing, format!("{} does not exist {place}", what()))
+            }
+            Standing::Withheld(why) => Finding::failed(
+                Reason::ErrResourceMissing,
+                format!("{} {why}, so it never leaves the controller cluster", what()),
+            ),
+            Standing::Foreign => {
+                Finding::failed(Reason::ErrResourceExists, format!("{} exists there and is not ours", what()))
+            }
+            Standing::Unreadable(why) | Standing::Failing(why) => Finding::error(format!("{}: {why}", what())),
+        })
+    }
+}

@@ -1,0 +1,325 @@
+//! One turn of one item: the steps that a driver performs, and how their results come back.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{
+    Cause, Planner, Priority,
+    items::{Applied, Books, Checked, Progress},
+};
+use crate::{
+    copy::{AlgorithmCopy, Marks, Observed},
+    digest::Digest,
+    edit::Edit,
+    key::Key,
+    limits,
+    object::{Object, OwnerReference, Version},
+    text,
+};
+
+/// An item that still needs writes after this many in one pass gives others a turn.
+const MOST_WRITES: u8 = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Source,
+    Copy,
+}
+
+#[derive(Debug)]
+pub enum Step {
+    /// Get these whole and live, and hand each to [`Planner::read`].
+    Read(&'static [Side]),
+    /// Send it to the shard, and hand the result to [`Planner::wrote`].
+    Write(Box<Write>, Action),
+    /// The pass is over. The item wants another after this long, if given.
+    Rest(Option<Duration>),
+}
+
+#[derive(Debug)]
+pub enum Write {
+    Create(Object),
+    Edit(Edit),
+    /// Delete `old` and create `new`, but only if the shard would accept `new`.
+    Replace {
+        old: Object,
+        new: Object,
+    },
+    Delete {
+        uid: Box<str>,
+        resource_version: Version,
+    },
+}
+
+/// What a write is for, in the words of logs, metrics and `diff`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Action {
+    Create,
+    Update,
+    Replace,
+    Delete,
+    /// Leave the copy, and stop managing it.
+    Orphan,
+    /// Mark that its removal waits for `prune`.
+    Hold,
+    /// Ownership labels, marks and owner references.
+    Bookkeeping,
+}
+
+impl Action {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Create => "create",
+            Self::Update => "update",
+            Self::Replace => "replace",
+            Self::Delete => "delete",
+            Self::Orphan => "orphan",
+            Self::Hold => "hold",
+            Self::Bookkeeping => "bookkeeping",
+        }
+    }
+
+    fn is_change(self) -> bool {
+        !matches!(self, Self::Hold | Self::Bookkeeping)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// The object was not as observed.
+    Stale,
+    /// The controller cluster refused to show a dependency. That says nothing of whether it exists.
+    Ungranted,
+    /// Must not hold a Secret's values.
+    Error(String),
+}
+
+/// What to remember if the write under way succeeds.
+#[derive(Default)]
+pub(super) struct Sending {
+    /// The version, content digest and shape of the source that is being applied.
+    pub source: Option<(Version, Digest, Digest)>,
+    pub books: Option<Digest>,
+    pub is_repair: bool,
+}
+
+pub struct Pass {
+    pub(super) key: Key,
+    pub(super) priority: Priority,
+    /// What this pass has read since its last write; the inner `None` is a 404.
+    pub(super) source: Option<Option<Object>>,
+    pub(super) copy: Option<Option<Object>>,
+    pub(super) reread: bool,
+    pub(super) sending: Sending,
+    /// It waits for dependencies that are on their way.
+    pub(super) keep_body: bool,
+    forced: bool,
+    changing: bool,
+    pub(super) writes: u8,
+    asked_at: [Version; 2],
+}
+
+impl Pass {
+    pub fn key(&self) -> &Key {
+        &self.key
+    }
+
+    /// Whether the write under way undoes drift.
+    pub fn is_repair(&self) -> bool {
+        self.sending.is_repair
+    }
+}
+
+/// A hold's time is left out: it differs on each attempt to write the same hold.
+pub(super) fn books_digest(marks: &Marks, owners: &[OwnerReference]) -> Digest {
+    let uids: Vec<_> = owners.iter().map(|owner| &owner.uid).collect();
+    Digest::of(&(Marks { held: None, ..marks.clone() }, marks.held.map(|hold| hold.reason), uids))
+}
+
+pub(super) fn write(write: Write, action: Action) -> Step {
+    Step::Write(Box::new(write), action)
+}
+
+impl Progress {
+    /// The step that brings a copy's bookkeeping up to date, if it is not.
+    pub(super) fn bookkeeping(
+        &mut self,
+        pass: &mut Pass,
+        copy: &Observed,
+        marks: &Marks,
+        (owners, owners_differ): (&[OwnerReference], bool),
+        now: Timestamp,
+    ) -> Option<Step> {
+        let mut edit = Edit::of(copy);
+        edit.claim(Some(copy), marks);
+        edit.owners = owners_differ.then(|| owners.to_vec());
+        if edit.is_empty() || copy.terminating {
+            return None;
+        }
+        let books = books_digest(marks, owners);
+        if self.books_sent == Some((books, copy.resource_version)) {
+            return None;
+        }
+        let is_repair = self.books_sent.is_some_and(|(sent, _)| sent == books);
+        if is_repair && let Err(wait) = self.repairs.admit(now) {
+            return Some(Step::Rest(Some(wait)));
+        }
+        pass.sending = Sending { source: None, books: Some(books), is_repair };
+        let action = if marks.held.is_some() && copy.hold() != marks.held { Action::Hold } else { Action::Bookkeeping };
+        Some(write(Write::Edit(edit), action))
+    }
+}
+
+impl Planner {
+    pub(super) fn progress(&mut self, key: &Key) -> Option<&mut Progress> {
+        if key.kind.is_dependency() {
+            self.dependencies.get_mut(key).map(|item| &mut item.progress)
+        } else {
+            self.algorithms.get_mut(key).map(|item| &mut item.progress)
+        }
+    }
+
+    fn versions(&self, key: &Key) -> [Version; 2] {
+        let algorithm = self.algorithms.get(key).map(|item| [item.source.version(), item.copy.version()]);
+        let dependency = || self.dependencies.get(key).map(|item| [item.source.version(), item.copy.version()]);
+        algorithm.or_else(dependency).unwrap_or_default()
+    }
+
+    /// At most one pass of an item may be open, and every pass must be ended.
+    pub fn begin(&mut self, key: Key, priority: Priority) -> Pass {
+        let (reread, forced) = self.progress(&key).map_or((false, false), |progress| {
+            progress.in_pass = true;
+            (std::mem::take(&mut progress.reread), progress.forced)
+        });
+        Pass {
+            key,
+            priority,
+            source: None,
+            copy: None,
+            reread,
+            sending: Sending::default(),
+            keep_body: false,
+            forced,
+            changing: false,
+            writes: 0,
+            asked_at: Default::default(),
+        }
+    }
+
+    pub fn next(&mut self, pass: &mut Pass, now: Timestamp) -> Step {
+        self.tick(now);
+        pass.sending = Sending::default();
+        let step = if self.blind.is_some() {
+            pass.keep_body = true;
+            Step::Rest(None)
+        } else if pass.writes >= MOST_WRITES {
+            Step::Rest(Some(Duration::from_millis(100)))
+        } else if pass.key.kind.is_dependency() {
+            self.plan_dependency(pass, now)
+        } else {
+            self.plan_algorithm(pass, now)
+        };
+        match &step {
+            Step::Rest(_) => return step,
+            Step::Read(_) => {}
+            Step::Write(_, action) => {
+                pass.changing = action.is_change();
+                self.changing += usize::from(pass.changing);
+                if let Some(progress) = self.progress(&pass.key) {
+                    progress.writing = true;
+                }
+            }
+        }
+        pass.asked_at = self.versions(&pass.key);
+        step
+    }
+
+    /// `None` only if the server said that no object has this name.
+    pub fn read(&mut self, pass: &mut Pass, side: Side, object: Option<Object>, now: Timestamp) {
+        if self.progress(&pass.key).is_some() {
+            self.answered(&pass.key, side, object.as_ref(), pass.asked_at[side as usize], now);
+        }
+        pass.reread = false;
+        match side {
+            Side::Source => pass.source = Some(object),
+            Side::Copy => pass.copy = Some(object),
+        }
+    }
+
+    /// `stored` is the object as the shard now has it: `None` once deleted.
+    pub fn wrote(&mut self, pass: &mut Pass, stored: Option<Object>, now: Timestamp) {
+        let (key, before) = (pass.key.clone(), pass.asked_at[Side::Copy as usize]);
+        let sending = std::mem::take(&mut pass.sending);
+        let version = stored.as_ref().map(|object| object.meta.resource_version);
+        if self.progress(&key).is_some() {
+            self.answered(&key, Side::Copy, stored.as_ref(), before, now);
+        }
+        if let Some(progress) = self.progress(&key) {
+            progress.books_sent = sending.books.zip(version);
+        }
+        if let Some(item) = self.dependencies.get_mut(&key) {
+            match (stored.as_ref().zip(sending.source), version) {
+                (Some((stored, (source, content, _))), Some(copy)) => {
+                    item.checked = Some(Checked { source, copy, same: true });
+                    item.contents = Some((content, stored.content.digest()));
+                }
+                (None, Some(copy)) => {
+                    item.checked = item.checked.map(|c| if c.copy == before { Checked { copy, ..c } } else { c });
+                }
+                (_, None) => item.checked = None,
+            }
+            if item.copy.present() != version {
+                item.books = Books::Changed;
+            }
+        } else if let (Some(item), Some(stored)) = (self.algorithms.get_mut(&key), &stored)
+            && let Some((_, source_content, source_shape)) = sending.source
+        {
+            let copy = AlgorithmCopy::new(&key.kind, stored, &self.settings.owner);
+            item.applied =
+                Some(Applied { source_content, source_shape, copy_content: copy.content, copy_shape: copy.shape });
+        }
+        self.write_ended(pass);
+        pass.writes += 1;
+        pass.source = None;
+        pass.copy = None;
+    }
+
+    fn write_ended(&mut self, pass: &mut Pass) {
+        self.changing -= usize::from(std::mem::take(&mut pass.changing));
+        if let Some(progress) = self.progress(&pass.key) {
+            progress.writing = false;
+        }
+    }
+
+    pub fn end(&mut self, mut pass: Pass, failure: Option<Failure>) {
+        let key = pass.key.clone();
+        let blind = self.blind.is_some();
+        self.write_ended(&mut pass);
+        if let Some(progress) = self.progress(&key) {
+            progress.in_pass = false;
+            // A resync that was asked for during this pass has set `reread` again, and needs a pass of its own.
+            progress.forced &= !pass.forced || progress.reread || blind || failure == Some(Failure::Stale);
+            progress.reread |= pass.reread && (blind || failure.is_some()) || failure == Some(Failure::Stale);
+            progress.failure = failure.clone().map(|failure| match failure {
+                Failure::Error(message) => Failure::Error(text::capped(&message, limits::MESSAGE)),
+                other => other,
+            });
+        }
+        if let Some(item) = self.algorithms.get_mut(&key) {
+            if !pass.keep_body {
+                item.body = None;
+            }
+        } else if let Some(item) = self.dependencies.get_mut(&key) {
+            if failure.is_some() {
+                item.books = Books::Changed;
+            }
+            for waiter in std::mem::take(&mut item.waiters) {
+                let priority = self.algorithms.get(&waiter).and_then(|item| item.waiting);
+                self.wake(&waiter, priority.unwrap_or(pass.priority), Cause::Unblocked);
+            }
+        }
+        self.tidy(&key);
+        self.dirty.insert(key);
+    }
+}

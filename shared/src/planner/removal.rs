@@ -1,0 +1,216 @@
+//! Guarantee 5: when a copy may go, and when its removal is held.
+
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    Action, Cause, Pass, Planner, Priority, Side, Step, Write,
+    items::{Books, DependencyItem, Progress, Role},
+    pass::write,
+};
+use crate::{
+    copy::{Hold, HoldReason, Observed, Ownership},
+    edit::Edit,
+    key::{Key, Kind},
+    source::is_shard_local,
+    stream::Stream,
+};
+
+const CLEARANCE_LASTS: SignedDuration = SignedDuration::from_secs(5);
+
+/// Removals are confirmed in rounds, one round for all that are waiting. In a round the driver makes sure, live, that
+/// every watch has caught up and that the Shard, the namespace, the CRDs and the epoch still stand.
+#[derive(Default)]
+pub(super) struct Clearance {
+    begun: u64,
+    granted: Option<(u64, Timestamp)>,
+    waiting: BTreeSet<Key>,
+    /// Why the last round cleared nothing.
+    pub doubt: Option<String>,
+}
+
+impl Clearance {
+    /// Only a round that began after the copy became unwanted can clear it.
+    fn covers(&mut self, key: &Key, progress: &mut Progress, now: Timestamp) -> bool {
+        let needed = *progress.doomed.get_or_insert(self.begun + 1);
+        let covered =
+            self.granted.is_some_and(|(round, at)| round >= needed && now.duration_since(at).abs() < CLEARANCE_LASTS);
+        if !covered {
+            self.waiting.insert(key.clone());
+        }
+        covered
+    }
+}
+
+enum Verdict {
+    Hold(Hold),
+    /// Someone released its hold.
+    Pruned,
+    Remove,
+}
+
+fn delete(copy: &Observed) -> Step {
+    write(Write::Delete { uid: copy.uid.clone(), resource_version: copy.resource_version }, Action::Delete)
+}
+
+impl Planner {
+    /// Begins a round of confirmation if any removal waits for one.
+    pub fn begin_round(&mut self) -> Option<u64> {
+        if self.clearance.waiting.is_empty() || self.blind.is_some() {
+            return None;
+        }
+        self.clearance.begun += 1;
+        Some(self.clearance.begun)
+    }
+
+    /// The streams that must catch up in a round: those that are being followed.
+    pub fn followed_streams(&self) -> Vec<Stream> {
+        self.streams().into_iter().filter(|stream| self.is_listed(stream) && self.outage(stream).is_none()).collect()
+    }
+
+    pub fn end_round(&mut self, round: u64, outcome: Result<(), String>, now: Timestamp) {
+        self.clearance.granted = outcome.is_ok().then_some((round, now));
+        self.clearance.doubt = outcome.err();
+        for key in std::mem::take(&mut self.clearance.waiting) {
+            self.wake(&key, Priority::Change, Cause::Check);
+        }
+    }
+
+    /// The CRD of this kind is going or gone. Its objects then vanish as if each had been deleted.
+    pub fn doubt_kind(&mut self, kind: &Kind) {
+        self.algorithms.iter_mut().filter(|(key, _)| key.kind == *kind).for_each(|(_, item)| item.kind_removed = true);
+    }
+
+    pub(super) fn wake_held(&mut self) {
+        let algorithms = self.algorithms.iter().map(|(key, item)| (key, item.observed()));
+        let copies = algorithms.chain(self.dependencies.iter().map(|(key, item)| (key, item.observed())));
+        let held: Vec<_> =
+            copies.filter(|(_, copy)| copy.is_some_and(|c| c.hold().is_some())).map(|(key, _)| key.clone()).collect();
+        held.iter().for_each(|key| self.wake(key, Priority::Change, Cause::Changed));
+    }
+
+    pub(super) fn is_pruned(&self, copy: &Observed) -> bool {
+        copy.hold_id().is_some_and(|id| self.member().is_some_and(|member| member.pruned.contains(&id)))
+    }
+
+    /// `other` is a reason to hold that only one sort of item has.
+    fn verdict(
+        &self,
+        copy: &Observed,
+        progress: &Progress,
+        has_source: bool,
+        other: Option<HoldReason>,
+        now: Timestamp,
+    ) -> Verdict {
+        let paused = progress.intent(Some(copy)).is_paused(now);
+        let resumed = |hold: &Hold| hold.reason == HoldReason::Paused && has_source && !paused;
+        let reason = [(paused, HoldReason::Paused), (progress.unreadable, HoldReason::Unreadable)];
+        let reason = reason.into_iter().find_map(|(applies, reason)| applies.then_some(reason)).or(other);
+        match (copy.hold().filter(|hold| !resumed(hold)), reason) {
+            (Some(_), _) if self.is_pruned(copy) => Verdict::Pruned,
+            (Some(hold), _) => Verdict::Hold(hold),
+            (None, Some(reason)) => Verdict::Hold(Hold { reason, since: now }),
+            (None, None) => Verdict::Remove,
+        }
+    }
+
+    pub(super) fn seen_in_this_epoch(&self, copy: &Observed) -> bool {
+        copy.marks.as_ref().is_some_and(|marks| marks.epoch == Some(self.settings.epoch))
+    }
+
+    pub(super) fn plan_algorithm_removal(&mut self, pass: &mut Pass, now: Timestamp) -> Option<Step> {
+        let key = pass.key.clone();
+        let item = self.algorithms.get(&key)?;
+        // One whose labels were taken off is not deleted: that may have been done to keep it.
+        let copy = item.observed().filter(|copy| copy.ownership == Ownership::Ours && !copy.terminating)?;
+        let has_crd = self.is_listed(&Stream::Sources(key.kind.clone()));
+        let reason = match item.role {
+            Role::Gone if item.kind_removed || !has_crd => Some(HoldReason::KindRemoved),
+            Role::Declined => Some(HoldReason::Declined),
+            _ => (!self.seen_in_this_epoch(copy)).then_some(HoldReason::NeverSeen),
+        };
+        let pruned = match self.verdict(copy, &item.progress, item.source.get().is_some(), reason, now) {
+            Verdict::Hold(hold) => return self.hold_algorithm(pass, hold, now),
+            verdict => matches!(verdict, Verdict::Pruned),
+        };
+        if self.frozen.is_some() || !has_crd {
+            return None;
+        }
+        let item = self.algorithms.get_mut(&key)?;
+        if !self.clearance.covers(&key, &mut item.progress, now) {
+            return None;
+        }
+        let orphan = item.intent().orphan;
+        if !orphan && !item.leaving {
+            let staying = || self.algorithms.values().filter(|item| item.our_copy().is_some() && !item.leaving).count();
+            if !pruned && !self.deletions.spend(self.settings.budget, staying, now) {
+                return self.hold_algorithm(pass, Hold { reason: HoldReason::OverBudget, since: now }, now);
+            }
+            self.algorithms.get_mut(&key)?.leaving = true;
+            self.relink(&key, pass.priority, now);
+        }
+        if !orphan && self.dependencies_hold_on(pass) {
+            return None;
+        }
+        if pass.source.is_none() {
+            return Some(Step::Read(&[Side::Source]));
+        }
+        let copy = self.algorithms.get(&key)?.observed()?;
+        Some(if orphan { write(Write::Edit(Edit::release(copy, true)), Action::Orphan) } else { delete(copy) })
+    }
+
+    /// Deleting an owner would have the garbage collector take dependencies that a Job or a new user still needs,
+    /// so they drop their reference to it first.
+    fn dependencies_hold_on(&mut self, pass: &Pass) -> bool {
+        let Some(item) = self.algorithms.get(&pass.key) else { return true };
+        let uid = item.observed().map_or("", |copy| &copy.uid);
+        // An earlier version of it may have used others, so all that are pending are looked at.
+        let holds_on = |(key, dependency): &(&Key, &Box<DependencyItem>)| {
+            dependency.books_pending()
+                && !is_shard_local(key)
+                && (dependency.link(&pass.key).is_some()
+                    || dependency.copy.get().is_some_and(|copy| copy.is_owned_by(uid)))
+        };
+        let blockers: Vec<_> = self.dependencies.iter().filter(holds_on).map(|(key, _)| (key.clone(), true)).collect();
+        self.wait_for(pass, &blockers);
+        !blockers.is_empty()
+    }
+
+    fn hold_algorithm(&mut self, pass: &mut Pass, hold: Hold, now: Timestamp) -> Option<Step> {
+        if std::mem::take(&mut self.algorithms.get_mut(&pass.key)?.leaving) {
+            self.relink(&pass.key, pass.priority, now);
+        }
+        let item = self.algorithms.get_mut(&pass.key)?;
+        let copy = &item.copy.get()?.observed;
+        let marks = item.progress.marks(&self.settings.owner, Some(copy), None, None, Some(hold));
+        item.progress.bookkeeping(pass, copy, &marks, (&[], false), now)
+    }
+
+    /// For a copy that nothing uses, whose optional source is gone, or whose source is withheld.
+    pub(super) fn plan_dependency_removal(&mut self, pass: &mut Pass, now: Timestamp) -> Option<Step> {
+        let item = self.dependencies.get(&pass.key)?;
+        let copy = item.observed().filter(|copy| copy.ownership == Ownership::Ours && !copy.terminating);
+        let Some(copy) = copy else { return self.let_be(&pass.key) };
+        let has_source = item.source.get().is_some();
+        let reason = (!has_source && !self.seen_in_this_epoch(copy)).then_some(HoldReason::NeverSeen);
+        let held = match self.verdict(copy, &item.progress, has_source, reason, now) {
+            Verdict::Hold(hold) => return self.keep_dependency(pass, Some(hold), now),
+            Verdict::Pruned => copy.hold(),
+            Verdict::Remove => None,
+        };
+        let item = self.dependencies.get_mut(&pass.key)?;
+        if self.frozen.is_some() || !self.clearance.covers(&pass.key, &mut item.progress, now) {
+            return self.keep_dependency(pass, held, now);
+        }
+        if item.tally.wanted > 0 && !has_source && pass.source.is_none() {
+            return Some(Step::Read(&[Side::Source]));
+        }
+        item.observed().map(delete)
+    }
+
+    fn let_be(&mut self, key: &Key) -> Option<Step> {
+        self.dependencies.get_mut(key)?.books = Books::Settled;
+        None
+    }
+}

@@ -1,0 +1,126 @@
+//! The collections that are watched, and how they change.
+
+use std::{collections::BTreeMap, fmt};
+
+use crate::{key::Kind, object::Version};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stream {
+    Fleet,
+    Shards,
+    Partitions,
+    PartitionSets,
+    Index,
+    Reports,
+    Leases,
+    /// The coordinator's Roles, and their RoleBindings.
+    Grants,
+    GrantBindings,
+    /// Algorithms or dependencies in the controller cluster.
+    Sources(Kind),
+    /// Objects of that kind in the shard, ours or not.
+    Copies(Kind),
+    Jobs,
+}
+
+impl Stream {
+    pub fn is_in_shard(&self) -> bool {
+        matches!(self, Self::Copies(_) | Self::Jobs)
+    }
+
+    pub fn kind(&self) -> Option<&Kind> {
+        match self {
+            Self::Sources(kind) | Self::Copies(kind) => Some(kind),
+            _ => None,
+        }
+    }
+
+    /// The `kind` of its objects.
+    pub fn kind_name(&self) -> &str {
+        match self {
+            Self::Fleet => "Fleet",
+            Self::Shards => "Shard",
+            Self::Partitions => "Partition",
+            Self::PartitionSets => "PartitionSet",
+            Self::Index => "DependencyIndex",
+            Self::Reports => "ShardReport",
+            Self::Leases => "Lease",
+            Self::Grants => "Role",
+            Self::GrantBindings => "RoleBinding",
+            Self::Sources(kind) | Self::Copies(kind) => kind.name(),
+            Self::Jobs => "Job",
+        }
+    }
+}
+
+impl fmt::Display for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} in the {} cluster", self.kind_name(), if self.is_in_shard() { "shard" } else { "controller" })
+    }
+}
+
+pub enum Change<T> {
+    /// A whole list, as of a version. What it lacks is gone.
+    Listed(Vec<T>, Version),
+    Applied(T),
+    Deleted(T),
+}
+
+impl<T> Change<T> {
+    /// Keeps `map` equal to the collection. `entry` may leave an object out.
+    pub fn apply_to<K: Ord, V>(self, map: &mut BTreeMap<K, V>, entry: impl Fn(T) -> Option<(K, V)>) {
+        match self {
+            Self::Listed(items, _) => *map = items.into_iter().filter_map(entry).collect(),
+            Self::Applied(item) => map.extend(entry(item)),
+            Self::Deleted(item) => _ = entry(item).and_then(|(key, _)| map.remove(&key)),
+        }
+    }
+
+    pub fn filter_map<U>(self, convert: impl Fn(T) -> Option<U>) -> Option<Change<U>> {
+        match self {
+            Self::Listed(items, version) => {
+                Some(Change::Listed(items.into_iter().filter_map(convert).collect(), version))
+            }
+            Self::Applied(item) => convert(item).map(Change::Applied),
+            Self::Deleted(item) => convert(item).map(Change::Deleted),
+        }
+    }
+}
+
+/// Why a collection cannot be seen.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outage {
+    /// The cluster does not serve the kind.
+    NotInstalled,
+    ClusterScoped,
+    Forbidden(String),
+    Failing(String),
+}
+
+impl Outage {
+    /// The cause and the fix.
+    pub fn explain(&self, stream: &Stream) -> String {
+        let cluster = if stream.is_in_shard() { "shard" } else { "controller" };
+        let kind = stream.kind_name();
+        match self {
+            Self::NotInstalled if stream.kind().is_none() => {
+                format!("the {cluster} cluster has no {kind} CRD; run `kubectl nexus install`")
+            }
+            Self::NotInstalled if stream.is_in_shard() => {
+                format!("the shard has no {kind} CRD; install it there, or run `kubectl nexus join` again")
+            }
+            Self::NotInstalled => {
+                format!("the controller cluster does not serve {kind}; install its CRD or correct the kind")
+            }
+            Self::ClusterScoped => {
+                format!(
+                    "{kind} is cluster-scoped, and only namespaced kinds are synced; remove it from the Fleet's spec.kinds"
+                )
+            }
+            Self::Forbidden(_) if stream.kind().is_some_and(Kind::is_custom) => format!(
+                "not permitted to list and watch {stream}; run `kubectl nexus install` and `kubectl nexus join` again to grant it"
+            ),
+            Self::Forbidden(error) | Self::Failing(error) => format!("cannot see {stream}: {error}"),
+        }
+    }
+}
