@@ -59,6 +59,7 @@ impl fmt::Display for Stream {
     }
 }
 
+#[derive(Clone)]
 pub enum Change<T> {
     /// A whole list, as of a version. What it lacks is gone.
     Listed(Vec<T>, Version),

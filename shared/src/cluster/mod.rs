@@ -18,6 +18,7 @@ pub use feed::{Event, Feeds, Target};
 use http::Method;
 pub use list::Filter;
 pub use resource::{Collection, Detail, Resource};
+use secrecy::SecretString;
 use serde::Serialize;
 use serde_json::json;
 
@@ -110,7 +111,16 @@ impl Cluster {
         }
     }
 
-    /// A request that has no place in a [`Collection`]: a subresource, a review, an OpenAPI document.
+    /// A token for a service account. The server may grant less than `seconds`.
+    pub async fn request_token(&self, namespace: &str, account: &str, seconds: i64) -> Result<SecretString, Error> {
+        let path = Resource::known("ServiceAccount").within(namespace).path(Some(account)) + "/token";
+        // The server accepts no request for less than ten minutes.
+        let request = json!({"spec": {"expirationSeconds": seconds.max(600)}});
+        let answer: serde_json::Value = self.call(path, Some(&request)).await?;
+        answer["status"]["token"].as_str().map(Into::into).ok_or_else(|| Error::Rejected("the server issued no token".into()))
+    }
+
+    /// A request that has no place in a [`Collection`]: a review, or an OpenAPI document.
     pub async fn call<T: serde::de::DeserializeOwned>(
         &self,
         path: String,

@@ -49,6 +49,10 @@ impl<'a> Grants<'a> {
         Self { dependencies: dependencies.collect(), algorithms }
     }
 
+    pub fn dependencies(&self) -> usize {
+ self.dependencies.len()
+ }
+
     /// The rules of the shard's Roles, by slice. No rule is ever without names: that would grant every name.
     pub fn rules(&self, shard: &Member) -> BTreeMap<usize, Vec<Rule<'a>>> {
         let mut needed = vec![false; self.dependencies.len()];

@@ -68,13 +68,12 @@ impl Seen {
         })
     }
 
-    /// The object itself, for the streams whose objects are not cut down.
-    pub fn into_object(self) -> Option<Object> {
+    fn into_object(self) -> Option<Object> {
         if let Part::Whole(object) = self.0 { Some(*object) } else { None }
     }
 
-    pub fn dependency(&self) -> Option<&Key> {
-        if let Part::Dependency(key, _) = &self.0 { Some(key) } else { None }
+    pub fn dependency(&self) -> Option<(&Key, &Dependency)> {
+        if let Part::Dependency(key, found) = &self.0 { Some((key, &found.dependency)) } else { None }
     }
 
     pub fn algorithm(&self) -> Option<&Algorithm> {

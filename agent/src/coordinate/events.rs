@@ -1,0 +1,114 @@
+//! Kubernetes Events on algorithms: one for each transition, throttled for each object and over all.
+
+use std::{collections::HashMap, time::Duration};
+
+use jiff::Timestamp;
+use k8s_openapi::{
+    api::core::v1::{Event, EventSource, ObjectReference},
+    apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
+};
+use nexus_shared::{
+    api::Reason,
+    cluster::{Error, Mode},
+    digest::Digest,
+    fleet::{Source, Verdict, View},
+    key::Key,
+    text,
+};
+use tokio::time::Instant;
+
+use super::{Coordinator, MANAGER, all};
+use crate::rate::Rate;
+
+pub struct Events {
+    objects: HashMap<Key, Announced>,
+    rate: Rate,
+    due: Vec<Event>,
+}
+
+struct Announced {
+    uid: String,
+    /// The reason, and the generation that it was said of.
+    last: Option<(Reason, i64)>,
+    rate: Rate,
+}
+
+impl Default for Events {
+    fn default() -> Self {
+        Self { objects: HashMap::new(), rate: Rate::new(Duration::from_millis(50), 50), due: Vec::new() }
+    }
+}
+
+impl Announced {
+    /// What the stored status says was announced by whoever wrote it, so a restart repeats nothing.
+    fn new(source: &Source, verdict: &Verdict) -> Self {
+        let gist = |status: &nexus_shared::fleet::NexusStatus| {
+            status.ready().map(|ready| (ready.reason.clone(), ready.observed_generation))
+        };
+        let last = verdict
+            .reason
+            .filter(|_| gist(&source.status) == gist(&verdict.status))
+            .map(|reason| (reason, source.generation));
+        Self { uid: source.uid.clone(), last, rate: Rate::new(Duration::from_secs(30), 6) }
+    }
+}
+
+impl Events {
+    pub fn forget_deleted(&mut self, view: &View) {
+        self.objects
+            .retain(|key, announced| view.algorithms.get(key).is_some_and(|source| source.uid == announced.uid));
+    }
+
+    /// Returns `false` if there is a transition that must wait for the throttle.
+    pub fn consider(&mut self, view: &View, source: &Source, verdict: &Verdict, now: Instant) -> bool {
+        let key = &source.algorithm.key;
+        let announced = self.objects.entry(key.clone()).or_insert_with(|| Announced::new(source, verdict));
+        let Some(reason) = verdict.reason.filter(|reason| announced.last != Some((*reason, source.generation))) else {
+            return true;
+        };
+        if !announced.rate.is_free(now) || !self.rate.is_free(now) {
+            return false;
+        }
+        announced.rate.reserve(now);
+        self.rate.reserve(now);
+        announced.last = Some((reason, source.generation));
+        let time = Some(Time(Timestamp::now()));
+        let stem = key.name[..key.name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
+        self.due.push(Event {
+            metadata: ObjectMeta { name: Some(format!("{stem}.{}", Digest::random())), ..ObjectMeta::default() },
+            involved_object: ObjectReference {
+                api_version: view.topology.api_version(&key.kind).map(Into::into),
+                kind: Some(key.kind.name().into()),
+                name: Some(key.name.to_string()),
+                uid: Some(source.uid.clone()),
+                ..ObjectReference::default()
+            },
+            type_: Some(
+                if matches!(reason, Reason::Synced | Reason::ReconciliationPaused) { "Normal" } else { "Warning" }
+                    .into(),
+            ),
+            reason: Some(reason.to_string()),
+            message: Some(match reason {
+                Reason::ReconciliationPaused => text::capped(&format!("Paused. {}", verdict.message), 1000),
+                _ => text::capped(&verdict.message, 1000),
+            }),
+            source: Some(EventSource { component: Some(MANAGER.into()), host: None }),
+            count: Some(1),
+            first_timestamp: time.clone(),
+            last_timestamp: time,
+            ..Event::default()
+        });
+        true
+    }
+
+    /// An Event that cannot be written is dropped; the status says the same.
+    pub async fn emit(&mut self, coordinator: &Coordinator) -> Result<(), Error> {
+        all(self.due.drain(..).map(async |mut event| {
+            event.involved_object.namespace = Some(coordinator.namespace.clone());
+            coordinator.cluster.create(&coordinator.collection("Event"), &event, Mode::Real).await?;
+            coordinator.metrics.wrote("Event", "create");
+            Ok(())
+        }))
+        .await
+    }
+}

@@ -1,0 +1,90 @@
+//! Publishes the versions of dependencies, for the agents that may not watch them.
+
+use std::collections::BTreeSet;
+
+use nexus_shared::{
+    api::{Access, DependencyIndex, DependencyIndexSpec, index_name},
+    cluster::{Error, Mode},
+    digest::Digest,
+    key::Key,
+    limits::{self, INDEX_SLICES},
+};
+use serde_json::{Value, json};
+
+use super::{Coordinator, Turn, all};
+
+#[derive(Default)]
+pub struct Index {
+    /// The keys in each slice, sorted.
+    slices: [Vec<Key>; INDEX_SLICES],
+    /// What each slice must say. The view's copy is compared with it, which repairs an edited or deleted one.
+    wanted: [DependencyIndexSpec; INDEX_SLICES],
+    /// Of the last write of each slice that the view does not show yet.
+    sent: [Option<Digest>; INDEX_SLICES],
+    /// Whether any shard reads the index.
+    in_use: bool,
+}
+
+pub fn over_limit(dependencies: usize) -> Result<(), Error> {
+    let limit = limits::DEPENDENCIES;
+    if dependencies <= limit {
+        return Ok(());
+    }
+    Err(Error::Rejected(format!(
+        "the fleet has over {limit} dependencies, so grants stay as they are; split it over namespaces"
+    )))
+}
+
+impl Index {
+    pub async fn publish(&mut self, coordinator: &Coordinator) -> Turn {
+        let writes = self.plan(coordinator)?;
+        let sent = all(writes.iter().map(|(slice, spec)| async move {
+            write(coordinator, &index_name(*slice), spec, json!({"entries": spec.entries})).await
+        }));
+        sent.await.inspect_err(|_| self.sent = Default::default())?;
+        Ok(None)
+    }
+
+    fn plan(&mut self, coordinator: &Coordinator) -> Result<Vec<(usize, DependencyIndexSpec)>, Error> {
+        let mut store = coordinator.store.lock();
+        let in_use = store.view.topology.shards.values().any(|shard| shard.spec.access == Access::Referenced);
+        let stale: BTreeSet<_> = match store.unpublished.take().filter(|_| in_use == self.in_use) {
+            Some(keys) => keys.iter().map(|key| key.slice(INDEX_SLICES)).collect(),
+            None => {
+                let keys = if in_use { store.view.referenced() } else { Vec::new() };
+                over_limit(keys.len())?;
+                (self.slices, self.in_use) = (Default::default(), in_use);
+                keys.into_iter().for_each(|key| self.slices[key.slice(INDEX_SLICES)].push(key.clone()));
+                (0..INDEX_SLICES).collect()
+            }
+        };
+        store.unpublished = Some(BTreeSet::new());
+        stale.into_iter().for_each(|slice| self.wanted[slice] = store.view.index_slice(&self.slices[slice]));
+        let mut writes = Vec::new();
+        for (slice, wanted) in self.wanted.iter().enumerate() {
+            let stored = store.view.index.get(&index_name(slice));
+            if stored.map_or(wanted.entries.is_empty(), |stored| stored == wanted) {
+                self.sent[slice] = None;
+            } else if self.sent[slice].replace(Digest::of(&(wanted, stored))) != self.sent[slice] {
+                writes.push((slice, wanted.clone()));
+            }
+        }
+        Ok(writes)
+    }
+}
+
+/// `patch` turns the stored spec into `spec`.
+pub async fn write(
+    coordinator: &Coordinator,
+    name: &str,
+    spec: &DependencyIndexSpec,
+    patch: Value,
+) -> Result<(), Error> {
+    let (cluster, indexes) = (&coordinator.cluster, coordinator.collection("DependencyIndex"));
+    match cluster.merge_patch(&indexes, name, &json!({"spec": patch})).await {
+        Err(Error::NotFound) => cluster.create(&indexes, &DependencyIndex::new(name, spec.clone()), Mode::Real).await?,
+        written => written?,
+    };
+    coordinator.metrics.wrote("DependencyIndex", "update");
+    Ok(())
+}

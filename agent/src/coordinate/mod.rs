@@ -1,0 +1,179 @@
+//! `nexus-agent coordinate`: the chores in the controller cluster that span shards. Syncing does not wait for them.
+
+mod adoption;
+mod alerts;
+mod cleanup;
+mod events;
+mod grants;
+mod index;
+mod partitions;
+mod schema;
+mod status;
+mod store;
+mod webhook;
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use nexus_shared::{
+    cluster::{Cluster, Collection, Error, Feeds, Resource},
+    names,
+};
+use parking_lot::Mutex;
+use tokio::{
+    sync::{Notify, watch},
+    time::{Instant, sleep},
+};
+
+use self::{store::Store, webhook::Webhook};
+use crate::{
+    cli::CoordinateArgs, election::Election, health::Health, logging::Complaint, shutdown, telemetry::Metrics,
+};
+
+const MANAGER: &str = "nexus-coordinator";
+
+/// What the chores share for as long as this replica leads.
+struct Coordinator {
+    cluster: Cluster,
+    namespace: String,
+    metrics: Arc<Metrics>,
+    store: Mutex<Store>,
+    feeds: Mutex<Feeds>,
+    wake: Wake,
+}
+
+/// One for each chore, and one for the set of feeds.
+#[derive(Default)]
+struct Wake {
+    feeds: Notify,
+    status: Notify,
+    grants: Notify,
+    index: Notify,
+    partitions: Notify,
+    adoption: Notify,
+    cleanup: Notify,
+}
+
+/// A chore's turn is done, and it wants another after this long even if nothing wakes it.
+type Turn = Result<Option<Duration>, Error>;
+
+pub async fn run(args: CoordinateArgs) -> Result<()> {
+    let stop = shutdown::requested()?;
+    let cluster = Cluster::new(args.common.source(), MANAGER, args.common.request_timeout);
+    cluster.config().await.context("the controller cluster")?;
+    let webhook = Webhook::new(&args)?;
+    let (health, metrics) = (Health::default(), Arc::new(Metrics::for_coordinator(&cluster)));
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), namespace = args.common.namespace, "starting");
+    health.serve(args.common.listen.as_deref(), metrics.clone()).await?;
+    let election = Election::new(args.common.source(), MANAGER, &args.common.namespace, names::COORDINATOR_LEASE);
+    let (alerts, alerted) = watch::channel(alerts::Alerts::default());
+    let work = async {
+        loop {
+            let waiting = async |holder: Result<String, String>| {
+                health.set(
+                    holder
+                        .map(|holder| format!("standing by while {holder} coordinates"))
+                        .as_deref()
+                        .map_err(String::as_str),
+                );
+            };
+            election.acquire(waiting).await;
+            metrics.leader.set(1);
+            let coordinator = Arc::new(Coordinator {
+                cluster: cluster.clone(),
+                namespace: args.common.namespace.clone(),
+                metrics: metrics.clone(),
+                store: Mutex::default(),
+                feeds: Mutex::default(),
+                wake: Wake::default(),
+            });
+            let lost = tokio::select! {
+                lost = election.keep() => lost,
+                never = coordinator.lead(&args, &health, &alerts) => match never {},
+            };
+            metrics.stand_down();
+            health.set(Err(&format!("stopped coordinating: {lost}")));
+        }
+    };
+    tokio::select! {
+        () = work => {}
+        never = webhook::run(webhook, alerted, &metrics) => match never {},
+        () = stop => {}
+    }
+    election.resign().await;
+    Ok(())
+}
+
+impl Coordinator {
+    async fn lead(
+        self: &Arc<Self>,
+        args: &CoordinateArgs,
+        health: &Health,
+        alerts: &watch::Sender<alerts::Alerts>,
+    ) -> Infallible {
+        let (mut status, mut index, wake) = (status::Statuses::default(), index::Index::default(), &self.wake);
+        let soon = Duration::from_millis(20);
+        let later = Duration::from_millis(200);
+        tokio::select! {
+            never = self.follow(health) => never,
+            never = self.repeat("publish versions", &wake.index, Duration::ZERO, async || index.publish(self).await) => never,
+            never = self.repeat("keep grants", &wake.grants, soon, async || grants::keep(self).await) => never,
+            never = self.repeat("write statuses", &wake.status, later, async || status.write(self, alerts).await) => never,
+            never = self.repeat("keep partitions", &wake.partitions, soon, async || partitions::keep(self).await) => never,
+            never = self.repeat("own sources", &wake.adoption, later, async || adoption::keep(self, args.adopt_references).await) => never,
+            never = self.repeat("clean up", &wake.cleanup, later, async || cleanup::run(self).await) => never,
+        }
+    }
+
+    /// Gives a chore a turn whenever it is woken, but never on part of the picture. `gather` lets changes pile up.
+    async fn repeat(
+        &self,
+        what: &str,
+        wake: &Notify,
+        gather: Duration,
+        mut chore: impl AsyncFnMut() -> Turn,
+    ) -> Infallible {
+        let (mut complaint, mut failures, mut again) = (Complaint::default(), 0, None);
+        loop {
+            tokio::select! {
+                () = wake.notified() => {}
+                () = sleep(again.unwrap_or_default()), if again.is_some() => {}
+            }
+            if !gather.is_zero() {
+                sleep(gather).await;
+            }
+            if self.store.lock().blind().is_some() {
+                again = None;
+                continue;
+            }
+            let started = Instant::now();
+            match chore().await {
+                Ok(next) => {
+                    (failures, again) = (0, next);
+                    complaint.clear();
+                }
+                Err(error) => {
+                    if !matches!(error, Error::Conflict | Error::AlreadyExists | Error::NotFound) {
+                        complaint.raise(format_args!("cannot {what}: {error}"));
+                    }
+                    again = Some(Duration::from_millis(250 << failures));
+                    failures = (failures + 1).min(6);
+                }
+            }
+            // In a large fleet that keeps changing, no chore takes more than half of the time.
+            if !gather.is_zero() {
+                sleep(started.elapsed().min(Duration::from_secs(2))).await;
+            }
+        }
+    }
+
+    fn collection(&self, kind: &str) -> Collection {
+        Resource::known(kind).within(&self.namespace)
+    }
+}
+
+/// Runs a few requests at a time. One that fails stops no other; the first error is returned.
+async fn all(requests: impl IntoIterator<Item = impl Future<Output = Result<(), Error>>>) -> Result<(), Error> {
+    use futures::StreamExt;
+    futures::stream::iter(requests).buffer_unordered(4).fold(Ok(()), async |first, next| first.and(next)).await
+}

@@ -1,0 +1,231 @@
+//! Rolls the shards' reports up into each algorithm's `.status`, with few writes however many shards report.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    time::Duration,
+};
+
+use nexus_shared::{
+    api::State,
+    cluster::Error,
+    digest::Digest,
+    fleet::{NexusStatus, Source, View},
+    key::{Key, Kind},
+    object::Version,
+    stream::Stream,
+};
+use serde_json::{Value, json};
+use tokio::{sync::watch, time::Instant};
+
+use super::{Coordinator, Turn, alerts::Alerts, all, events::Events, schema::Schemas};
+use crate::telemetry::labels;
+
+/// A change that reaches every shard within this time never shows as not ready.
+const GRACE: Duration = Duration::from_secs(2);
+/// Between two writes that change only the wording or the lists.
+const REWORD: Duration = Duration::from_secs(5);
+const MOST_URGENT: usize = 100;
+const MOST_REWORDED: usize = 10;
+
+#[derive(Default)]
+pub struct Statuses {
+    schemas: Schemas,
+    events: Events,
+    history: HashMap<Key, History>,
+    offline: BTreeSet<String>,
+    /// The last sweep left something for later.
+    deferred: bool,
+}
+
+#[derive(Default)]
+struct History {
+    differs_since: Option<Instant>,
+    written: Option<Instant>,
+    /// What we last sent, and the version that came of it. A status that differs at that version is what the server
+    /// makes of it, and one at an earlier version is only the cache lagging.
+    sent: Option<(Digest, Version)>,
+    failed: Option<Instant>,
+}
+
+#[derive(Debug, PartialEq)]
+enum Urgency {
+    Now,
+    /// Behind those that are urgent.
+    Spare,
+    Later,
+}
+
+impl History {
+    fn urgency(&mut self, old: &NexusStatus, new: &NexusStatus, now: Instant) -> Urgency {
+        let differed = now - *self.differs_since.get_or_insert(now);
+        let rested = |pause| self.written.is_none_or(|written| now - written >= pause);
+        let after = |due: bool, urgency| if due { urgency } else { Urgency::Later };
+        match (old.ready(), new.ready()) {
+            _ if self.failed.is_some_and(|failed| now - failed < REWORD * 2) => Urgency::Later,
+            (None, Some(_)) => Urgency::Now,
+            (Some(old), Some(new)) if old.status == "True" && new.reason == "AlgorithmInitializing" => {
+                after(differed >= GRACE, Urgency::Now)
+            }
+            (Some(old), Some(new))
+                if (&old.reason, old.observed_generation) != (&new.reason, new.observed_generation) =>
+            {
+                after(rested(Duration::from_secs(1)), Urgency::Now)
+            }
+            _ => after(rested(REWORD), Urgency::Spare),
+        }
+    }
+}
+
+fn gist(status: &NexusStatus) -> Digest {
+    let mut status = status.clone();
+    status.conditions.iter_mut().for_each(|condition| condition.last_transition_time = None);
+    Digest::of(&status)
+}
+
+struct Write {
+    key: Key,
+    gist: Digest,
+    patch: Value,
+}
+
+impl Write {
+    fn new(source: &Source, status: &NexusStatus, kept: &BTreeSet<String>) -> Self {
+        let mut fields = json!(status);
+        fields.as_object_mut().into_iter().for_each(|fields| fields.retain(|field, _| kept.contains(field)));
+        let patch = json!({"metadata": {"resourceVersion": source.algorithm.resource_version}, "status": fields});
+        Self { key: source.algorithm.key.clone(), gist: gist(status), patch }
+    }
+}
+
+impl Statuses {
+    pub async fn write(&mut self, coordinator: &Coordinator, alerts: &watch::Sender<Alerts>) -> Turn {
+        let is_served =
+            |kind: &Kind| coordinator.store.lock().view.listing(&Stream::Sources(kind.clone())) == Some(Ok(()));
+        let kinds: Vec<_> = Kind::NEXUS.into_iter().filter(is_served).collect();
+        let refreshed = self.schemas.refresh(&coordinator.cluster, &kinds).await;
+        let writes = {
+            let (mut store, now) = (coordinator.store.lock(), coordinator.cluster.now());
+            let shards = store.view.topology.shards.keys();
+            let offline = shards.filter(|shard| store.view.offline(shard, now).is_some()).cloned().collect();
+            let went_or_came = std::mem::replace(&mut self.offline, offline) != self.offline;
+            let due = std::mem::take(&mut store.changed) || went_or_came || self.deferred || refreshed == Ok(true);
+            if due { self.sweep(coordinator, &store.view, alerts) } else { Vec::new() }
+        };
+        let results = parking_lot::Mutex::new(Vec::new());
+        let sent = all(writes.into_iter().map(async |write| {
+            let collection =
+                coordinator.feeds.lock().collection(&Stream::Sources(write.key.kind.clone())).ok_or(Error::NotFound)?;
+            let stored = coordinator.cluster.merge_status(&collection, &write.key.name, &write.patch).await;
+            let stored = stored.map(|stored| stored.meta.resource_version);
+            results.lock().push((write, stored.clone()));
+            stored
+                .map(drop)
+                .or_else(|error| if matches!(error, Error::Conflict | Error::NotFound) { Ok(()) } else { Err(error) })
+        }))
+        .await;
+        for (write, stored) in results.into_inner() {
+            let (history, now) = (self.history.entry(write.key.clone()).or_default(), Some(Instant::now()));
+            match stored {
+                Ok(version) => {
+                    *history = History { written: now, sent: Some((write.gist, version)), ..History::default() };
+                    coordinator.metrics.wrote(write.key.kind.name(), "status");
+                }
+                Err(Error::Conflict | Error::NotFound) => {}
+                Err(_) => history.failed = now,
+            }
+        }
+        let emitted = self.events.emit(coordinator).await;
+        refreshed.and(sent).and(emitted)?;
+        Ok(Some(Duration::from_millis(if self.deferred { 100 } else { 1000 })))
+    }
+
+    fn sweep(&mut self, coordinator: &Coordinator, view: &View, alerts: &watch::Sender<Alerts>) -> Vec<Write> {
+        let (now, instant) = (coordinator.cluster.now(), Instant::now());
+        let (mut urgent, mut spare) = (Vec::new(), Vec::new());
+        let mut states = BTreeMap::from(State::ALL.map(|state| (state, 0)));
+        let mut behind: BTreeMap<_, _> = view.topology.shards.keys().map(|shard| (shard.as_str(), 0)).collect();
+        let (old_alerts, mut new_alerts) = (alerts.borrow().clone(), Alerts::of_shards(view, now));
+        self.deferred = false;
+        self.history.retain(|key, _| view.algorithms.contains_key(key));
+        self.events.forget_deleted(view);
+        for key in view.keys() {
+            let item = view.item(&key, None, now);
+            *states.entry(item.state).or_default() += 1;
+            item.targeted()
+                .filter(|shard| !shard.current)
+                .for_each(|shard| *behind.entry(shard.name).or_default() += 1);
+            new_alerts.consider(&item, &old_alerts);
+            let Some(source) = view.algorithms.get(&key).filter(|source| !source.terminating) else { continue };
+            let verdict = view.verdict(source, &item, now);
+            self.deferred |= !self.events.consider(view, source, &verdict, instant);
+            let Some(kept) = self.schemas.kept(&key.kind) else { continue };
+            let (old, new) = (source.status.clone().keep_only(kept), verdict.status.keep_only(kept));
+            let history = self.history.entry(key).or_default();
+            let version = source.algorithm.resource_version;
+            if old == new || history.sent.is_some_and(|(sent, result)| version == result && sent == gist(&new)) {
+                history.differs_since = None;
+                continue;
+            }
+            self.deferred = true;
+            let is_lagging = history.sent.is_some_and(|(_, result)| version < result)
+                && history.written.is_some_and(|at| instant - at < REWORD);
+            match history.urgency(&old, &new, instant) {
+                Urgency::Now if !is_lagging && urgent.len() < MOST_URGENT => {
+                    urgent.push(Write::new(source, &new, kept))
+                }
+                Urgency::Spare if !is_lagging && spare.len() < MOST_REWORDED => {
+                    spare.push(Write::new(source, &new, kept))
+                }
+                _ => {}
+            }
+        }
+        let metrics = &coordinator.metrics;
+        states.into_iter().for_each(|(state, count)| {
+            _ = metrics.objects.get_or_create(&labels([("state", state.name())])).set(count)
+        });
+        metrics.behind.clear();
+        behind
+            .into_iter()
+            .for_each(|(shard, count)| _ = metrics.behind.get_or_create(&labels([("shard", shard)])).set(count));
+        alerts.send_if_modified(|alerts| std::mem::replace(alerts, new_alerts) != *alerts);
+        urgent.extend(spare);
+        urgent
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn status(ready: &str, reason: &str, message: &str) -> NexusStatus {
+        serde_json::from_value(
+            json!({"conditions": [{"type": "Ready", "status": ready, "reason": reason, "message": message}]}),
+        )
+        .unwrap()
+    }
+
+    #[test]
+    fn a_change_that_reaches_a_hundred_shards_over_ten_seconds_costs_a_few_writes() {
+        let (mut history, mut stored, start) =
+            (History::default(), status("True", "AlgorithmReady", "old"), Instant::now());
+        let mut writes = 0;
+        for tick in 0..=120 {
+            let now = start + Duration::from_millis(100 * tick);
+            let wanted = match tick {
+                100.. => status("True", "AlgorithmReady", "new"),
+                _ => status("False", "AlgorithmInitializing", &format!("waiting for {}", 100 - tick)),
+            };
+            if stored != wanted && history.urgency(&stored, &wanted, now) != Urgency::Later {
+                (history, stored, writes) = (History { written: Some(now), ..History::default() }, wanted, writes + 1);
+            }
+        }
+        assert_eq!((writes, stored), (3, status("True", "AlgorithmReady", "new")));
+    }
+
+    #[test]
+    fn first_sight_and_failure_are_written_at_once() {
+        let (now, failed) = (Instant::now(), status("False", "ErrResourceMissing", ""));
+        assert_eq!(History::default().urgency(&NexusStatus::default(), &failed, now), Urgency::Now);
+        assert_eq!(History::default().urgency(&status("True", "AlgorithmReady", ""), &failed, now), Urgency::Now);
+    }
+}

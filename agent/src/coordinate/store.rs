@@ -1,0 +1,214 @@
+//! What the coordinator has seen, and which chores each change wakes.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    convert::Infallible,
+    sync::Arc,
+    time::Duration,
+};
+
+use nexus_shared::{
+    cluster::{Detail, Event, Target},
+    fleet::{Seen, View},
+    key::{Key, Kind},
+    object::Object,
+    source::Algorithm,
+    stream::{Change, Outage, Stream},
+};
+use tokio::{sync::Notify, time::sleep};
+
+use super::{Coordinator, Wake, grants::StoredGrant};
+use crate::{health::Health, telemetry::labels};
+
+const OWN_STREAMS: [Stream; 3] = [Stream::PartitionSets, Stream::Grants, Stream::GrantBindings];
+
+#[derive(Default)]
+pub struct Store {
+    pub view: View,
+    pub sets: BTreeMap<String, Object>,
+    pub partitions: BTreeMap<String, Object>,
+    /// Roles and RoleBindings, by their stream and name.
+    pub grants: BTreeMap<Stream, BTreeMap<String, StoredGrant>>,
+    /// Dependencies whose published versions may be out of date; `None` if any may be.
+    pub unpublished: Option<BTreeSet<Key>>,
+    /// Since the last sweep of the statuses.
+    pub changed: bool,
+}
+
+enum Kept {
+    Seen(Seen),
+    Grant(String, StoredGrant),
+    Whole(Box<Object>),
+}
+
+fn keep(stream: &Stream, object: Object) -> Kept {
+    match stream {
+        Stream::Grants | Stream::GrantBindings => Kept::Grant(object.meta.name.clone(), StoredGrant::new(&object)),
+        Stream::PartitionSets | Stream::Partitions => Kept::Whole(Box::new(object)),
+        _ => Kept::Seen(Seen::new(stream, object)),
+    }
+}
+
+/// Whether two versions of an algorithm call for the same grants.
+fn same_needs(a: &Algorithm, b: &Algorithm) -> bool {
+    let placement = |algorithm: &Algorithm| {
+        algorithm.controls.as_ref().ok().map(|controls| (controls.shard_selector.clone(), controls.partition.clone()))
+    };
+    a.references == b.references && a.labels == b.labels && placement(a) == placement(b)
+}
+
+impl Store {
+    fn streams(&self) -> Vec<Stream> {
+        self.view.streams().into_iter().chain(OWN_STREAMS).collect()
+    }
+
+    /// What it cannot see, if that stops it.
+    pub fn blind(&self) -> Option<String> {
+        let streams = self.streams();
+        let outage = streams.iter().find_map(|stream| match (self.view.listing(stream)?.err()?, stream.kind()) {
+            (_, Some(Kind::Custom(_))) | (Outage::NotInstalled, Some(Kind::Mla | Kind::Template | Kind::Workgroup)) => {
+                None
+            }
+            (outage, _) => Some(outage.explain(stream)),
+        });
+        let unheard = || streams.iter().find(|stream| self.view.listing(stream).is_none());
+        outage.or_else(|| unheard().map(|stream| format!("still listing {stream}")))
+    }
+
+    /// Which chores a change concerns. Asked before the change is taken in.
+    fn concerned<'a>(&mut self, wake: &'a Wake, stream: &Stream, change: &Change<Kept>) -> Vec<&'a Notify> {
+        let (kept, deleted) = match change {
+            Change::Applied(kept) => (kept, false),
+            Change::Deleted(kept) => (kept, true),
+            Change::Listed(..) => return self.everything(wake),
+        };
+        let seen = if let Kept::Seen(seen) = kept { Some(seen) } else { None };
+        self.changed |= *stream != Stream::Leases;
+        if let Some((key, new)) = seen.and_then(Seen::dependency) {
+            self.unpublished.iter_mut().for_each(|keys| _ = keys.insert(key.clone()));
+            let could_leave = self.view.dependencies.get(key).is_none_or(|old| old.dependency.may_leave());
+            let grants = (could_leave != (deleted || new.may_leave())).then_some(&wake.grants);
+            return [&wake.index, &wake.status, &wake.adoption].into_iter().chain(grants).collect();
+        }
+        if let Some(new) = seen.and_then(Seen::algorithm) {
+            let old = self.view.algorithms.get(&new.key).map(|old| &old.algorithm);
+            if !deleted && old.is_some_and(|old| same_needs(old, new)) {
+                return vec![&wake.status];
+            }
+            self.unpublished = None;
+            return vec![&wake.index, &wake.grants, &wake.status, &wake.adoption];
+        }
+        match stream {
+            Stream::Leases => vec![&wake.cleanup],
+            Stream::Reports => vec![&wake.status, &wake.cleanup],
+            Stream::Index => vec![&wake.index],
+            Stream::Grants | Stream::GrantBindings => vec![&wake.grants, &wake.cleanup],
+            Stream::PartitionSets => vec![&wake.partitions],
+            Stream::Partitions => vec![&wake.partitions, &wake.grants, &wake.status],
+            Stream::Shards => vec![&wake.index, &wake.grants, &wake.status, &wake.cleanup],
+            _ => self.everything(wake),
+        }
+    }
+
+    fn everything<'a>(&mut self, wake: &'a Wake) -> Vec<&'a Notify> {
+        (self.unpublished, self.changed) = (None, true);
+        let Wake { feeds, status, grants, index, partitions, adoption, cleanup } = wake;
+        vec![feeds, status, grants, index, partitions, adoption, cleanup]
+    }
+
+    fn observe(&mut self, stream: &Stream, change: Change<Kept>) {
+        let named = |object: Object| Some((object.meta.name.clone(), object));
+        let whole = |kept| if let Kept::Whole(object) = kept { Some(*object) } else { None };
+        if let (Change::Listed(_, version), true) = (&change, OWN_STREAMS.contains(stream)) {
+            // The view keeps track of which streams are whole, also of those whose objects it does not keep.
+            self.view.observe(stream, Change::Listed(Vec::new(), *version));
+        }
+        let for_view = match stream {
+            Stream::Grants | Stream::GrantBindings => {
+                let grant = |kept| if let Kept::Grant(name, grant) = kept { Some((name, grant)) } else { None };
+                return change.apply_to(self.grants.entry(stream.clone()).or_default(), grant);
+            }
+            Stream::PartitionSets => return change.apply_to(&mut self.sets, |kept| whole(kept).and_then(named)),
+            Stream::Partitions => change.filter_map(whole).and_then(|change| {
+                change.clone().apply_to(&mut self.partitions, named);
+                change.filter_map(|object| Some(Seen::new(stream, object)))
+            }),
+            _ => change.filter_map(|kept| if let Kept::Seen(seen) = kept { Some(seen) } else { None }),
+        };
+        for_view.into_iter().for_each(|change| self.view.observe(stream, change));
+    }
+}
+
+impl Coordinator {
+    fn receive(&self, stream: &Stream, event: Event<Kept>) {
+        let mut store = self.store.lock();
+        let shard_labels = |store: &Store| {
+            let shards = store.view.topology.shards.values().filter(|_| *stream == Stream::Shards);
+            shards.map(|shard| shard.labels.clone()).collect::<Vec<_>>()
+        };
+        let labels_before = shard_labels(&store);
+        let concerned = match event {
+            Event::Change(change) => {
+                let concerned = store.concerned(&self.wake, stream, &change);
+                store.observe(stream, change);
+                concerned
+            }
+            Event::Lost(outage) if store.view.listing(stream) == Some(Err(&outage)) => Vec::new(),
+            Event::Lost(outage) => {
+                if stream.kind().is_some_and(Kind::is_custom) {
+                    tracing::warn!("{}", outage.explain(stream));
+                }
+                store.view.lose(stream, outage);
+                store.everything(&self.wake)
+            }
+        };
+        concerned.into_iter().for_each(Notify::notify_one);
+        if shard_labels(&store) != labels_before {
+            self.wake.partitions.notify_one();
+        }
+    }
+
+    /// Keeps the feeds, the health and the heartbeat gauges in step with the store.
+    pub(super) async fn follow(self: &Arc<Self>, health: &Health) -> Infallible {
+        loop {
+            {
+                let store = self.store.lock();
+                let target = |stream: &Stream| {
+                    let target = Target::new(&self.cluster, &self.namespace, stream, &store.view.topology);
+                    // Only a whole Secret shows its type. Its values are dropped as each one arrives.
+                    if stream.kind() == Some(&Kind::Secret) {
+                        Target { detail: Detail::Whole, ..target }
+                    } else {
+                        target
+                    }
+                };
+                let coordinator = Arc::downgrade(self);
+                let sink = move |stream: &Stream, event| {
+                    if let Some(coordinator) = coordinator.upgrade() {
+                        coordinator.receive(stream, event);
+                    }
+                };
+                self.feeds.lock().follow(store.streams().iter().map(target).collect(), keep, sink);
+                health.set(store.blind().as_deref().map_or(Ok("coordinating"), Err));
+                self.export_heartbeats(&store.view);
+            }
+            tokio::select! {
+                () = sleep(Duration::from_secs(1)) => {}
+                () = self.wake.feeds.notified() => {}
+            }
+        }
+    }
+
+    fn export_heartbeats(&self, view: &View) {
+        let (metrics, now) = (&self.metrics, self.cluster.now());
+        metrics.heartbeat_age.clear();
+        metrics.online.clear();
+        for name in view.topology.shards.keys() {
+            let shard = labels([("shard", name)]);
+            metrics.online.get_or_create(&shard).set(view.offline(name, now).is_none().into());
+            if let Some(age) = view.heartbeats.get(name).and_then(|heartbeat| heartbeat.age(now)) {
+                metrics.heartbeat_age.get_or_create(&shard).set(age.as_secs_f64().max(0.0));
+            }
+        }
+    }
+}

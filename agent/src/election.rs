@@ -1,0 +1,189 @@
+//! One leader at a time, by compare-and-swap on a Lease.
+//!
+//! A leader that cannot renew stops by its own clock, before any other may take over.
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::{api::coordination::v1::LeaseSpec, apimachinery::pkg::apis::meta::v1::MicroTime};
+use nexus_shared::{
+    cluster::{Cluster, Collection, Detail, Error, Resource, Source},
+    digest::Digest,
+    object::{Object, Tags, Version},
+};
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::time::{Instant, sleep, timeout_at};
+
+/// Others take over once the Lease has stood still for this long.
+const TERM: Duration = Duration::from_secs(13);
+/// The leader stops once it has not renewed for this long.
+const DEADLINE: Duration = Duration::from_secs(11);
+const RENEW: Duration = Duration::from_secs(4);
+const POLL: Duration = Duration::from_secs(2);
+
+pub struct Election {
+    /// A client of its own, so that a dead connection is given up within the deadline.
+    cluster: Cluster,
+    leases: Collection,
+    name: &'static str,
+    identity: String,
+    /// Of our last write, while we lead. Locked for the length of a renewal.
+    version: tokio::sync::Mutex<Option<Version>>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    until: Option<Instant>,
+    annotations: Tags,
+    trouble: Option<String>,
+}
+
+/// The Lease, made empty if there was none. An apply cannot be conditional, so claiming it is a second step.
+pub async fn get_or_make(cluster: &Cluster, leases: &Collection, name: &str) -> Result<Object, Error> {
+    match cluster.get(leases, name, Detail::Whole).await? {
+        Some(lease) => Ok(lease),
+        None => cluster.apply(leases, name, &Object::named(name).manifest(&leases.resource.api_version, "Lease")).await,
+    }
+}
+
+pub fn lease_spec(holder: &str, duration: Duration) -> LeaseSpec {
+    LeaseSpec {
+        holder_identity: Some(holder.into()),
+        lease_duration_seconds: duration.as_secs().try_into().ok(),
+        renew_time: Some(MicroTime(Timestamp::now())),
+        ..LeaseSpec::default()
+    }
+}
+
+impl Election {
+    pub fn new(source: Source, manager: &'static str, namespace: &str, name: &'static str) -> Self {
+        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| manager.into());
+        Self {
+            cluster: Cluster::new(source, manager, RENEW),
+            leases: Resource::known("Lease").within(namespace),
+            name,
+            identity: format!("{host}_{}", Digest::random()),
+            version: tokio::sync::Mutex::default(),
+            state: Mutex::default(),
+        }
+    }
+
+    pub fn identity(&self) -> &str {
+        &self.identity
+    }
+
+    /// Waits until we lead, and returns the Lease's annotations. `waiting` hears who leads, or what is wrong.
+    pub async fn acquire(&self, mut waiting: impl AsyncFnMut(Result<String, String>)) -> Tags {
+        *self.state.lock() = State::default();
+        let mut seen = None;
+        loop {
+            match self.try_acquire(&mut seen).await {
+                Ok(Ok(annotations)) => return annotations,
+                Ok(Err(holder)) => waiting(Ok(holder)).await,
+                Err(Error::Conflict) => {}
+                Err(error) => waiting(Err(format!("cannot take Lease {}: {error}", self.name))).await,
+            }
+            sleep(POLL).await;
+        }
+    }
+
+    async fn try_acquire(&self, seen: &mut Option<(Version, Instant)>) -> Result<Result<Tags, String>, Error> {
+        let lease = get_or_make(&self.cluster, &self.leases, self.name).await?;
+        let version = lease.meta.resource_version;
+        let (_, since) = *seen.insert(seen.filter(|(seen, _)| *seen == version).unwrap_or((version, Instant::now())));
+        // By the server's clock, which we know to a few seconds.
+        let long_dead = |at| self.cluster.now().duration_since(at) > SignedDuration::from_secs(20);
+        let holder = lease.spec::<LeaseSpec>().unwrap_or_default().holder_identity.unwrap_or_default();
+        if !(holder.is_empty()
+            || holder == self.identity
+            || since.elapsed() >= TERM
+            || lease.meta.written(|_| true).is_some_and(long_dead))
+        {
+            return Ok(Err(holder));
+        }
+        *self.version.lock().await = Some(self.write(version, &self.identity).await?);
+        Ok(Ok(lease.meta.annotations))
+    }
+
+    async fn write(&self, version: Version, holder: &str) -> Result<Version, Error> {
+        let (sent, annotations) = (Instant::now(), self.state.lock().annotations.clone());
+        let patch = json!({"metadata": {"resourceVersion": version, "annotations": annotations}, "spec": lease_spec(holder, TERM)});
+        let stored = self.cluster.merge_patch(&self.leases, self.name, &patch).await?;
+        self.state.lock().until = (holder == self.identity).then(|| sent + DEADLINE);
+        Ok(stored.meta.resource_version)
+    }
+
+    pub fn leads(&self) -> bool {
+        self.state.lock().until.is_some_and(|until| Instant::now() < until)
+    }
+
+    /// Why the last renewal failed.
+    pub fn trouble(&self) -> Option<String> {
+        self.state.lock().trouble.clone()
+    }
+
+    /// Stored with every renewal from now on.
+    pub fn annotate(&self, name: &str, value: String) {
+        self.state.lock().annotations.insert(name.into(), value);
+    }
+
+    pub async fn renew(&self) -> Result<(), Error> {
+        let mut version = self.version.lock().await;
+        let outcome = match self.write(version.ok_or(Error::Conflict)?, &self.identity).await {
+            // An earlier renewal may have landed without its answer reaching us.
+            Err(Error::Conflict | Error::NotFound) => {
+                match self.cluster.get(&self.leases, self.name, Detail::Whole).await? {
+                    Some(lease)
+                        if lease
+                            .spec::<LeaseSpec>()
+                            .is_ok_and(|spec| spec.holder_identity.as_ref() == Some(&self.identity)) =>
+                    {
+                        self.write(lease.meta.resource_version, &self.identity).await
+                    }
+                    _ => {
+                        (*version, self.state.lock().until) = (None, None);
+                        Err(Error::Conflict)
+                    }
+                }
+            }
+            other => other,
+        };
+        self.state.lock().trouble =
+            outcome.as_ref().err().map(|error| format!("cannot renew Lease {}: {error}", self.name));
+        *version = Some(outcome?);
+        Ok(())
+    }
+
+    /// Renews until the lead is lost, and says why.
+    pub async fn keep(&self) -> String {
+        loop {
+            let Some(until) = self.state.lock().until else { break };
+            let pause = if self.trouble().is_some() { Duration::from_millis(500) } else { RENEW };
+            let renewal = async {
+                sleep(pause).await;
+                self.renew().await
+            };
+            if timeout_at(until, renewal).await.is_err() && !self.leads() {
+                break;
+            }
+        }
+        self.state.lock().until = None;
+        self.trouble().unwrap_or_else(|| format!("could not renew Lease {} in time", self.name))
+    }
+
+    /// Lets a standby take over at once.
+    pub async fn resign(&self) {
+        let resign = async {
+            // A renewal that was cut off by the shutdown may have moved the version on.
+            if self.leads()
+                && self.renew().await.is_ok()
+                && let Some(version) = self.version.lock().await.take()
+            {
+                let _ = self.write(version, "").await;
+            }
+        };
+        let _ = tokio::time::timeout(Duration::from_secs(2), resign).await;
+    }
+}

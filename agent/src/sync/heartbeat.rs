@@ -1,0 +1,175 @@
+//! The shard's heartbeat in the controller cluster. Writing it is also how a restore, or a rival cluster, is noticed.
+
+use std::time::Duration;
+
+use nexus_shared::{
+    api::FORMAT,
+    cluster::Error,
+    digest::Digest,
+    heartbeat::{Beat, Heartbeat, STALE_AFTER},
+    ledger::Continuity,
+    limits,
+    names::{self, annotation, label},
+    object::Version,
+    placement::Member,
+    text,
+};
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::{sync::Notify, time::sleep};
+
+use super::Agent;
+use crate::election::{get_or_make, lease_spec};
+
+const INTERVAL: Duration = Duration::from_secs(8);
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(500);
+const RETRY: Duration = Duration::from_secs(2);
+
+pub struct Heart {
+    shard_uid: String,
+    cluster: String,
+    /// Of the last beat, if it is known to be stored. Locked for the length of a beat.
+    version: tokio::sync::Mutex<Option<Version>>,
+    state: Mutex<State>,
+    hurry: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    problem: Option<String>,
+    /// Why the last beat failed.
+    trouble: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Missed {
+    #[error("cannot write the heartbeat in the controller cluster: {0}")]
+    Request(#[from] Error),
+    #[error("the controller cluster was restored or replaced; copies whose sources are gone will be held")]
+    Restored,
+    #[error(
+        "refusing to sync: another cluster already claims the name of shard \"{0}\"; give this one its own --shard"
+    )]
+    Claimed(String),
+}
+
+impl Heart {
+    /// Settles the epoch and beats once.
+    pub async fn start(agent: &Agent, member: &Member, cluster: &str) -> Result<Self, String> {
+        let heart = Self {
+            shard_uid: member.uid.clone(),
+            cluster: cluster.into(),
+            version: tokio::sync::Mutex::default(),
+            state: Mutex::new(State { problem: Some("its agent is starting".into()), trouble: None }),
+            hurry: Notify::new(),
+        };
+        let mut first = heart.beat(agent).await;
+        if matches!(first, Err(Missed::Restored)) {
+            if !agent.ledger.lock().shard_uid.is_empty() {
+                tracing::warn!("{}", Missed::Restored);
+            }
+            agent.note(|ledger| ledger.begin_epoch(&member.uid, Digest::random()));
+            first = Ok(());
+        }
+        first.map_err(|missed| missed.to_string())?;
+        // The epoch is stored before the next beat erases the evidence for it.
+        agent
+            .election
+            .renew()
+            .await
+            .map_err(|error| format!("cannot store the ledger in the shard cluster: {error}"))?;
+        if heart.version.lock().await.is_none() {
+            heart.beat(agent).await.map_err(|missed| missed.to_string())?;
+        }
+        Ok(heart)
+    }
+
+    pub fn hurry(&self) {
+        self.hurry.notify_one();
+    }
+
+    /// Sets what the next beats say is wrong. Returns that, or else why beating fails.
+    pub fn set_problem(&self, problem: Option<String>) -> Option<String> {
+        let mut state = self.state.lock();
+        if state.problem.is_some() != problem.is_some() {
+            self.hurry();
+        }
+        state.problem = problem;
+        state.problem.clone().or_else(|| state.trouble.clone())
+    }
+
+    pub async fn beat(&self, agent: &Agent) -> Result<(), Missed> {
+        let mut version = self.version.lock().await;
+        if let Some(known) = version.take() {
+            match self.write(agent, known, 0).await {
+                Err(Error::Conflict | Error::NotFound) => {}
+                written => {
+                    *version = Some(written?);
+                    return Ok(());
+                }
+            }
+        }
+        let lease =
+            get_or_make(&agent.controller, &agent.in_controller("Lease"), &names::heartbeat(&agent.args.shard)).await?;
+        let stored = Heartbeat::read(&lease.meta);
+        let continuity =
+            agent.ledger.lock().continuity(&self.shard_uid, &self.cluster, stored.as_ref(), agent.controller.now());
+        match continuity {
+            Continuity::Claimed => return Err(Missed::Claimed(agent.args.shard.clone())),
+            Continuity::Broken => return Err(Missed::Restored),
+            Continuity::Unbroken => {}
+        }
+        *version = Some(
+            self.write(agent, lease.meta.resource_version, stored.map_or(0, |stored| stored.beat.sequence)).await?,
+        );
+        Ok(())
+    }
+
+    async fn write(&self, agent: &Agent, version: Version, stored_sequence: u64) -> Result<Version, Error> {
+        let beat = Beat {
+            format: FORMAT,
+            sequence: agent.ledger.lock().sequence.max(stored_sequence).saturating_add(1),
+            cluster: self.cluster.clone(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            owner: agent.args.owner.clone(),
+            problem: self.state.lock().problem.as_deref().map(|problem| text::capped(problem, limits::MESSAGE)),
+            credential_expires: *agent.credential_expires.lock(),
+        };
+        let patch = json!({
+            "metadata": {
+                "resourceVersion": version,
+                "labels": {label::SHARD: agent.args.shard},
+                "annotations": {annotation::HEARTBEAT: serde_json::to_string(&beat).ok()},
+            },
+            "spec": lease_spec(agent.election.identity(), STALE_AFTER.unsigned_abs()),
+        });
+        let stored = agent
+            .controller
+            .merge_patch(&agent.in_controller("Lease"), &names::heartbeat(&agent.args.shard), &patch)
+            .await?;
+        agent.note(|ledger| ledger.sequence = beat.sequence);
+        Ok(stored.meta.resource_version)
+    }
+
+    /// Ends when the epoch does, or the name is lost, and says why.
+    pub async fn keep_beating(&self, agent: &Agent) -> String {
+        loop {
+            let pause = if self.state.lock().trouble.is_some() { RETRY } else { INTERVAL };
+            let hurried = tokio::select! {
+                () = sleep(pause.saturating_sub(SHORTEST_INTERVAL)) => false,
+                () = self.hurry.notified() => true,
+            };
+            let trouble = match self.beat(agent).await {
+                Err(missed @ Missed::Request(_)) => Some(missed.to_string()),
+                Err(end) => return end.to_string(),
+                Ok(()) => None,
+            };
+            if hurried && trouble.is_none() && agent.election.trouble().is_none() {
+                // The keeper of the Lease stores the ledger anyway, and deals with a failure.
+                let _ = agent.election.renew().await;
+            }
+            self.state.lock().trouble = trouble;
+            sleep(SHORTEST_INTERVAL).await;
+        }
+    }
+}

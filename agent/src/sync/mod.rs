@@ -1,0 +1,203 @@
+//! `nexus-agent sync`: finds both clusters, wins the shard's Lease, and runs one session after another.
+
+mod confirm;
+mod credential;
+mod heartbeat;
+mod poll;
+mod queue;
+mod reconcile;
+mod replace;
+mod reporter;
+mod session;
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, bail};
+use jiff::Timestamp;
+use nexus_shared::{
+    api::ShardSpec,
+    cluster::{Cluster, Collection, Detail, Error, Mode, Resource},
+    ledger::Ledger,
+    names::{self, annotation},
+    placement::Member,
+};
+use parking_lot::Mutex;
+use tokio::{
+    sync::RwLock,
+    time::{Instant, sleep, timeout},
+};
+
+use crate::{
+    cli::{SyncArgs, file_source},
+    election::Election,
+    health::Health,
+    shutdown,
+    telemetry::{Metrics, Statsd},
+};
+
+/// Between attempts to get going.
+const RETRY: Duration = Duration::from_secs(3);
+
+/// What lasts for the life of the process.
+pub struct Agent {
+    args: SyncArgs,
+    controller: Cluster,
+    shard: Cluster,
+    shard_namespace: String,
+    election: Election,
+    ledger: Mutex<Ledger>,
+    credential_expires: Mutex<Option<Timestamp>>,
+    /// Held for reading by each replacement, so that shutting down waits for it.
+    replacing: Arc<RwLock<()>>,
+    health: Health,
+    metrics: Arc<Metrics>,
+    statsd: Statsd,
+}
+
+pub async fn run(args: SyncArgs) -> Result<()> {
+    let stop = shutdown::requested()?;
+    let connect = |source| Cluster::new(source, names::AGENT_MANAGER, args.common.request_timeout);
+    let (controller, shard) = (connect(file_source(&args.controller_kubeconfig)), connect(args.common.source()));
+    controller.config().await.context("--controller-kubeconfig")?;
+    shard.config().await.context("the shard's own cluster")?;
+    let shard_namespace = args.shard_namespace.clone().unwrap_or_else(|| args.common.namespace.clone());
+    let agent = Arc::new(Agent {
+        election: Election::new(args.common.source(), names::AGENT_MANAGER, &shard_namespace, names::AGENT_LEASE),
+        metrics: Arc::new(Metrics::for_sync(&controller, &shard)),
+        statsd: Statsd::from_environment(&args.statsd_prefix, &args.shard)?,
+        ledger: Mutex::default(),
+        credential_expires: Mutex::default(),
+        replacing: Arc::default(),
+        health: Health::default(),
+        args,
+        controller,
+        shard,
+        shard_namespace,
+    });
+    tracing::info!(
+        version = env!("CARGO_PKG_VERSION"),
+        shard = agent.args.shard,
+        namespace = agent.args.common.namespace,
+        "starting"
+    );
+    agent.health.serve(agent.args.common.listen.as_deref(), agent.metrics.clone()).await?;
+    let outcome = tokio::select! {
+        refusal = agent.work() => refusal.map(|never| match never {}),
+        never = credential::keep_fresh(&agent) => match never {},
+        () = stop => Ok(()),
+    };
+    let _ = timeout(Duration::from_secs(10), agent.replacing.write()).await;
+    agent.election.resign().await;
+    outcome
+}
+
+impl Agent {
+    fn in_controller(&self, kind: &str) -> Collection {
+        Resource::known(kind).within(&self.args.common.namespace)
+    }
+
+    /// Ends only if the agent is set up in a way that can never work.
+    async fn work(self: &Arc<Self>) -> Result<Infallible> {
+        let mut may_create_shard = true;
+        loop {
+            let cluster = self.identify().await?;
+            let mut checked = (Instant::now(), Ok(()));
+            let waiting = async |holder: Result<String, String>| {
+                if checked.0.elapsed() > Duration::from_secs(10) {
+                    checked = (Instant::now(), self.namespace_uid(Side::Controller).await.map(drop));
+                }
+                let state =
+                    checked.1.clone().and(holder).map(|holder| format!("standing by while {holder} syncs this shard"));
+                self.health.set(state.as_deref().map_err(String::as_str));
+            };
+            let annotations = self.election.acquire(waiting).await;
+            let ledger = annotations.get(annotation::LEDGER).and_then(|json| serde_json::from_str(json).ok());
+            *self.ledger.lock() = ledger.unwrap_or_default();
+            self.metrics.leader.set(1);
+            let lost = tokio::select! {
+                lost = self.election.keep() => lost,
+                never = self.lead(&cluster, &mut may_create_shard) => match never {},
+            };
+            self.metrics.stand_down();
+            self.health.set(Err(&format!("stopped syncing: in the shard cluster, {lost}")));
+        }
+    }
+
+    /// Waits until both clusters answer. Returns the UID of the shard's namespace, which stands for the cluster.
+    async fn identify(&self) -> Result<String> {
+        loop {
+            match tokio::join!(self.namespace_uid(Side::Controller), self.namespace_uid(Side::Shard)) {
+                (Ok(controller), Ok(shard)) if controller == shard => bail!(
+                    "refusing to sync: both sides are the same cluster, where the copies would be the sources; \
+                     point --controller-kubeconfig at the controller cluster and --kubeconfig at the shard"
+                ),
+                (Ok(_), Ok(shard)) => return Ok(shard),
+                (Err(problem), Ok(_)) | (Ok(_), Err(problem)) => self.health.set(Err(&problem)),
+                (Err(one), Err(other)) => self.health.set(Err(&format!("{one}; {other}"))),
+            };
+            sleep(RETRY).await;
+        }
+    }
+
+    async fn namespace_uid(&self, side: Side) -> Result<String, String> {
+        let (cluster, name, which) = match side {
+            Side::Controller => (&self.controller, &self.args.common.namespace, "controller"),
+            Side::Shard => (&self.shard, &self.shard_namespace, "shard"),
+        };
+        match cluster.get(&Resource::known("Namespace").cluster_wide(), name, Detail::Metadata).await {
+            Ok(Some(namespace)) if namespace.meta.deletion_timestamp.is_none() => Ok(namespace.meta.uid),
+            Ok(Some(_)) => Err(format!("namespace {name} is being deleted in the {which} cluster")),
+            Ok(None) => Err(format!("the {which} cluster has no namespace {name}; create it, or correct --namespace")),
+            Err(error) => Err(format!("cannot see the {which} cluster: {error}")),
+        }
+    }
+
+    async fn lead(self: &Arc<Self>, cluster: &str, may_create_shard: &mut bool) -> Infallible {
+        loop {
+            let started = Instant::now();
+            let ended = match self.find_shard(may_create_shard).await {
+                Ok(member) => session::run(self, &member, cluster).await,
+                Err(problem) => problem,
+            };
+            self.health.set(Err(&ended));
+            sleep(RETRY.saturating_sub(started.elapsed())).await;
+        }
+    }
+
+    /// A Shard that is deleted while we run stays deleted.
+    async fn find_shard(&self, may_create: &mut bool) -> Result<Member, String> {
+        let name = &self.args.shard;
+        let explain = |error| match error {
+            Error::NotServed(_) => "the controller cluster has no Shard CRD; run `kubectl nexus install`".to_owned(),
+            error => format!("cannot see Shard \"{name}\" in the controller cluster: {error}"),
+        };
+        let missing =
+            || format!("Shard \"{name}\" does not exist, so nothing is synced; run `kubectl nexus join {name}`");
+        let shards = self.in_controller("Shard");
+        let shard = match self.controller.get(&shards, name, Detail::Whole).await.map_err(explain)? {
+            Some(shard) => shard,
+            None if *may_create => {
+                let shard = nexus_shared::api::Shard::new(name, ShardSpec::default());
+                let created = self.controller.create(&shards, &shard, Mode::Real).await;
+                created
+                    .map_err(|error| if matches!(error, Error::Forbidden(_)) { missing() } else { explain(error) })?
+            }
+            None => return Err(missing()),
+        };
+        *may_create = false;
+        Some(Member::new(&shard)).filter(|member| !member.terminating).ok_or_else(missing)
+    }
+
+    /// Changes the ledger. It reaches the shard with the next renewal of the Lease.
+    fn note(&self, change: impl FnOnce(&mut Ledger)) {
+        let mut ledger = self.ledger.lock();
+        change(&mut ledger);
+        self.election.annotate(annotation::LEDGER, serde_json::to_string(&*ledger).unwrap_or_default());
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Side {
+    Controller,
+    Shard,
+}

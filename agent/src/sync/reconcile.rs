@@ -1,0 +1,148 @@
+//! One turn of one object: performs the steps that the planner names.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::future::join_all;
+use nexus_shared::{
+    cluster::{Collection, Detail, Error, Mode, Resource},
+    key::Key,
+    object::Object,
+    planner::{Action, Failure, Pass, Priority, Side, Step, Write},
+    stream::Stream,
+};
+use tokio::time::{Instant, timeout_at};
+
+use super::{
+    queue::{Outcome, PRIORITIES, Turn},
+    replace,
+    session::Session,
+};
+use crate::telemetry::labels;
+
+pub async fn run(session: Arc<Session>, turn: Turn) {
+    let (started, agent) = (Instant::now(), &session.agent);
+    let mut pass = session.plan(|planner, _| planner.begin(turn.key.clone(), turn.priority));
+    let result = steps(&session, &mut pass, started + agent.args.queue.reconcile_timeout).await;
+    session.plan(|planner, _| planner.end(pass, result.as_ref().err().cloned()));
+
+    let (name, outcome) = match &result {
+        Ok(again) => ("success", Outcome::Done(*again)),
+        Err(Failure::Stale) => ("conflict", Outcome::Failed(turn.priority)),
+        Err(Failure::Ungranted) => ("pending", Outcome::Failed(Priority::Background)),
+        Err(Failure::Error(_)) => ("error", Outcome::Failed(Priority::Background)),
+    };
+    match &result {
+        Err(Failure::Error(error)) if turn.failures == 0 => tracing::warn!(object = %turn.key, "{error}"),
+        Err(failure) => tracing::debug!(object = %turn.key, failures = turn.failures + 1, "{failure:?}"),
+        Ok(_) => tracing::trace!(object = %turn.key, "reconciled"),
+    }
+    let (metrics, kind, took) = (&agent.metrics, turn.key.kind.name(), started.elapsed());
+    metrics.reconciles.get_or_create(&labels([("kind", kind), ("result", name)])).inc();
+    metrics.reconcile_duration.get_or_create(&labels([("kind", kind)])).observe(took.as_secs_f64());
+    let priority = labels([("priority", PRIORITIES[turn.priority as usize].1)]);
+    metrics.queue_wait.get_or_create(&priority).observe(turn.waited.as_secs_f64());
+    agent.statsd.reconciled(took);
+    if session.queue.lock().finish(turn, outcome, Instant::now()) {
+        metrics.retries.inc();
+    }
+    session.on_report.notify_one();
+    session.on_confirm.notify_one();
+}
+
+async fn steps(session: &Session, pass: &mut Pass, deadline: Instant) -> Result<Option<Duration>, Failure> {
+    let key = pass.key().clone();
+    let late = |_| Failure::Error("it took longer than --reconcile-timeout".into());
+    loop {
+        match session.plan(|planner, now| planner.next(pass, now)) {
+            Step::Rest(again) => return Ok(again),
+            Step::Read(sides) => {
+                let reads = join_all(sides.iter().map(|side| read(session, &key, *side)));
+                let objects: Result<Vec<_>, _> = timeout_at(deadline, reads).await.map_err(late)?.into_iter().collect();
+                for (side, object) in sides.iter().zip(objects?) {
+                    session.plan(|planner, now| planner.read(pass, *side, object, now));
+                }
+            }
+            Step::Write(write, action) => {
+                // A replacement that has begun must be finished, however late.
+                let stored = match action {
+                    Action::Replace => send(session, &key, *write).await?,
+                    _ => timeout_at(deadline, send(session, &key, *write)).await.map_err(late)??,
+                };
+                record(session, &key, action, pass.is_repair());
+                session.plan(|planner, now| planner.wrote(pass, stored, now));
+            }
+        }
+    }
+}
+
+fn collection(session: &Session, key: &Key, side: Side) -> Result<Collection, Failure> {
+    let (stream, namespace) = match side {
+        Side::Source => (Stream::Sources(key.kind.clone()), &session.agent.args.common.namespace),
+        Side::Copy => (Stream::Copies(key.kind.clone()), &session.agent.shard_namespace),
+    };
+    let known = Resource::of(&stream).map(|resource| resource.within(namespace));
+    known
+        .or_else(|| session.feeds.lock().collection(&stream))
+        .ok_or_else(|| Failure::Error(format!("cannot see {stream}")))
+}
+
+async fn read(session: &Session, key: &Key, side: Side) -> Result<Option<Object>, Failure> {
+    let (cluster, which) = match side {
+        Side::Source => (&session.agent.controller, "controller"),
+        Side::Copy => (&session.agent.shard, "shard"),
+    };
+    cluster.get(&collection(session, key, side)?, &key.name, Detail::Whole).await.map_err(|error| match error {
+        Error::Forbidden(_) if side == Side::Source && key.kind.is_dependency() => Failure::Ungranted,
+        error => Failure::Error(format!("cannot read it in the {which} cluster: {error}")),
+    })
+}
+
+async fn send(session: &Session, key: &Key, write: Write) -> Result<Option<Object>, Failure> {
+    let (agent, copies) = (&session.agent, collection(session, key, Side::Copy)?);
+    if !agent.election.leads() {
+        return Err(Failure::Error("this agent no longer holds the shard's Lease".into()));
+    }
+    let Resource { api_version, kind, .. } = &copies.resource;
+    let stored = match write {
+        Write::Create(new) => agent.shard.create(&copies, &new.manifest(api_version, kind), Mode::Real).await.map(Some),
+        Write::Edit(edit) => agent.shard.json_patch(&copies, &key.name, &edit.json_patch(), Mode::Real).await.map(Some),
+        Write::Replace { old, new } => replace::run(agent, copies.clone(), old, new).await.map(Some),
+        Write::Delete { uid, resource_version } => {
+            if !key.kind.is_dependency() {
+                // The budget is charged before it is used, so that a crash cannot refill it.
+                let deletions = session.inspect(|planner| planner.deletions().clone());
+                agent.note(|ledger| ledger.deletions = deletions);
+                agent
+                    .election
+                    .renew()
+                    .await
+                    .map_err(|error| Failure::Error(format!("cannot store the delete budget: {error}")))?;
+            }
+            agent.shard.delete(&copies, &key.name, Some((&uid, resource_version)), Mode::Real).await
+        }
+    };
+    stored.map_err(|error| match error {
+        Error::Conflict | Error::AlreadyExists | Error::NotFound => Failure::Stale,
+        Error::Rejected(why) if why.contains("unknown field") => {
+            Failure::Error(format!("the shard's CRD would drop a field; upgrade it ({why})"))
+        }
+        error => Failure::Error(format!("cannot write it on the shard: {error}")),
+    })
+}
+
+fn record(session: &Session, key: &Key, action: Action, is_repair: bool) {
+    let metrics = &session.agent.metrics;
+    metrics.wrote(key.kind.name(), action.name());
+    if is_repair {
+        metrics.drift_repairs.get_or_create(&labels([("kind", key.kind.name())])).inc();
+        tracing::info!(object = %key, action = action.name(), "repaired drift");
+    } else if action == Action::Bookkeeping {
+        tracing::debug!(object = %key, action = action.name(), "wrote");
+    } else {
+        tracing::info!(object = %key, action = action.name(), "wrote");
+    }
+    // A backup from before this copy was made must hold an older heartbeat than the shard remembers.
+    if action == Action::Create {
+        session.heart.hurry();
+    }
+}

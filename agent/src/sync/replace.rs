@@ -1,0 +1,58 @@
+//! Deletes a copy and creates it again, for the changes that Kubernetes allows no other way.
+
+use std::time::Duration;
+
+use nexus_shared::{
+    cluster::{Cluster, Collection, Detail, Error, Mode},
+    object::Object,
+};
+use tokio::time::{Instant, sleep};
+
+use super::Agent;
+
+/// How long to keep trying to leave the shard with one copy or the other. After that, ordinary retries create it.
+const PERSIST: Duration = Duration::from_secs(120);
+
+/// Runs to its end even if the caller is cancelled.
+pub async fn run(agent: &Agent, copies: Collection, old: Object, new: Object) -> Result<Object, Error> {
+    let (shard, guard) = (agent.shard.clone(), agent.replacing.clone().read_owned().await);
+    let task = tokio::spawn(async move {
+        let _guard = guard;
+        replace(&shard, &copies, &old, &new).await
+    });
+    task.await.unwrap_or(Err(Error::Conflict))
+}
+
+async fn replace(shard: &Cluster, copies: &Collection, old: &Object, new: &Object) -> Result<Object, Error> {
+    let create = async |object: &Object, mode| {
+        shard.create(copies, &object.manifest(&copies.resource.api_version, &copies.resource.kind), mode).await
+    };
+    // Authorization, admission and validation all come before the server finds that the name is taken.
+    match create(new, Mode::DryRun).await {
+        Ok(_) | Err(Error::AlreadyExists) => {}
+        Err(refused) => return Err(refused),
+    }
+    let observed = Some((old.meta.uid.as_str(), old.meta.resource_version));
+    match shard.delete(copies, &old.meta.name, observed, Mode::Real).await {
+        Ok(_) => {}
+        // It may have been deleted all the same.
+        Err(unanswered @ (Error::Unreachable(_) | Error::Unavailable(_))) => {
+            if let Ok(Some(_)) = shard.get(copies, &old.meta.name, Detail::Metadata).await {
+                return Err(unanswered);
+            }
+        }
+        Err(refused) => return Err(refused),
+    }
+    let (started, mut pause) = (Instant::now(), Duration::from_millis(100));
+    loop {
+        let error = match create(new, Mode::Real).await {
+            done @ (Ok(_) | Err(Error::AlreadyExists)) => return done,
+            Err(error) => error,
+        };
+        if matches!(create(old, Mode::Real).await, Ok(_) | Err(Error::AlreadyExists)) || started.elapsed() > PERSIST {
+            return Err(error);
+        }
+        sleep(pause).await;
+        pause = (pause * 2).min(Duration::from_secs(5));
+    }
+}

@@ -1,0 +1,209 @@
+//! The write buffer for ShardReports: keeps the newest entry of each object, and writes the slices that changed.
+
+use std::{collections::BTreeMap, convert::Infallible, time::Duration};
+
+use nexus_shared::{
+    api::{Entry, FORMAT, ShardReport, ShardReportSpec, State, Summary},
+    cluster::{Detail, Error},
+    key::Key,
+    limits::REPORT_SLICES,
+    names::{self, label},
+    object::{OwnerReference, Version},
+    placement::Member,
+    planner::Planner,
+};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::{Agent, session::Session};
+use crate::{logging::Complaint, telemetry::labels};
+
+/// Lets the steps of one change settle into one write.
+const GATHER: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(8);
+const RETRY: Duration = Duration::from_secs(2);
+/// A shard may not list reports, so it looks at one slice this often to see whether it was edited or deleted.
+const VERIFY: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+struct Slice {
+    entries: BTreeMap<Key, Entry>,
+    /// Of what is stored; `None` if nothing is, or if that is not known.
+    version: Option<Version>,
+    dirty: bool,
+}
+
+pub struct Reporter {
+    shard_uid: String,
+    slices: [Slice; REPORT_SLICES],
+    summary: Option<Summary>,
+}
+
+impl Reporter {
+    /// Reads what was last reported, so that a restart with nothing changed writes and fetches nothing.
+    pub async fn load(agent: &Agent, member: &Member, planner: &mut Planner) -> Result<Self, Error> {
+        let mut reporter = Self { shard_uid: member.uid.clone(), slices: Default::default(), summary: None };
+        let (reports, mut recalled) = (agent.in_controller("ShardReport"), Vec::new());
+        for (index, slice) in reporter.slices.iter_mut().enumerate() {
+            let Some(stored) =
+                agent.controller.get(&reports, &names::report(&member.name, index), Detail::Whole).await?
+            else {
+                continue;
+            };
+            slice.version = Some(stored.meta.resource_version);
+            let Some(spec) = stored.spec::<ShardReportSpec>().ok().filter(|spec| spec.shard_uid == member.uid) else {
+                slice.dirty = true;
+                continue;
+            };
+            reporter.summary = reporter.summary.or(spec.summary);
+            let (in_place, strays): (Vec<_>, _) =
+                spec.entries.into_iter().partition(|entry| entry.name.slice(REPORT_SLICES) == index);
+            slice.dirty = !strays.is_empty();
+            slice.entries = in_place.iter().map(|entry| (entry.name.clone(), entry.clone())).collect();
+            recalled.extend(in_place);
+        }
+        planner.recall(recalled, &reporter.summary.clone().unwrap_or_default());
+        Ok(reporter)
+    }
+
+    pub async fn run(mut self, session: &Session) -> Infallible {
+        let mut complaint = Complaint::default();
+        let (mut verify_at, mut verify_next) = (Instant::now() + VERIFY, 0);
+        loop {
+            tokio::select! {
+                () = session.on_report.notified() => sleep(GATHER).await,
+                () = sleep_until(verify_at) => {}
+            }
+            if verify_at <= Instant::now() {
+                self.verify(&session.agent, verify_next).await;
+                (verify_at, verify_next) = (Instant::now() + VERIFY, (verify_next + 1) % REPORT_SLICES);
+            }
+            let started = Instant::now();
+            if !self.merge(session) {
+                continue;
+            }
+            match self.flush(&session.agent).await {
+                Ok(()) => complaint.clear(),
+                Err(error) => {
+                    complaint
+                        .raise(format_args!("cannot write this shard's reports in the controller cluster: {error}"));
+                    sleep(RETRY).await;
+                    session.on_report.notify_one();
+                }
+            }
+            // While there is syncing to do, reporting gets a small share of the time.
+            let resume = Instant::now() + (started.elapsed() * 12).min(LONGEST_PAUSE);
+            while Instant::now() < resume && session.queue.lock().len() > 0 {
+                sleep(GATHER).await;
+            }
+        }
+    }
+
+    /// Returns whether the buffer is up to date, which it is not while the planner is blind.
+    fn merge(&mut self, session: &Session) -> bool {
+        let ((entries, summary), sees) =
+            session.plan(|planner, now| (planner.take_report(now), planner.blind().is_none()));
+        let counts_may_differ = !entries.is_empty() || summary != self.summary;
+        for (key, entry) in entries {
+            let slice = &mut self.slices[key.slice(REPORT_SLICES)];
+            let old = slice.entries.get(&key);
+            if old == entry.as_ref() {
+                continue;
+            }
+            if let Some(new) = entry.as_ref().filter(|new| matches!(new.state, State::Failed | State::Held))
+                && old.is_none_or(|old| old.message != new.message)
+            {
+                tracing::warn!(object = %key, state = new.state.name(), "{}", new.message.as_deref().unwrap_or_default());
+            }
+            slice.dirty = true;
+            match entry {
+                Some(entry) => slice.entries.insert(key, entry),
+                None => slice.entries.remove(&key),
+            };
+        }
+        if let Some(summary) = summary.filter(|summary| self.summary.as_ref() != Some(summary)) {
+            summary.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+            (self.summary, self.slices[0].dirty) = (Some(summary), true);
+        }
+        for state in State::ALL.into_iter().filter(|state| counts_may_differ && *state != State::Unknown) {
+            let count = self
+                .slices
+                .iter()
+                .flat_map(|slice| slice.entries.values())
+                .filter(|entry| entry.state == state)
+                .count();
+            session
+                .agent
+                .metrics
+                .objects
+                .get_or_create(&labels([("state", state.name())]))
+                .set(count.try_into().unwrap_or(i64::MAX));
+        }
+        sees
+    }
+
+    /// Slice 0 goes last, so that its summary never acknowledges what the entries do not show yet.
+    async fn flush(&mut self, agent: &Agent) -> Result<(), Error> {
+        for index in (0..REPORT_SLICES).rev() {
+            if self.slices[index].dirty {
+                let version = self.slices[index].version.take();
+                let written = match self.write(agent, index, version).await {
+                    Err(Error::Conflict | Error::NotFound) => self.write(agent, index, None).await,
+                    written => written,
+                };
+                (self.slices[index].version, self.slices[index].dirty) = (Some(written?), false);
+            }
+        }
+        Ok(())
+    }
+
+    async fn stored_version(agent: &Agent, index: usize) -> Result<Option<Version>, Error> {
+        let (reports, name) = (agent.in_controller("ShardReport"), names::report(&agent.args.shard, index));
+        Ok(agent.controller.get(&reports, &name, Detail::Metadata).await?.map(|stored| stored.meta.resource_version))
+    }
+
+    async fn write(&self, agent: &Agent, index: usize, version: Option<Version>) -> Result<Version, Error> {
+        let version = if version.is_some() { version } else { Self::stored_version(agent, index).await? };
+        let (reports, name) = (agent.in_controller("ShardReport"), names::report(&agent.args.shard, index));
+        let mut report = ShardReport::new(
+            &name,
+            ShardReportSpec {
+                format: FORMAT,
+                shard_uid: self.shard_uid.clone(),
+                count: 0,
+                entries: self.slices[index].entries.values().cloned().collect(),
+                summary: self.summary.clone().filter(|_| index == 0),
+            },
+        );
+        report.spec.fit();
+        report.metadata.resource_version = version.map(|version| version.to_string());
+        report.metadata.labels = Some([(label::SHARD.into(), agent.args.shard.clone())].into());
+        report.metadata.owner_references = Some(vec![OwnerReference {
+            api_version: names::API_VERSION.into(),
+            kind: "Shard".into(),
+            name: agent.args.shard.clone(),
+            uid: self.shard_uid.clone(),
+            ..OwnerReference::default()
+        }]);
+        let stored = match version {
+            Some(_) => agent.controller.update(&reports, &name, &report).await?,
+            None => agent.controller.apply(&reports, &name, &report).await?,
+        };
+        Ok(stored.meta.resource_version)
+    }
+
+    /// Looks at the next slice in use, from `first` on, and at all of them if that one is not as we left it.
+    async fn verify(&mut self, agent: &Agent, first: usize) {
+        let mut any_changed = false;
+        for index in (0..REPORT_SLICES).map(|offset| (first + offset) % REPORT_SLICES) {
+            let slice = &mut self.slices[index];
+            if slice.version.is_some() {
+                let changed = Self::stored_version(agent, index).await.is_ok_and(|stored| stored != slice.version);
+                slice.dirty |= changed;
+                any_changed |= changed;
+                if !any_changed {
+                    return;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! One stretch of syncing, under one Shard and one epoch: feeds the planner and runs what it asks for.
+
+use std::{
+    convert::Infallible,
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use nexus_shared::{
+    api::Access,
+    cluster::{Event, Feeds, Target},
+    object::Object,
+    placement::{Member, Topology},
+    planner::{Planner, Seen, Settings},
+    stream::{Change, Stream},
+};
+use parking_lot::Mutex;
+use tokio::{
+    sync::Notify,
+    task::JoinSet,
+    time::{Instant, sleep, sleep_until},
+};
+
+use super::{
+    Agent, confirm,
+    heartbeat::Heart,
+    poll,
+    queue::{self, Queue},
+    reconcile,
+    reporter::Reporter,
+};
+use crate::telemetry::labels;
+
+pub struct Session {
+    pub agent: Arc<Agent>,
+    pub heart: Heart,
+    pub feeds: Mutex<Feeds>,
+    pub queue: Mutex<Queue>,
+    planner: Mutex<Planner>,
+    on_work: Notify,
+    pub on_report: Notify,
+    pub on_confirm: Notify,
+    on_streams: Notify,
+}
+
+/// Says why it ended.
+pub async fn run(agent: &Arc<Agent>, member: &Member, cluster: &str) -> String {
+    let heart = match Heart::start(agent, member, cluster).await {
+        Ok(heart) => heart,
+        Err(problem) => return problem,
+    };
+    let ledger = agent.ledger.lock().clone();
+    let settings = Settings {
+        shard: member.name.clone(),
+        shard_uid: member.uid.clone(),
+        access: member.spec.access,
+        owner: agent.args.owner.clone(),
+        epoch: ledger.epoch,
+        budget: agent.args.delete_budget,
+    };
+    let mut planner = Planner::new(settings, ledger.deletions);
+    let reporter = match Reporter::load(agent, member, &mut planner).await {
+        Ok(reporter) => reporter,
+        Err(error) => return format!("cannot read this shard's reports in the controller cluster: {error}"),
+    };
+    let session = Arc::new(Session {
+        agent: agent.clone(),
+        heart,
+        feeds: Mutex::default(),
+        queue: Mutex::new(Queue::new(&agent.args.queue)),
+        planner: Mutex::new(planner),
+        on_work: Notify::new(),
+        on_report: Notify::new(),
+        on_confirm: Notify::new(),
+        on_streams: Notify::new(),
+    });
+    tokio::select! {
+        ended = session.supervise() => ended,
+        ended = session.heart.keep_beating(agent) => ended,
+        never = session.dispatch() => match never {},
+        never = session.check_periodically() => match never {},
+        never = reporter.run(&session) => match never {},
+        never = confirm::run(&session) => match never {},
+        never = poll::run(&session), if member.spec.access == Access::Referenced => match never {},
+    }
+}
+
+impl Session {
+    /// For looking at the planner without changing it.
+    pub fn inspect<R>(&self, look: impl FnOnce(&Planner) -> R) -> R {
+        look(&self.planner.lock())
+    }
+
+    /// Calls the planner and queues the work that follows.
+    pub fn plan<R>(&self, call: impl FnOnce(&mut Planner, Timestamp) -> R) -> R {
+        let mut planner = self.planner.lock();
+        let result = call(&mut planner, self.agent.controller.now());
+        let work = planner.take_work();
+        if !work.is_empty() {
+            let (mut queue, now) = (self.queue.lock(), Instant::now());
+            work.into_iter().for_each(|work| queue.add(work, now));
+            self.on_work.notify_one();
+            self.on_report.notify_one();
+        }
+        result
+    }
+
+    fn receive(&self, stream: &Stream, event: Event<Seen>) {
+        let structural =
+            Topology::STREAMS.contains(stream) || matches!(event, Event::Lost(_) | Event::Change(Change::Listed(..)));
+        self.plan(|planner, now| match event {
+            Event::Change(change) => planner.observe(stream, change, now),
+            Event::Lost(outage) => planner.lose(stream, outage, now),
+        });
+        if structural {
+            self.on_streams.notify_one();
+            self.on_report.notify_one();
+            self.on_confirm.notify_one();
+        }
+    }
+
+    /// Keeps the feeds, the health and the gauges in step with the planner.
+    async fn supervise(self: &Arc<Self>) -> String {
+        let agent = &self.agent;
+        loop {
+            let (targets, relist, blind, obsolete) = self.plan(|planner, now| {
+                planner.tick(now);
+                let target = |stream: &Stream| match stream.is_in_shard() {
+                    true => Target::new(&agent.shard, &agent.shard_namespace, stream, planner.topology()),
+                    false => Target::new(&agent.controller, &agent.args.common.namespace, stream, planner.topology()),
+                };
+                let targets = planner.streams().iter().map(target).collect();
+                (targets, planner.take_relist(), planner.blind().map(str::to_owned), planner.is_obsolete())
+            });
+            if obsolete {
+                return format!("Shard \"{}\" was deleted or its access changed; starting over", agent.args.shard);
+            }
+            self.follow(targets, relist);
+            let problem = agent.election.trouble().map(|trouble| format!("in the shard cluster, {trouble}")).or(blind);
+            let problem = self.heart.set_problem(problem);
+            agent.health.set(problem.as_deref().map_or(Ok("syncing"), Err));
+            self.export_queue();
+            tokio::select! {
+                () = sleep(Duration::from_secs(1)) => {}
+                () = self.on_streams.notified() => {}
+            }
+        }
+    }
+
+    fn follow(self: &Arc<Self>, targets: Vec<Target>, relist: bool) {
+        let (session, owner): (Weak<Self>, Arc<str>) = (Arc::downgrade(self), self.agent.args.owner.as_str().into());
+        let keep = move |stream: &Stream, object: Object| Seen::new(stream, object, &owner);
+        let sink = move |stream: &Stream, event| {
+            if let Some(session) = session.upgrade() {
+                session.receive(stream, event);
+            }
+        };
+        let mut feeds = self.feeds.lock();
+        feeds.follow(targets, keep, sink);
+        if relist {
+            feeds.relist();
+        }
+    }
+
+    fn export_queue(&self) {
+        let (queue, metrics) = (self.queue.lock(), &self.agent.metrics);
+        for (priority, name) in queue::PRIORITIES {
+            metrics
+                .queue_depth
+                .get_or_create(&labels([("priority", name)]))
+                .set(queue.depth(priority).try_into().unwrap_or(i64::MAX));
+        }
+        metrics.check_lag.set(queue.background_lag(Instant::now()).as_secs_f64());
+        self.agent.statsd.queue_length(queue.len());
+    }
+
+    async fn dispatch(self: &Arc<Self>) -> Infallible {
+        let mut workers = JoinSet::new();
+        loop {
+            let wake_at = {
+                let (mut queue, now) = (self.queue.lock(), Instant::now());
+                while let Some(turn) = queue.pop(now) {
+                    workers.spawn(reconcile::run(self.clone(), turn));
+                }
+                queue.next_timer().unwrap_or(now + Duration::from_secs(60))
+            };
+            tokio::select! {
+                Some(joined) = workers.join_next() => {
+                    // Going on with an item stuck in mid-pass would hide the fault.
+                    if let Err(error) = joined && error.is_panic() {
+                        std::panic::resume_unwind(error.into_panic());
+                    }
+                }
+                () = self.on_work.notified() => {}
+                () = sleep_until(wake_at) => {}
+            }
+        }
+    }
+
+    async fn check_periodically(&self) -> Infallible {
+        loop {
+            sleep(self.agent.args.queue.check_interval.mul_f64(0.8 + 0.2 * fastrand::f64())).await;
+            self.plan(|planner, _| planner.check_all());
+        }
+    }
+}
