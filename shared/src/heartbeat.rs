@@ -26,7 +26,14 @@ pub struct Beat {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub credential_expires: Option<Timestamp>,
+    pub credential: Option<Validity>,
+}
+
+/// Of the token that the agent uses in the controller cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Validity {
+    pub issued: Timestamp,
+    pub expires: Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq)]

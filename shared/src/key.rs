@@ -2,7 +2,10 @@
 
 use std::{fmt, str::FromStr, sync::Arc};
 
-use crate::names::{NEXUS_API_VERSION, NEXUS_GROUP};
+use crate::{
+    names::{NEXUS_API_VERSION, NEXUS_GROUP},
+    object::OwnerReference,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
@@ -92,6 +95,11 @@ pub struct Key {
 impl Key {
     pub fn new(kind: Kind, name: &str) -> Self {
         Self { kind, name: name.into() }
+    }
+
+    /// The algorithm that an owner reference names, if it names one.
+    pub fn of_owner(owner: &OwnerReference) -> Self {
+        Self::new(Kind::of_algorithm(&owner.api_version, &owner.kind), &owner.name)
     }
 
     /// Which of `slices` objects holds this key: FNV-1a of the name. Part of the stored formats.

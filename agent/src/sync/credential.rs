@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use kube::config::Kubeconfig;
 use nexus_shared::{
     cluster::{Detail, Resource},
+    heartbeat::Validity,
     object::Tags,
 };
 use secrecy::{ExposeSecret, SecretString};
@@ -40,6 +41,13 @@ impl Claims {
         serde_json::from_slice(&URL_SAFE_NO_PAD.decode(token.expose_secret().split('.').nth(1)?).ok()?).ok()
     }
 
+    fn validity(&self) -> Option<Validity> {
+        Some(Validity {
+            issued: Timestamp::from_second(self.iat).ok()?,
+            expires: Timestamp::from_second(self.exp).ok()?,
+        })
+    }
+
     fn lifetime(&self) -> i64 {
         self.exp.saturating_sub(self.iat)
     }
@@ -59,9 +67,9 @@ pub async fn keep_fresh(agent: &Agent) -> Infallible {
             Some((namespace, name)) => renew(agent, namespace, name).await,
         };
         let token = agent.controller.config().await.ok().and_then(|config| config.auth_info.token);
-        let expires = token.as_ref().and_then(Claims::read).and_then(|claims| Timestamp::from_second(claims.exp).ok());
-        *agent.credential_expires.lock() = expires;
-        agent.metrics.credential_expiry.set(expires.map_or(0, Timestamp::as_second));
+        let validity = token.as_ref().and_then(Claims::read).and_then(|claims| claims.validity());
+        *agent.credential.lock() = validity;
+        agent.metrics.credential_expiry.set(validity.map_or(0, |validity| validity.expires.as_second()));
         match &pause {
             Ok(_) => complaint.clear(),
             Err(error) => complaint.raise(format_args!("cannot renew the token for the controller cluster: {error:#}")),

@@ -133,7 +133,7 @@ impl Heart {
             version: env!("CARGO_PKG_VERSION").into(),
             owner: agent.args.owner.clone(),
             problem: self.state.lock().problem.as_deref().map(|problem| text::capped(problem, limits::MESSAGE)),
-            credential_expires: *agent.credential_expires.lock(),
+            credential: *agent.credential.lock(),
         };
         let patch = json!({
             "metadata": {

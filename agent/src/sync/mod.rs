@@ -13,10 +13,10 @@ mod session;
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail};
-use jiff::Timestamp;
 use nexus_shared::{
     api::ShardSpec,
     cluster::{Cluster, Collection, Detail, Error, Mode, Resource},
+    heartbeat::Validity,
     ledger::Ledger,
     names::{self, annotation},
     placement::Member,
@@ -46,7 +46,7 @@ pub struct Agent {
     shard_namespace: String,
     election: Election,
     ledger: Mutex<Ledger>,
-    credential_expires: Mutex<Option<Timestamp>>,
+    credential: Mutex<Option<Validity>>,
     /// Held for reading by each replacement, so that shutting down waits for it.
     replacing: Arc<RwLock<()>>,
     health: Health,
@@ -66,7 +66,7 @@ pub async fn run(args: SyncArgs) -> Result<()> {
         metrics: Arc::new(Metrics::for_sync(&controller, &shard)),
         statsd: Statsd::from_environment(&args.statsd_prefix, &args.shard)?,
         ledger: Mutex::default(),
-        credential_expires: Mutex::default(),
+        credential: Mutex::default(),
         replacing: Arc::default(),
         health: Health::default(),
         args,

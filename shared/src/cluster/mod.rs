@@ -117,7 +117,10 @@ impl Cluster {
         // The server accepts no request for less than ten minutes.
         let request = json!({"spec": {"expirationSeconds": seconds.max(600)}});
         let answer: serde_json::Value = self.call(path, Some(&request)).await?;
-        answer["status"]["token"].as_str().map(Into::into).ok_or_else(|| Error::Rejected("the server issued no token".into()))
+        answer["status"]["token"]
+            .as_str()
+            .map(Into::into)
+            .ok_or_else(|| Error::Rejected("the server issued no token".into()))
     }
 
     /// A request that has no place in a [`Collection`]: a review, or an OpenAPI document.

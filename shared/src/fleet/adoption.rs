@@ -3,20 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Source, View};
-use crate::{
-    key::{Key, Kind},
-    limits,
-    object::OwnerReference,
-    source::is_shard_local,
-};
+use crate::{key::Key, limits, object::OwnerReference, source::is_shard_local};
 
 /// The sources whose owner references must change, with the new lists.
 ///
 /// With `adopt`, every user becomes an owner. Without it, that happens only to a source that has an algorithm as
 /// owner already, which would otherwise be deleted from under its newer users.
 pub fn source_owners(view: &View, adopt: bool) -> Vec<(Key, Vec<OwnerReference>)> {
-    let named = |owner: &OwnerReference| Key::new(Kind::of_algorithm(&owner.api_version, &owner.kind), &owner.name);
-    let is_algorithm = |owner: &OwnerReference| view.topology.api_version(&named(owner).kind).is_some();
+    let is_algorithm = |owner: &OwnerReference| view.topology.api_version(&Key::of_owner(owner).kind).is_some();
     // Referring to a withheld Secret must not give an author the power to delete it.
     let candidates = view.dependencies.iter().filter(|(key, found)| {
         found.owners.iter().any(is_algorithm) || adopt && found.dependency.may_leave() && !is_shard_local(key)
@@ -33,7 +27,7 @@ pub fn source_owners(view: &View, adopt: bool) -> Vec<(Key, Vec<OwnerReference>)
         // A reference to a deleted algorithm is the garbage collector's to act on.
         let stopped_using = |owner: &&OwnerReference| {
             !using.contains(&owner.uid)
-                && view.algorithms.get(&named(owner)).is_some_and(|source| source.uid == owner.uid)
+                && view.algorithms.get(&Key::of_owner(owner)).is_some_and(|source| source.uid == owner.uid)
         };
         let mut owners: Vec<_> = present.iter().filter(|owner| !(adopt && stopped_using(owner))).cloned().collect();
         let listed: BTreeSet<_> = present.iter().map(|owner| &owner.uid).collect();
@@ -61,6 +55,7 @@ mod tests {
     use crate::{
         fixtures::{mla_object, object},
         fleet::rollup::tests::feed,
+        key::Kind,
         names::NEXUS_API_VERSION,
         stream::Stream,
     };

@@ -50,8 +50,8 @@ impl<'a> Grants<'a> {
     }
 
     pub fn dependencies(&self) -> usize {
- self.dependencies.len()
- }
+        self.dependencies.len()
+    }
 
     /// The rules of the shard's Roles, by slice. No rule is ever without names: that would grant every name.
     pub fn rules(&self, shard: &Member) -> BTreeMap<usize, Vec<Rule<'a>>> {

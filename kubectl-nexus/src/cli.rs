@@ -1,0 +1,101 @@
+//! The commands, and the parsers that their flags share.
+
+use std::time::Duration;
+
+use clap::{Parser, Subcommand};
+use nexus_shared::selector::{is_label_key, is_label_value};
+
+use crate::{commands::*, connection::ConnectionArgs, failure::Outcome};
+
+/// Shows and steers the sync of Nexus algorithms from a controller cluster to its shards.
+#[derive(Parser)]
+#[command(name = "kubectl-nexus", bin_name = "kubectl nexus", version, max_term_width = 100)]
+#[command(after_help = "Examples:
+  kubectl nexus status
+  kubectl nexus pause forecast --reason 'bad model' --for 2h
+  kubectl nexus wait --all --timeout 5m
+
+Exit codes: 0 success; 1 failed, timed out, differs or not found; 2 error.")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten, next_help_heading = "Connection")]
+    pub connection: ConnectionArgs,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    Status(status::Args),
+    Wait(wait::Args),
+    Diff(diff::Args),
+    Doctor(doctor::Args),
+    Resync(resync::Args),
+    Pause(pause::Args),
+    Resume(resume::Args),
+    Prune(prune::Args),
+    Install(install::Args),
+    Join(join::Args),
+    Leave(leave::Args),
+    Uninstall(uninstall::Args),
+    Completion(completion::Args),
+    /// Print the plugin's version
+    #[command(
+        after_help = "Examples:\n  kubectl nexus version\n  kubectl nexus status -o wide    # the agents' versions"
+    )]
+    Version,
+}
+
+impl Command {
+    pub async fn run(self, connection: &ConnectionArgs) -> Outcome {
+        match self {
+            Self::Status(args) => args.run(connection).await,
+            Self::Wait(args) => args.run(connection).await,
+            Self::Diff(args) => args.run(connection).await,
+            Self::Doctor(args) => args.run(connection).await,
+            Self::Resync(args) => args.run(connection).await,
+            Self::Pause(args) => args.run(connection).await,
+            Self::Resume(args) => args.run(connection).await,
+            Self::Prune(args) => args.run(connection).await,
+            Self::Install(args) => args.run(connection).await,
+            Self::Join(args) => args.run(connection).await,
+            Self::Leave(args) => args.run(connection).await,
+            Self::Uninstall(args) => args.run(connection).await,
+            Self::Completion(args) => args.run(),
+            Self::Version => crate::output::say(&format!("kubectl-nexus v{}", env!("CARGO_PKG_VERSION"))),
+        }
+    }
+}
+
+/// As in kubectl, a bare number is seconds.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let parsed = text.trim().parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text.trim()));
+    let parsed = parsed.ok().filter(|duration| *duration <= Duration::from_hours(24 * 365 * 10));
+    parsed.ok_or_else(|| "use a duration of at most ten years, such as 90s, 5m or 1h30m".into())
+}
+
+pub fn label(text: &str) -> Result<(String, String), String> {
+    match text.split_once('=').map(|(key, value)| (key.trim(), value.trim())) {
+        Some((key, value)) if is_label_key(key) && is_label_value(value) => Ok((key.into(), value.into())),
+        _ => Err("use KEY=VALUE, each of letters, digits, '-', '_' and '.', such as region=eu".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn every_command_has_examples_and_they_parse() {
+        for command in Cli::command().get_subcommands() {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            let examples: Vec<_> = help.lines().filter_map(|line| line.strip_prefix("  kubectl ")).collect();
+            assert!(!examples.is_empty(), "{}", command.get_name());
+            for example in examples {
+                let words = example.split(['#', '>']).next().unwrap().replace("'bad model'", "bad");
+                assert!(Cli::try_parse_from(words.split_whitespace()).is_ok(), "{example}");
+            }
+        }
+    }
+}

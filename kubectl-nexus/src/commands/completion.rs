@@ -1,0 +1,118 @@
+//! Tab completion, through the helper that kubectl looks for on the PATH.
+//!
+//! kubectl runs the helper with the words typed so far, and reads one candidate a line and then `:` and a directive.
+
+use std::time::Duration;
+
+use clap::{Arg, Command, CommandFactory, FromArgMatches};
+
+use crate::{
+    cli::Cli,
+    connection::ConnectionArgs,
+    failure::Outcome,
+    fleet::Fleet,
+    output::{self, Page},
+    select,
+};
+
+pub const HELPER: &str = "kubectl_complete-nexus";
+pub const REQUEST: &str = "__complete";
+
+const FILES: &str = ":0";
+const NO_FILES: &str = ":4";
+/// A cluster that is slow must not hang the shell.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// Print the helper that gives `kubectl nexus` tab completion
+///
+/// Save it on your PATH as kubectl_complete-nexus and make it executable. It works in every shell in which kubectl's
+/// own completion is set up.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kubectl nexus completion > ~/.local/bin/kubectl_complete-nexus
+  chmod +x ~/.local/bin/kubectl_complete-nexus")]
+pub struct Args {}
+
+impl Args {
+    pub fn run(self) -> Outcome {
+        let script = format!(
+            "#!/bin/sh\n# Save this on your PATH as {HELPER}, and make it executable.\nkubectl-nexus {REQUEST} \"$@\"\n"
+        );
+        Page::verbatim(script).print().map(drop)
+    }
+}
+
+pub async fn complete(mut words: Vec<String>) -> Outcome {
+    let typed = words.pop().unwrap_or_default();
+    let mut cli = Cli::command();
+    cli.build();
+    let command = words.iter().find_map(|word| cli.find_subcommand(word));
+    let flag = |word: &str| {
+        let is_it = |flag: &&Arg| match word.strip_prefix("--") {
+            Some(long) => flag.get_long() == Some(long),
+            None => flag.get_short().is_some_and(|short| word == format!("-{short}")),
+        };
+        command.unwrap_or(&cli).get_arguments().find(is_it).filter(|flag| flag.get_action().takes_values())
+    };
+    // The shell replaces only what follows the equals sign.
+    let (flag, typed) = match typed.split_once('=').filter(|_| typed.starts_with('-')) {
+        Some((name, value)) => (flag(name), value),
+        None => (words.last().and_then(|word| flag(word)).filter(|flag| !flag.is_require_equals_set()), &*typed),
+    };
+    let is_file = flag.and_then(Arg::get_value_names).is_some_and(|names| names.iter().any(|name| name == "FILE"));
+    let candidates = match (flag, command) {
+        (Some(flag), _) => values(flag, &words, typed).await,
+        (None, _) if typed.starts_with('-') => flags(command.unwrap_or(&cli)),
+        (None, None) => {
+            cli.get_subcommands().map(|command| described(command.get_name(), command.get_about())).collect()
+        }
+        (None, Some(command)) => match command.get_positionals().next() {
+            Some(positional) if command.get_name() != "join" => values(positional, &words, typed).await,
+            _ => Vec::new(),
+        },
+    };
+    let lines =
+        candidates.iter().filter(|candidate| candidate.starts_with(typed)).map(|candidate| format!("{candidate}\n"));
+    Page::verbatim(lines.collect()).print()?;
+    output::say(if is_file { FILES } else { NO_FILES })
+}
+
+fn described(word: &str, help: Option<&clap::builder::StyledStr>) -> String {
+    help.map_or_else(|| word.into(), |help| format!("{word}\t{help}"))
+}
+
+fn flags(command: &Command) -> Vec<String> {
+    command
+        .get_arguments()
+        .filter_map(|flag| Some(described(&format!("--{}", flag.get_long()?), flag.get_help())))
+        .collect()
+}
+
+async fn values(argument: &Arg, words: &[String], typed: &str) -> Vec<String> {
+    // The line is not finished, so it is parsed for what it has.
+    let finished = &words
+        [..words.len() - usize::from(words.last().is_some_and(|word| word.starts_with('-') && !word.contains('=')))];
+    let matches = Cli::command().ignore_errors(true).try_get_matches_from(["nexus".to_owned()].iter().chain(finished));
+    let connection =
+        matches.ok().and_then(|matches| ConnectionArgs::from_arg_matches(&matches).ok()).unwrap_or_default();
+    let fleet = async || {
+        let snapshot = async { Some(Fleet::snapshot(connection.controller().await.ok()?).await) };
+        tokio::time::timeout(PATIENCE, snapshot).await.ok().flatten()
+    };
+    let found: Vec<String> = match argument.get_id().as_str() {
+        "context" | "shard_context" => {
+            connection.options().merged().into_iter().flat_map(|file| file.contexts).map(|c| c.name).collect()
+        }
+        "shard" => fleet().await.into_iter().flat_map(|fleet| fleet.view.topology.shards.into_keys()).collect(),
+        "names" => {
+            let keys = fleet().await.into_iter().flat_map(|fleet| select::nameable(&fleet));
+            let spell = |key: nexus_shared::key::Key| match !key.kind.is_dependency() && key.name.starts_with(typed) {
+                true => key.name.to_string(),
+                false => key.to_string(),
+            };
+            keys.map(spell).collect()
+        }
+        _ => argument.get_possible_values().iter().map(|value| value.get_name().into()).collect(),
+    };
+    found.iter().map(|candidate| nexus_shared::text::printable(candidate)).collect()
+}

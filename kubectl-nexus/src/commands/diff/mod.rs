@@ -1,0 +1,94 @@
+//! `diff`: what the agent would do on a shard.
+
+mod rehearsal;
+mod render;
+
+use std::collections::BTreeSet;
+
+use nexus_shared::{api::State, names, object::Tags, planner::Action, text};
+
+use self::rehearsal::{Premise, Rehearsal};
+use crate::{
+    connection::ConnectionArgs,
+    failure::{Failure, Outcome},
+    fleet::Fleet,
+    output::{self, Page, Tone},
+    select::{self, Shared},
+    setup::Presence,
+};
+
+/// Show what the agent would create, change, delete or refuse on a shard; exit 1 if anything
+///
+/// It changes nothing, and works before `join`, as the preview of a takeover. Of a Secret it shows only which keys
+/// differ.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kubectl nexus diff --shard-context eu-1
+  kubectl nexus diff forecast --shard-context eu-1
+  kubectl nexus diff --shard-context new --label region=eu    # before join")]
+pub struct Args {
+    /// Only these, with their dependencies: forecast, mla/forecast, secret/db
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    /// The kubeconfig context of the shard
+    #[arg(long, value_name = "CONTEXT")]
+    shard_context: String,
+    /// The Shard that the cluster is [default: the one that it has joined as, else the context's name]
+    #[arg(long, value_name = "SHARD")]
+    shard: Option<String>,
+    /// Suppose that the Shard has this label; can be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = crate::cli::label)]
+    label: Vec<(String, String)>,
+    /// The agent's --owner [default: the running agent's, else controller-cluster]
+    #[arg(long, value_name = "NAME", value_parser = names::parse_owner)]
+    owner: Option<String>,
+}
+
+impl Args {
+    pub async fn run(self, connection: &ConnectionArgs) -> Outcome {
+        let controller = connection.controller().await?;
+        let shard = connection.shard(&self.shard_context, &controller).await?;
+        let fleet = Fleet::snapshot(controller).await;
+        let presence = Presence::find(&fleet, &shard).await?;
+        let name = self.shard.as_ref().or(presence.shard.as_ref()).unwrap_or(&self.shard_context);
+        let member = fleet.view.topology.shards.get(name);
+        if member.is_none() {
+            output::note(&format!(
+                "{name} has not joined; supposing a new Shard with {}",
+                text::count(self.label.len(), "label")
+            ));
+        }
+        let mut labels: Tags = member.map(|member| member.labels.clone()).unwrap_or_default();
+        labels.extend(self.label.iter().cloned());
+        let named = select::resolve(&self.names, &fleet, Shared::All)?;
+        let references = named
+            .iter()
+            .filter_map(|key| fleet.view.algorithms.get(key))
+            .flat_map(|source| source.algorithm.references.iter());
+        let only: BTreeSet<_> = references.map(|reference| &reference.key).chain(&named).cloned().collect();
+        let owner = self.owner.clone().unwrap_or_else(|| presence.owner(&fleet, name));
+        let premise = Premise { name, member, labels, owner, ledger: presence.ledger, only };
+        let Rehearsal { changes, entries } = rehearsal::run(&fleet, &shard, premise).await?;
+
+        let mut page = Page::new();
+        changes.iter().try_for_each(|change| render::change(change, &mut page))?;
+        let mut differs = !changes.is_empty();
+        for entry in entries {
+            let is_new_hold = changes.iter().any(|change| change.key == entry.name && change.action == Action::Hold);
+            let lead = match entry.state {
+                State::Failed => Tone::Bad.of("refuse "),
+                State::Held => Tone::Warning.of("hold "),
+                State::Paused if !entry.behind.is_empty() || entry.inputs.is_none() => Tone::Notice.of("frozen "),
+                _ => continue,
+            };
+            differs |= entry.state != State::Held || is_new_hold;
+            page.hanging(vec![lead], &format!("{}: {}", entry.name, entry.message.unwrap_or_default()).into());
+        }
+        page.print()?;
+        if differs {
+            return Err(Failure::NotSo(Vec::new()));
+        }
+        output::note(&format!("no differences in {}", shard.place));
+        Ok(())
+    }
+}

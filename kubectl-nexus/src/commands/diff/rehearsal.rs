@@ -1,0 +1,231 @@
+//! Drives the agent's planner against the real clusters, with every write only imagined.
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::{BTreeMap, BTreeSet},
+};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use nexus_shared::{
+    api::{Access, Entry, ShardSpec},
+    cluster::{Collection, Detail, Error, Mode, Target},
+    digest::Digest,
+    key::Key,
+    ledger::{Budget, Ledger},
+    object::{Object, Tags, Version},
+    placement::Member,
+    planner::{self, Action, Pass, Planner, Seen, Settings, Side, Step, Write},
+    stream::{self as streams, Outage, Stream},
+};
+use serde_json::json;
+
+use crate::{
+    connection::Connection,
+    failure::{Doing, Failure, Outcome},
+    fleet::{DISCOVERY_AGE, Fleet},
+    output,
+};
+
+/// Far more than the longest chain of steps that wait for each other.
+const MOST_ROUNDS: usize = 20;
+
+/// The shard as it is supposed to be.
+pub struct Premise<'a> {
+    pub name: &'a str,
+    pub member: Option<&'a Member>,
+    pub labels: Tags,
+    pub owner: String,
+    pub ledger: Ledger,
+    /// Everything, if empty.
+    pub only: BTreeSet<Key>,
+}
+
+pub struct Change {
+    pub key: Key,
+    pub action: Action,
+    pub before: Option<Object>,
+    pub after: Option<Object>,
+}
+
+pub struct Rehearsal {
+    pub changes: Vec<Change>,
+    /// What the agent would report afterwards.
+    pub entries: Vec<Entry>,
+}
+
+struct Stage<'a> {
+    controller: &'a Connection,
+    shard: &'a Connection,
+    planner: RefCell<Planner>,
+    collections: BTreeMap<Stream, Collection>,
+    /// The copies as the imagined writes left them.
+    imagined: RefCell<BTreeMap<Key, Option<Object>>>,
+    version: Cell<u64>,
+    changes: RefCell<BTreeMap<Key, Change>>,
+}
+
+pub async fn run(fleet: &Fleet, shard: &Connection, premise: Premise<'_>) -> Outcome<Rehearsal> {
+    let uid = premise.member.map_or("supposed", |member| &member.uid);
+    let epoch = if premise.ledger.shard_uid == uid { premise.ledger.epoch } else { Digest::random() };
+    let (name, owner) = (premise.name.to_owned(), premise.owner.clone());
+    // It reads with the caller's rights, whatever the shard's own access is.
+    let settings =
+        Settings { shard: name, shard_uid: uid.into(), access: Access::Namespace, owner, epoch, budget: Budget::Auto };
+    let mut stage = Stage {
+        controller: &fleet.connection,
+        shard,
+        planner: RefCell::new(Planner::new(settings, premise.ledger.deletions.clone())),
+        collections: BTreeMap::new(),
+        imagined: RefCell::default(),
+        version: Cell::new(1 << 62),
+        changes: RefCell::default(),
+    };
+    stage.list(&premise).await?;
+    let concerns = |key: &Key| premise.only.is_empty() || premise.only.contains(key);
+    for _ in 0..MOST_ROUNDS {
+        let keys: BTreeSet<_> = {
+            let mut planner = stage.planner.borrow_mut();
+            // The lists are fresh, which is what a round of confirmation establishes.
+            if let Some(round) = planner.begin_round() {
+                planner.end_round(round, Ok(()), fleet.now());
+            }
+            planner.take_work().into_iter().map(|work| work.key).filter(concerns).collect()
+        };
+        stream::iter(keys).map(Ok).try_for_each_concurrent(8, |key| stage.pass(key)).await?;
+    }
+    let (entries, _) = stage.planner.borrow_mut().take_report(fleet.now());
+    let entries = entries.into_iter().filter_map(|(_, entry)| entry).filter(|entry| concerns(&entry.name)).collect();
+    Ok(Rehearsal { changes: stage.changes.into_inner().into_values().collect(), entries })
+}
+
+impl Stage<'_> {
+    async fn list(&mut self, premise: &Premise<'_>) -> Outcome {
+        let (planner, now) = (self.planner.get_mut(), self.controller.cluster.now());
+        let mut listed = BTreeSet::new();
+        while let Some(stream) = planner.streams().into_iter().find(|stream| listed.insert(stream.clone())) {
+            let side = if stream.is_in_shard() { self.shard } else { self.controller };
+            let target = Target::new(&side.cluster, &side.namespace, &stream, planner.topology());
+            let seen = |object| Seen::new(&stream, object, &premise.owner);
+            let mut annotations = Tags::new();
+            let is_supposed = |object: &Object| stream == Stream::Shards && object.meta.name == premise.name;
+            let found = target.list(DISCOVERY_AGE, |object| {
+                if is_supposed(&object) { Err(object.meta.annotations) } else { Ok(seen(object)) }
+            });
+            let mut items = match found.await {
+                Ok((collection, items, _)) => {
+                    self.collections.insert(stream.clone(), collection);
+                    items.into_iter().filter_map(|item| item.map_err(|own| annotations = own).ok()).collect()
+                }
+                // `install` and `join` would put these in place.
+                Err(Outage::NotInstalled) if stream.kind().is_none() => Vec::new(),
+                Err(Outage::NotInstalled) if stream.is_in_shard() && premise.member.is_none() => {
+                    if stream.kind().is_some_and(|kind| self.collections.contains_key(&Stream::Sources(kind.clone()))) {
+                        output::note(&format!("the shard has no {} CRD; `join` would copy it", stream.kind_name()));
+                    }
+                    Vec::new()
+                }
+                Err(outage @ (Outage::NotInstalled | Outage::ClusterScoped)) => {
+                    planner.lose(&stream, outage, now);
+                    continue;
+                }
+                Err(Outage::Forbidden(why) | Outage::Failing(why)) => {
+                    return Err(Failure::Error(format!(
+                        "cannot list {stream}: {why}; check your access to {}",
+                        side.place
+                    )));
+                }
+            };
+            if stream == Stream::Shards {
+                let spec = ShardSpec {
+                    access: Access::Namespace,
+                    ..premise.member.map(|member| member.spec.clone()).unwrap_or_default()
+                };
+                let metadata = json!({"name": premise.name, "uid": planner.settings().shard_uid, "labels": premise.labels, "annotations": annotations});
+                items.extend(serde_json::from_str(&json!({"metadata": metadata, "spec": spec}).to_string()).map(seen));
+            }
+            planner.observe(&stream, streams::Change::Listed(items, Version::default()), now);
+        }
+        Ok(())
+    }
+
+    async fn pass(&self, key: Key) -> Outcome {
+        let now = self.controller.cluster.now();
+        let mut pass = self.planner.borrow_mut().begin(key.clone(), planner::Priority::Change);
+        let failure = loop {
+            let step = self.planner.borrow_mut().next(&mut pass, now);
+            match step {
+                Step::Rest(_) => break None,
+                Step::Read(sides) => {
+                    for side in sides {
+                        let object = self.read(&key, *side).await?;
+                        self.planner.borrow_mut().read(&mut pass, *side, object, now);
+                    }
+                }
+                Step::Write(write, action) => match self.imagine(&pass, *write, action).await? {
+                    Ok(stored) => self.planner.borrow_mut().wrote(&mut pass, stored, now),
+                    Err(refusal) => break Some(planner::Failure::Error(refusal)),
+                },
+            }
+        };
+        self.planner.borrow_mut().end(pass, failure);
+        Ok(())
+    }
+
+    async fn read(&self, key: &Key, side: Side) -> Outcome<Option<Object>> {
+        let (connection, stream) = match side {
+            Side::Source => (self.controller, Stream::Sources(key.kind.clone())),
+            Side::Copy => (self.shard, Stream::Copies(key.kind.clone())),
+        };
+        if let Some(imagined) = self.imagined.borrow().get(key).filter(|_| side == Side::Copy) {
+            return Ok(imagined.clone());
+        }
+        let Some(collection) = self.collections.get(&stream) else { return Ok(None) };
+        connection
+            .cluster
+            .get(collection, &key.name, Detail::Whole)
+            .await
+            .doing(format_args!("read {key} in {}", connection.place))
+    }
+
+    /// The inner error is the shard's refusal.
+    async fn imagine(&self, pass: &Pass, write: Write, action: Action) -> Outcome<Result<Option<Object>, String>> {
+        let key = pass.key();
+        let before = if matches!(write, Write::Create(_)) { None } else { self.read(key, Side::Copy).await? };
+        let tried = self.dry_run(key, &write, action).await;
+        let mut after = match (tried, write) {
+            (Some(Err(Error::Rejected(refusal))), _) => return Ok(Err(refusal)),
+            (Some(Ok(defaulted)), _) => Some(defaulted),
+            (_, Write::Create(new) | Write::Replace { new, .. }) => Some(new),
+            (_, Write::Edit(edit)) => before.clone().map(|before| edit.applied_to(before)),
+            (_, Write::Delete { .. }) => None,
+        };
+        if let Some(after) = &mut after {
+            after.meta.resource_version = Version(self.version.replace(self.version.get() + 1));
+            if after.meta.uid.is_empty() {
+                after.meta.uid = after.meta.resource_version.to_string();
+            }
+        }
+        self.imagined.borrow_mut().insert(key.clone(), after.clone());
+        let change = Change { key: key.clone(), action, before, after: after.clone() };
+        if change.matters() {
+            self.changes.borrow_mut().insert(key.clone(), change);
+        }
+        Ok(Ok(after))
+    }
+
+    /// Lets the shard apply its defaults and checks. A dependency that it does not have is not sent to it.
+    async fn dry_run(&self, key: &Key, write: &Write, action: Action) -> Option<Result<Object, Error>> {
+        let (copies, cluster) = (self.collections.get(&Stream::Copies(key.kind.clone()))?, &self.shard.cluster);
+        match write {
+            Write::Create(new) if !key.kind.is_dependency() => Some(
+                cluster
+                    .create(copies, &new.manifest(&copies.resource.api_version, &copies.resource.kind), Mode::DryRun)
+                    .await,
+            ),
+            Write::Edit(edit) if action == Action::Update => {
+                Some(cluster.json_patch(copies, &key.name, &edit.json_patch(), Mode::DryRun).await)
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Checks of the running processes, from their Leases.
+
+use nexus_shared::{api::Access, text};
+
+use super::{Check, serious, warning};
+use crate::fleet::Fleet;
+
+fn join_again(shard: &str) -> String {
+    format!("kubectl nexus join {shard} --shard-context CONTEXT")
+}
+
+pub fn heartbeats(fleet: &Fleet) -> Check {
+    let (view, now) = (&fleet.view, fleet.now());
+    if view.topology.shards.is_empty() {
+        return Ok(vec![warning("the fleet has no shards", join_again("NAME"))]);
+    }
+    let offline = view.topology.shards.keys().filter_map(|name| {
+        let why = view.offline(name, now)?;
+        let age = view.heartbeats.get(name).and_then(|heartbeat| heartbeat.age(now));
+        let age = age.map(|age| format!(" (last heartbeat {} ago)", text::span(age))).unwrap_or_default();
+        let logs = format!("kubectl -n nexus-system logs deployment/{}-agent", fleet.connection.namespace);
+        let fix = format!("on the shard, read `{logs}`; if the shard is gone, run `kubectl nexus leave {name}`");
+        Some(serious(format!("shard {name} is offline: {why}{age}"), fix))
+    });
+    Ok(offline.collect())
+}
+
+pub fn coordinator(fleet: &Fleet) -> Check {
+    if fleet.view.has_coordinator(fleet.now()) {
+        return Ok(Vec::new());
+    }
+    let logs = format!("kubectl -n nexus-system logs deployment/{}-coordinator", fleet.connection.namespace);
+    let fix = format!("run `kubectl nexus install`, or read `{logs}`");
+    Ok(vec![match fleet.view.topology.shards.values().any(|shard| shard.spec.access == Access::Referenced) {
+        true => serious("no coordinator is running, so access to Secrets is neither granted nor withdrawn", fix),
+        false => warning("no coordinator is running, so statuses, events and Partitions are not kept", fix),
+    }])
+}
+
+pub fn versions(fleet: &Fleet) -> Check {
+    let own = env!("CARGO_PKG_VERSION");
+    let skewed = fleet.view.heartbeats.iter().filter(|(_, heartbeat)| heartbeat.beat.version != own);
+    let skewed = skewed.map(|(name, heartbeat)| {
+        let what = format!(
+            "shard {name} runs version {}, and this plugin is {own}",
+            text::capped(&heartbeat.beat.version, 40)
+        );
+        warning(what, format!("upgrade the older: the plugin, or the agent with `{}`", join_again(name)))
+    });
+    Ok(skewed.collect())
+}
+
+/// An agent renews its token within the first third of its life, so one past half is not being renewed.
+pub fn credentials(fleet: &Fleet) -> Check {
+    let ageing = fleet.view.heartbeats.iter().filter_map(|(name, heartbeat)| {
+        let validity = heartbeat.beat.credential?;
+        let (left, lifetime) =
+            (validity.expires.duration_since(fleet.now()), validity.expires.duration_since(validity.issued));
+        let what = match left.is_positive() {
+            true => format!("the token of shard {name} is not being renewed and expires in {}", text::span(left)),
+            false => format!("the token of shard {name} expired {} ago", text::span(left.abs())),
+        };
+        let finding =
+            if left < lifetime / 6 { serious(what, join_again(name)) } else { warning(what, join_again(name)) };
+        (left < lifetime / 2).then_some(finding)
+    });
+    Ok(ageing.collect())
+}

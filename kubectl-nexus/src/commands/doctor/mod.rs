@@ -1,0 +1,134 @@
+//! `doctor`: looks for what is wrong or about to go wrong, and says how to fix it.
+
+mod access;
+mod agents;
+mod ncc;
+mod schemas;
+mod sources;
+mod states;
+
+use nexus_shared::{
+    stream::{Outage, Stream},
+    text,
+};
+
+use crate::{
+    connection::{Connection, ConnectionArgs},
+    failure::{Failure, Outcome},
+    fleet::Fleet,
+    output::{Page, Tone},
+    setup::Presence,
+};
+
+/// Of one check, so that a large fleet with one fault stays readable.
+const MOST_SHOWN: usize = 10;
+
+/// Check the fleet and say how to fix what is wrong; exit 1 if anything is serious
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kubectl nexus doctor
+  kubectl nexus doctor --shard-context eu-1     # also look inside a shard")]
+pub struct Args {
+    /// The kubeconfig context of a shard to look inside
+    #[arg(long, value_name = "CONTEXT")]
+    shard_context: Option<String>,
+}
+
+struct Finding {
+    serious: bool,
+    what: String,
+    fix: String,
+}
+
+fn serious(what: impl Into<String>, fix: impl Into<String>) -> Finding {
+    Finding { serious: true, what: what.into(), fix: fix.into() }
+}
+
+fn warning(what: impl Into<String>, fix: impl Into<String>) -> Finding {
+    Finding { serious: false, ..serious(what, fix) }
+}
+
+/// An error means that the check could not be made, which is shown as such.
+type Check = Result<Vec<Finding>, String>;
+
+/// A shard that the caller can look inside.
+struct Inside {
+    connection: Connection,
+    presence: Presence,
+}
+
+impl Args {
+    pub async fn run(self, connection: &ConnectionArgs) -> Outcome {
+        let fleet = Fleet::snapshot(connection.controller().await?).await;
+        let is_missing =
+            |stream: &Stream| stream.kind().is_none() && fleet.view.listing(stream) == Some(Err(&Outage::NotInstalled));
+        if fleet.view.streams().iter().any(is_missing) {
+            let what = format!("our CRDs are not all installed for {}", fleet.connection.place);
+            return report(vec![("CRDs", Ok(vec![serious(what, "kubectl nexus install")]))]);
+        }
+        fleet.check()?;
+        let fleet = &fleet.require()?;
+        let inside = match &self.shard_context {
+            None => None,
+            Some(context) => {
+                let connection = connection.shard(context, &fleet.connection).await?;
+                Some(Inside { presence: Presence::find(fleet, &connection).await?, connection })
+            }
+        };
+        let (sources, inside) = (sources::Sources::read(fleet).await, inside.as_ref());
+        report(vec![
+            ("CRDs and schemas", schemas::check(fleet, inside).await),
+            ("your permissions", access::of_caller(fleet).await),
+            ("the shards' permissions", access::of_shards(fleet).await),
+            ("heartbeats", agents::heartbeats(fleet)),
+            ("the coordinator", agents::coordinator(fleet)),
+            ("versions", agents::versions(fleet)),
+            ("credentials", agents::credentials(fleet)),
+            ("algorithms", states::failures(fleet)),
+            ("annotations", sources.annotations()),
+            ("references and keys", sources.references(fleet)),
+            ("pauses", states::pauses(fleet).await),
+            ("holds", states::holds(fleet)),
+            ("NCC", ncc::check(fleet, &sources, inside).await),
+            ("owners of source Secrets", sources::garbage_collection(fleet)),
+            ("kubeconfig Secrets", sources.kubeconfigs(fleet)),
+        ])
+    }
+}
+
+/// Problems come last, where they stay in sight.
+fn report(mut checks: Vec<(&str, Check)>) -> Outcome {
+    checks.sort_by_key(|(_, check)| {
+        check.as_ref().map_or(1, |findings| findings.iter().map(|f| 2 + u8::from(f.serious)).max().unwrap_or(0))
+    });
+    let (mut page, mut problems) = (Page::new(), 0);
+    for (name, check) in checks {
+        let mut findings = match check {
+            Ok(findings) if findings.is_empty() => {
+                page.line([Tone::Good.of("ok       "), name.into()]);
+                continue;
+            }
+            Ok(findings) => findings,
+            Err(why) => {
+                page.hanging(vec![Tone::Notice.of("skipped  ")], &format!("{name}: {why}").into());
+                continue;
+            }
+        };
+        findings.sort_by_key(|finding| !finding.serious);
+        problems += findings.iter().filter(|finding| finding.serious).count();
+        for Finding { serious, what, fix } in findings.iter().take(MOST_SHOWN) {
+            let lead = if *serious { Tone::Bad.of("problem  ") } else { Tone::Warning.of("warning  ") };
+            page.hanging(vec![lead], &what.as_str().into());
+            page.hanging(vec![Tone::Faint.of("         fix: ")], &fix.as_str().into());
+        }
+        if findings.len() > MOST_SHOWN {
+            page.line([format!("         and {} more about {name}", findings.len() - MOST_SHOWN).into()]);
+        }
+    }
+    page.print()?;
+    if problems > 0 {
+        Err(Failure::not_so(format!("found {}", text::count(problems, "serious problem"))))
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,201 @@
+//! Checks of the algorithms, Secrets and ConfigMaps in the controller cluster. Values are dropped as they are read.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use jiff::Timestamp;
+use nexus_shared::{
+    api::Access,
+    cluster::{Detail, Target},
+    fleet::source_owners,
+    key::{Key, Kind},
+    names::{self, annotation},
+    object::{Object, Tags},
+    references::mentions,
+    source::is_shard_local,
+    stream::{Outage, Stream},
+    text,
+};
+use serde_json::Value;
+
+use super::{Check, serious, warning};
+use crate::{
+    fleet::{DISCOVERY_AGE, Fleet},
+    select,
+};
+
+pub struct Sources {
+    algorithms: Result<BTreeMap<Key, AlgorithmFacts>, String>,
+    dependencies: Result<BTreeMap<Key, DependencyFacts>, String>,
+}
+
+struct AlgorithmFacts {
+    /// The single keys that it requires.
+    keys: Vec<(Key, String)>,
+    unknown_annotations: Vec<String>,
+    written_by_ncc: Option<Timestamp>,
+}
+
+struct DependencyFacts {
+    keys: BTreeSet<String>,
+    is_kubeconfig: bool,
+}
+
+impl AlgorithmFacts {
+    fn new(kind: &Kind, object: &Object) -> Self {
+        let spec: Value = object.spec().unwrap_or_default();
+        let required = mentions(Some(kind), &spec).into_iter().filter(|mention| !mention.optional);
+        let ours = object.meta.annotations.keys().filter(|name| name.starts_with(annotation::PREFIX));
+        Self {
+            keys: required
+                .filter_map(|mention| Some((Key::new(mention.kind, mention.name), mention.data_key?.into())))
+                .collect(),
+            unknown_annotations: ours
+                .filter(|name| !annotation::ON_ALGORITHMS.contains(&name.as_str()))
+                .cloned()
+                .collect(),
+            written_by_ncc: object.meta.written(|manager| manager == names::NCC),
+        }
+    }
+}
+
+impl DependencyFacts {
+    fn new(kind: &Kind, object: &Object) -> Self {
+        let [data, binary] =
+            ["data", "binaryData"].map(|field| object.content.parse::<Tags>(field).unwrap_or_default());
+        let is_kubeconfig = |value: &String| {
+            let text = String::from_utf8_lossy(&STANDARD.decode(value).unwrap_or_default()).into_owned();
+            ["clusters", "server", "users"]
+                .iter()
+                .all(|word| text.contains(&format!("{word}:")) || text.contains(&format!("\"{word}\"")))
+        };
+        Self {
+            is_kubeconfig: *kind == Kind::Secret && data.values().any(is_kubeconfig),
+            keys: data.into_keys().chain(binary.into_keys()).collect(),
+        }
+    }
+}
+
+async fn read<T>(
+    fleet: &Fleet,
+    kinds: impl IntoIterator<Item = Kind>,
+    facts: fn(&Kind, &Object) -> T,
+) -> Result<BTreeMap<Key, T>, String> {
+    let mut all = BTreeMap::new();
+    for kind in kinds {
+        let target = Target { detail: Detail::Whole, ..fleet.target(&Stream::Sources(kind.clone())) };
+        match target
+            .list(DISCOVERY_AGE, |object| (Key::new(kind.clone(), &object.meta.name), facts(&kind, &object)))
+            .await
+        {
+            Ok((_, items, _)) => all.extend(items),
+            Err(Outage::NotInstalled | Outage::ClusterScoped) => {}
+            Err(Outage::Forbidden(_)) => return Err(format!("you may not list {}", target.stream)),
+            Err(Outage::Failing(why)) => return Err(why),
+        }
+    }
+    Ok(all)
+}
+
+impl Sources {
+    pub async fn read(fleet: &Fleet) -> Self {
+        let algorithms = read(fleet, fleet.view.topology.kinds(), AlgorithmFacts::new).await;
+        Self { algorithms, dependencies: read(fleet, Kind::DEPENDENCIES, DependencyFacts::new).await }
+    }
+
+    pub fn last_write_by_ncc(&self) -> Option<Timestamp> {
+        self.algorithms.as_ref().ok()?.values().filter_map(|facts| facts.written_by_ncc).max()
+    }
+
+    /// A misspelt annotation is ignored, so a pause or a placement would silently not apply.
+    pub fn annotations(&self) -> Check {
+        let unknown = self
+            .algorithms
+            .as_ref()?
+            .iter()
+            .flat_map(|(key, facts)| facts.unknown_annotations.iter().map(move |name| (key, name)));
+        let finding = |(key, name): (&Key, &String)| {
+            let nearest = select::nearest(name, annotation::ON_ALGORITHMS.into_iter().map(Into::into));
+            let fix = nearest.map_or("remove it".into(), |nearest| format!("remove it, or rename it to {nearest}"));
+            warning(format!("{key} has the annotation {name}, which means nothing on an algorithm"), fix)
+        };
+        Ok(unknown.map(finding).collect())
+    }
+
+    pub fn references(&self, fleet: &Fleet) -> Check {
+        let (dependencies, mut findings) = (self.dependencies.as_ref()?, Vec::new());
+        for (key, facts) in self.algorithms.as_ref()? {
+            let references =
+                fleet.view.algorithms.get(key).into_iter().flat_map(|source| source.algorithm.references.iter());
+            for missing in
+                references.filter(|r| !r.optional && !is_shard_local(&r.key) && !dependencies.contains_key(&r.key))
+            {
+                let what = format!("{key} requires {}, which does not exist", missing.key.described());
+                findings.push(serious(what, "create it, or mark the reference optional: true"));
+            }
+            for (dependency, name) in &facts.keys {
+                if dependencies.get(dependency).is_some_and(|found| !found.keys.contains(name)) {
+                    let what = format!(
+                        "{key} reads the key \"{name}\", which {} lacks, so its Jobs cannot start",
+                        dependency.described()
+                    );
+                    findings.push(serious(what, "add the key, or correct the reference"));
+                }
+            }
+        }
+        Ok(findings)
+    }
+
+    pub fn kubeconfigs(&self, fleet: &Fleet) -> Check {
+        let view = &fleet.view;
+        let wide: Vec<_> = view
+            .topology
+            .shards
+            .values()
+            .filter(|shard| shard.spec.access == Access::Namespace)
+            .map(|shard| &shard.name)
+            .collect();
+        let kubeconfigs = self.dependencies.as_ref()?.iter().filter(|(_, facts)| facts.is_kubeconfig);
+        let exposed = kubeconfigs.filter_map(|(key, _)| {
+            let holds = format!("{} holds a kubeconfig", key.described());
+            if !wide.is_empty() {
+                let what = format!("{holds}, and {} can read it (access: Namespace)", text::some_of(&wide, 3));
+                return Some(serious(what, "move it to another namespace, or join again with --access referenced"));
+            }
+            view.dependencies.get(key).filter(|found| found.dependency.may_leave())?;
+            let fix = format!("kubectl -n {} annotate {key} {}=false", fleet.connection.namespace, annotation::EXPORT);
+            Some(match view.users(key).next() {
+                Some(user) => {
+                    serious(format!("{holds}, and shards can read it because {} refers to it", user.key), fix)
+                }
+                None => warning(format!("{holds}, which any author of an algorithm could have copied to shards"), fix),
+            })
+        });
+        Ok(exposed.collect())
+    }
+}
+
+pub fn garbage_collection(fleet: &Fleet) -> Check {
+    let view = &fleet.view;
+    if Kind::DEPENDENCIES.into_iter().any(|kind| view.listing(&Stream::Sources(kind)) != Some(Ok(()))) {
+        return Err("you may not list Secrets and ConfigMaps".into());
+    }
+    let lacking: BTreeSet<_> = source_owners(view, false).into_iter().map(|(key, _)| key).collect();
+    let owned = view.dependencies.iter().filter_map(|(key, found)| {
+        let is_algorithm = |owner: &&_| view.topology.api_version(&Key::of_owner(owner).kind).is_some();
+        let owners: Vec<_> = found.owners.iter().filter(is_algorithm).map(Key::of_owner).collect();
+        let what = format!("Kubernetes will delete {} when {} is deleted", key.described(), text::some_of(&owners, 3));
+        let disown = format!(
+            "kubectl -n {} patch {key} --type=merge -p '{{\"metadata\":{{\"ownerReferences\":null}}}}'",
+            fleet.connection.namespace
+        );
+        match lacking.contains(key) {
+            true => Some(serious(
+                format!("{what}, though other algorithms use it"),
+                format!("start the coordinator, or run {disown}"),
+            )),
+            false => (!owners.is_empty()).then(|| warning(what, format!("unless you want that, run {disown}"))),
+        }
+    });
+    Ok(owned.collect())
+}

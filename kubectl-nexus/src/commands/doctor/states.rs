@@ -1,0 +1,125 @@
+//! Checks of how algorithms stand: failures, holds and pauses.
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use nexus_shared::{
+    api::State,
+    controls::Pause,
+    fleet::Item,
+    limits,
+    names::{self, annotation},
+    text,
+};
+use serde::Deserialize;
+
+use super::{Check, serious, warning};
+use crate::{fleet::Fleet, waiting::Scope};
+
+const OLD: SignedDuration = SignedDuration::from_hours(24);
+
+pub fn failures(fleet: &Fleet) -> Check {
+    let (view, now, mut findings) = (&fleet.view, fleet.now(), Vec::new());
+    for key in view.algorithms.keys() {
+        let item = view.item(key, None, now);
+        if item.state == State::Failed {
+            let cause = item.problem.clone().or_else(|| Item::explain(item.shards.iter())).unwrap_or_default();
+            findings.push(serious(format!("{key} has failed: {cause}"), format!("see `kubectl nexus status {key}`")));
+        }
+        findings
+            .extend(view.misplaced(key).map(|what| warning(what, "widen its placement, or choose another workgroup")));
+    }
+    let shards = view.topology.shards.values();
+    let steerings = shards.clone().map(|shard| (format!("shard/{}", shard.name), &shard.steering));
+    for (scope, steering) in steerings.chain([("fleet/default".into(), &view.topology.fleet.steering)]) {
+        findings.extend(
+            steering
+                .unreadable
+                .iter()
+                .map(|why| serious(format!("{scope} is frozen: its {why}"), format!("kubectl edit {scope}"))),
+        );
+    }
+    let reported = shards.filter_map(|shard| view.summary(shard)).flat_map(|summary| &summary.warnings);
+    let kinds: std::collections::BTreeSet<_> = reported.chain(&view.topology.fleet.refused_kinds).collect();
+    for text in kinds {
+        let (what, fix) = text.split_once("; ").unwrap_or((text, "read the agent's log"));
+        findings.push(serious(what, fix));
+    }
+    for (what, count, limit) in [
+        ("algorithms", view.algorithms.len(), limits::ALGORITHMS),
+        ("dependencies", view.referenced().len(), limits::DEPENDENCIES),
+        ("shards", view.topology.shards.len(), limits::SHARDS),
+    ] {
+        findings.extend((count > limit).then(|| {
+            serious(format!("the fleet has {count} {what}; the limit is {limit}"), "split it over namespaces")
+        }));
+    }
+    Ok(findings)
+}
+
+pub fn holds(fleet: &Fleet) -> Check {
+    let held = fleet.view.topology.shards.values().filter_map(|shard| {
+        let held: Vec<_> =
+            fleet.view.entries(shard).filter(|entry| entry.state == State::Held).map(|entry| &entry.name).collect();
+        let what = format!("on {}, the removal of {} is held", shard.name, text::some_of(&held, 3));
+        (!held.is_empty())
+            .then(|| warning(what, format!("restore the source, or run `kubectl nexus prune --shard {}`", shard.name)))
+    });
+    Ok(held.collect())
+}
+
+/// Every pause that has no end, since those are the ones that get forgotten, and every one that is old.
+pub async fn pauses(fleet: &Fleet) -> Check {
+    let (view, now) = (&fleet.view, fleet.now());
+    let shards =
+        view.topology.shards.values().map(|shard| (Scope::Shard(shard.name.clone()), shard.steering.pause(now)));
+    let algorithms =
+        view.algorithms.iter().map(|(key, source)| (Scope::Object(key.clone()), source.algorithm.pause(now)));
+    let dependencies =
+        view.dependencies.iter().map(|(key, found)| (Scope::Object(key.clone()), found.dependency.pause(now)));
+    let all = [(Scope::Fleet, view.topology.fleet.steering.pause(now))]
+        .into_iter()
+        .chain(shards)
+        .chain(algorithms)
+        .chain(dependencies);
+    let mut findings = Vec::new();
+    for (scope, pause) in all.filter_map(|(scope, pause)| Some((scope, pause?))) {
+        let since = if findings.len() < super::MOST_SHOWN { paused_since(fleet, &scope).await } else { None };
+        let age = since.map(|since| now.duration_since(since));
+        if pause.until.is_none() || age.is_some_and(|age| age > OLD) {
+            let target = match &scope {
+                Scope::Fleet => String::new(),
+                Scope::Shard(name) => format!(" --shard {name}"),
+                Scope::Object(key) => format!(" {key}"),
+            };
+            findings.push(warning(describe(&scope, pause, age, now), format!("kubectl nexus resume{target}")));
+        }
+    }
+    Ok(findings)
+}
+
+fn describe(scope: &Scope, pause: &Pause, age: Option<SignedDuration>, now: Timestamp) -> String {
+    let age = age.map_or("is paused".into(), |age| format!("has been paused for {}", text::span(age)));
+    let end = if pause.until.is_none() { ", with no end" } else { "" };
+    let summary = Some(pause.summary(now)).filter(|summary| !summary.is_empty()).map(|summary| format!(" ({summary})"));
+    format!("{scope} {age}{end}{}", summary.unwrap_or_default())
+}
+
+/// When the manager that owns the annotation last wrote, which is no earlier than the pause.
+async fn paused_since(fleet: &Fleet, scope: &Scope) -> Option<Timestamp> {
+    #[derive(Deserialize)]
+    struct Managed {
+        metadata: ObjectMeta,
+    }
+    let path = match scope {
+        Scope::Fleet => fleet.connection.collection("Fleet").path(Some(names::FLEET)),
+        Scope::Shard(name) => fleet.connection.collection("Shard").path(Some(name)),
+        Scope::Object(key) => fleet.collection(&key.kind).await.ok()?.path(Some(&key.name)),
+    };
+    let object: Managed = fleet.connection.cluster.call(path, None).await.ok()?;
+    let field = format!("f:{}", annotation::PAUSED);
+    let owners = object.metadata.managed_fields?.into_iter();
+    let owners = owners.filter(|entry| {
+        entry.fields_v1.as_ref().is_some_and(|fields| fields.0["f:metadata"]["f:annotations"].get(&field).is_some())
+    });
+    owners.filter_map(|entry| entry.time).map(|time| time.0).min()
+}

@@ -1,0 +1,339 @@
+//! `join`: makes a cluster a shard, or upgrades one and reissues its credential.
+
+use std::{path::PathBuf, time::Duration};
+
+use clap::{ArgAction, builder::BoolishValueParser};
+use k8s_openapi::api::rbac::v1::Subject;
+use nexus_shared::{
+    api::Access,
+    cluster::{Resource, kubeconfig},
+    limits, names,
+    object::Tags,
+    placement::Member,
+    stream::{Outage, Stream},
+};
+use serde_json::json;
+
+use crate::{
+    connection::{Connection, ConnectionArgs},
+    failure::{Doing, Failure, Outcome},
+    fleet::Fleet,
+    output,
+    setup::{self, Manifest, Names, Part, Presence, crds, credential},
+    waiting::{self, Progress},
+};
+
+/// Make a cluster a shard: its Shard and access here, its agent there
+///
+/// Run it again to upgrade the agent or to reissue its credential. What a flag set before stays unless the flag is
+/// given again.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kubectl nexus join eu-1 --shard-context eu-1 --label region=eu
+  kubectl nexus join eu-1 --shard-context eu-1 --subject User:agent-eu-1
+  kubectl nexus join eu-1 --shard-context eu-1 --dry-run=shard > eu-1.yaml")]
+pub struct Args {
+    /// The name of the Shard
+    #[arg(value_name = "SHARD", value_parser = names::parse_shard)]
+    shard: String,
+    /// The kubeconfig context of the shard
+    #[arg(long, value_name = "CONTEXT")]
+    shard_context: String,
+    /// A label of the Shard, for placement; can be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_delimiter = ',', value_parser = crate::cli::label)]
+    label: Vec<(String, String)>,
+    /// Which Secrets and ConfigMaps the shard may read [default: referenced]
+    #[arg(long, ignore_case = true)]
+    access: Option<AccessArg>,
+    /// The controller cluster's address as the shard's pods reach it [default: the one in your kubeconfig]
+    #[arg(long, value_name = "URL", value_parser = credential::parse_url)]
+    controller_url: Option<String>,
+    /// The image of nexus-agent [default: the one chosen before, else this release's]
+    #[arg(long, value_name = "REF", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    image: Option<String>,
+    /// The owner label of the copies; to take over from NCC, its alias [default: controller-cluster]
+    #[arg(long, value_name = "NAME", value_parser = names::parse_owner)]
+    owner: Option<String>,
+    /// How long a token lasts, and so how long the agent may be down; the server may grant less
+    #[arg(long, default_value = "30d", value_parser = crate::cli::duration, value_name = "DURATION")]
+    token_lifetime: Duration,
+    /// Bind this identity and issue no token: User:NAME, Group:NAME or ServiceAccount:NAMESPACE/NAME
+    #[arg(long, value_name = "KIND:NAME", value_parser = credential::parse_subject)]
+    subject: Vec<Subject>,
+    /// With --subject: the kubeconfig that the agent is to use [default: the pod's own OIDC token]
+    #[arg(long, value_name = "FILE", requires = "subject", conflicts_with = "controller_url")]
+    agent_kubeconfig: Option<PathBuf>,
+    /// Print the YAML for one cluster or both, without the credential, and change nothing
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "both", value_name = "CLUSTER")]
+    dry_run: Option<Sides>,
+    /// Wait for the agent's heartbeat
+    #[arg(long, action = ArgAction::Set, num_args = 0..=1, require_equals = true, value_name = "BOOL")]
+    #[arg(default_value = "true", default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    wait: bool,
+    /// How long to wait
+    #[arg(long, default_value = "3m", value_parser = crate::cli::duration, value_name = "DURATION")]
+    timeout: Duration,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum AccessArg {
+    /// Only those of the algorithms placed on it; needs the coordinator
+    Referenced,
+    /// All in the namespace
+    Namespace,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Sides {
+    Controller,
+    Shard,
+    Both,
+}
+
+/// The flags, with what an earlier `join` set filled in.
+struct Plan<'a> {
+    names: Names<'a>,
+    access: Access,
+    labels: Tags,
+    /// Empty for the service account that `join` makes.
+    subjects: Vec<Subject>,
+    kinds: Vec<Resource>,
+}
+
+impl Args {
+    pub async fn run(self, connection: &ConnectionArgs) -> Outcome {
+        let controller = connection.controller().await?;
+        let shard = connection.shard(&self.shard_context, &controller).await?;
+        let fleet = Fleet::snapshot(controller.clone()).await;
+        // YAML for Git may be wanted before anything is installed.
+        let is_preview =
+            self.dry_run.is_some() && fleet.view.listing(&Stream::Shards) == Some(Err(&Outage::NotInstalled));
+        let presence = if is_preview { Presence::default() } else { self.check(&fleet, &shard).await? };
+        let plan = self.plan(&fleet, fleet.view.topology.shards.get(&self.shard)).await?;
+        let owner = self.owner.clone().unwrap_or_else(|| presence.owner(&fleet, &self.shard));
+        let (here, mut there) = (plan.for_controller(), self.for_shard(&plan, &fleet, &shard, &owner).await?);
+        let url = self.controller_url(&plan, &controller, &shard).await?;
+        if let Some(sides) = self.dry_run {
+            setup::print("controller", if sides == Sides::Shard { &[] } else { &here })?;
+            setup::print("shard", if sides == Sides::Controller { &[] } else { &there })?;
+            let secret = format!("{}/{}", names::SYSTEM_NAMESPACE, credential::secret_name(plan.names));
+            output::note(&format!("left out: Secret {secret} in the shard; run this without --dry-run to issue it"));
+            return Ok(());
+        }
+        let supplied = self.supplied_kubeconfig().await?;
+        setup::apply(&controller, "controller", &here).await?;
+        let unwanted =
+            [(plan.access == Access::Referenced, Part::NamespaceAccess), (!plan.subjects.is_empty(), Part::Account)];
+        let unwanted =
+            plan.names.render(&unwanted.into_iter().filter_map(|(is, part)| is.then_some(part)).collect::<Vec<_>>());
+        setup::remove(&controller, "controller", unwanted.iter().map(Manifest::address)).await?;
+
+        let kubeconfig = match supplied {
+            Some(text) => Some(text),
+            None => self.issue(&plan, &controller, &shard, &url).await?,
+        };
+        // Before the Deployment, so that its pod finds it.
+        there.splice(there.len() - 1..there.len() - 1, kubeconfig.map(|text| credential::secret(plan.names, &text)));
+        setup::apply(&shard, "shard", &there).await?;
+        if plan.access == Access::Referenced && !fleet.view.has_coordinator(fleet.now()) {
+            output::warn("no coordinator is running yet, and the shard gets no Secret until one is");
+        }
+        if self.wait {
+            self.await_heartbeat(controller, plan.names).await?;
+        }
+        output::say("")?;
+        output::say(&format!("{} has joined. Next:", self.shard))?;
+        output::say(&format!("  kubectl nexus status --shard {}", self.shard))
+    }
+
+    async fn check(&self, fleet: &Fleet, shard: &Connection) -> Outcome<Presence> {
+        fleet.check()?;
+        let (presence, name, shards) = (Presence::find(fleet, shard).await?, &self.shard, &fleet.view.topology.shards);
+        let is_beating = fleet.view.heartbeats.get(name).is_some_and(|heartbeat| heartbeat.is_fresh(fleet.now()));
+        let refusal = match presence.shard.as_ref().filter(|other| *other != name && shards.contains_key(*other)) {
+            Some(other) => format!("that cluster is already shard {other}; first run `kubectl nexus leave {other}`"),
+            None if is_beating && presence.is_other_than(fleet, name) => {
+                format!(
+                    "another cluster is already shard {name}; choose another name, or first run `kubectl nexus leave {name}`"
+                )
+            }
+            None if shards.len() >= limits::SHARDS && !shards.contains_key(name) => {
+                format!("a fleet has at most {} shards; start another in a namespace of its own", limits::SHARDS)
+            }
+            None => return Ok(presence),
+        };
+        Err(Failure::not_so(refusal))
+    }
+
+    async fn plan<'a>(&'a self, fleet: &'a Fleet, before: Option<&Member>) -> Outcome<Plan<'a>> {
+        let mut labels = before.map(|member| member.labels.clone()).unwrap_or_default();
+        labels.extend(self.label.iter().cloned());
+        let earlier_subjects = || before.map(|member| member.spec.subjects.clone()).unwrap_or_default();
+        Ok(Plan {
+            names: Names { namespace: &fleet.connection.namespace, shard: &self.shard },
+            access: match self.access {
+                Some(AccessArg::Referenced) => Access::Referenced,
+                Some(AccessArg::Namespace) => Access::Namespace,
+                None => self.earlier_access(fleet, before).await?,
+            },
+            labels,
+            subjects: if self.subject.is_empty() { earlier_subjects() } else { self.subject.clone() },
+            kinds: crds::served(&fleet.connection, &fleet.view.topology).await?,
+        })
+    }
+
+    /// A Shard written by hand says `Namespace` by default. Only an earlier `join` that granted it makes it stay.
+    async fn earlier_access(&self, fleet: &Fleet, before: Option<&Member>) -> Outcome<Access> {
+        let names = Names { namespace: &fleet.connection.namespace, shard: &self.shard };
+        let role = names.render(&[Part::NamespaceAccess]).first().map(Manifest::address);
+        let Some((roles, name)) = role.filter(|_| before.is_some_and(|member| member.spec.access == Access::Namespace))
+        else {
+            return Ok(Access::Referenced);
+        };
+        let granted = fleet.connection.cluster.get(&roles, &name, nexus_shared::cluster::Detail::Metadata).await?;
+        Ok(if granted.is_some() { Access::Namespace } else { Access::Referenced })
+    }
+
+    /// Ends with the Deployment.
+    async fn for_shard(
+        &self,
+        plan: &Plan<'_>,
+        fleet: &Fleet,
+        shard: &Connection,
+        owner: &str,
+    ) -> Outcome<Vec<Manifest>> {
+        let mut kinds = crds::served(shard, &fleet.view.topology).await.doing(format_args!("see {}", shard.place))?;
+        let mut manifests = plan.names.render(&[Part::Namespaces]);
+        for resource in &plan.kinds {
+            if kinds.iter().any(|served| (&served.api_version, &served.kind) == (&resource.api_version, &resource.kind))
+            {
+                continue;
+            }
+            let crd = crds::definition(&fleet.connection, resource)
+                .await
+                .doing(format_args!("read the {} CRD", resource.kind))?;
+            let has_other_version = crds::definition(shard, resource).await.doing("read the shard's CRDs")?.is_some();
+            match crd.filter(|crd| crd.0["spec"]["conversion"]["strategy"] != "Webhook" && !has_other_version) {
+                Some(crd) => manifests.push(crd),
+                None => output::warn(&format!(
+                    "the {} CRD cannot simply be copied; install or upgrade it on the shard",
+                    resource.kind
+                )),
+            }
+            kinds.push(resource.clone());
+        }
+        let image = setup::choose_image(self.image.as_deref(), shard, &plan.names.system_name("agent")).await;
+        for mut manifest in plan.names.render(&[Part::Agent]) {
+            manifest.set_image(&image);
+            manifest.set_variable("NEXUS_OWNER", owner);
+            manifest.extend_to(&kinds);
+            manifests.push(manifest);
+        }
+        Ok(manifests)
+    }
+
+    async fn controller_url(&self, plan: &Plan<'_>, controller: &Connection, shard: &Connection) -> Outcome<String> {
+        let own = controller.cluster.config().await?;
+        let stored = credential::stored(shard, plan.names)
+            .await
+            .and_then(|file| file.clusters.into_iter().next()?.cluster?.server);
+        let own_url = kubeconfig::shown_url(&own.cluster_url);
+        if let Some(stored) = stored.as_ref().filter(|stored| self.controller_url.is_none() && **stored != own_url) {
+            output::note(&format!("keeping the controller URL {stored}; pass --controller-url to change it"));
+        }
+        let url = self.controller_url.clone().or(stored).unwrap_or(own_url);
+        if credential::is_local(&url) && self.agent_kubeconfig.is_none() {
+            output::warn(&format!(
+                "a pod on the shard could not reach the controller cluster at {url}; pass --controller-url"
+            ));
+        }
+        if own.accept_invalid_certs {
+            output::warn(
+                "your kubeconfig does not verify the controller cluster's certificate, so neither will the agent",
+            );
+        }
+        Ok(url)
+    }
+
+    async fn supplied_kubeconfig(&self) -> Outcome<Option<String>> {
+        let Some(path) = &self.agent_kubeconfig else { return Ok(None) };
+        kubeconfig::Options { path: Some(path.clone()), ..Default::default() }.merged()?;
+        let text = std::fs::read_to_string(path)
+            .map_err(|error| Failure::Error(format!("cannot read {}: {error}", path.display())))?;
+        Ok(Some(text.trim_start_matches('\u{feff}').into()))
+    }
+
+    /// `None` leaves the kubeconfig that the shard has for an identity bound earlier.
+    async fn issue(
+        &self,
+        plan: &Plan<'_>,
+        controller: &Connection,
+        shard: &Connection,
+        url: &str,
+    ) -> Outcome<Option<String>> {
+        let own = controller.cluster.config().await?;
+        if !plan.subjects.is_empty() {
+            let is_settled = self.subject.is_empty()
+                && self.controller_url.is_none()
+                && credential::stored(shard, plan.names).await.is_some();
+            return Ok((!is_settled).then(|| credential::kubeconfig(&own, url, None)));
+        }
+        let account = names::shard_account(plan.names.namespace, &self.shard);
+        let seconds = self.token_lifetime.as_secs().try_into().unwrap_or(i64::MAX);
+        let token = controller
+            .cluster
+            .request_token(names::SYSTEM_NAMESPACE, &account, seconds)
+            .await
+            .doing("issue a token")?;
+        Ok(Some(credential::kubeconfig(&own, url, Some(&token))))
+    }
+
+    async fn await_heartbeat(&self, controller: Connection, names: Names<'_>) -> Outcome {
+        let mut fleet = Fleet::follow(controller).await?;
+        let sequence = |view: &nexus_shared::fleet::View| {
+            view.heartbeats.get(&self.shard).map(|heartbeat| heartbeat.beat.sequence)
+        };
+        let before = sequence(&fleet.view);
+        let progress = waiting::until(&mut fleet, self.timeout, |view, now| {
+            let mut progress = Progress::default();
+            if view.offline(&self.shard, now).is_some() || sequence(view) == before {
+                progress.awaits(view, &self.shard, now, || "no new heartbeat yet".into());
+            }
+            progress
+        });
+        let (context, deployment) = (&self.shard_context, names.system_name("agent"));
+        let look = format!("kubectl --context {context} -n {} logs deployment/{deployment}", names::SYSTEM_NAMESPACE);
+        progress
+            .await?
+            .conclude("", |_| format!("everything is applied, but the agent is not healthy yet; see `{look}`"))
+    }
+}
+
+impl Plan<'_> {
+    /// Starts with the Shard: the coordinator removes the access of a shard that has none.
+    fn for_controller(&self) -> Vec<Manifest> {
+        let parts = [
+            Some(Part::Shard),
+            self.subjects.is_empty().then_some(Part::Account),
+            Some(Part::Access),
+            (self.access == Access::Namespace).then_some(Part::NamespaceAccess),
+        ];
+        let mut manifests = self.names.render(&parts.into_iter().flatten().collect::<Vec<_>>());
+        for manifest in &mut manifests {
+            manifest.extend_to(&self.kinds);
+            let subjects = (!self.subjects.is_empty()).then(|| json!(self.subjects));
+            match (manifest.kind(), subjects) {
+                ("Shard", subjects) => {
+                    manifest.0["spec"]["access"] = json!(self.access);
+                    subjects.into_iter().for_each(|subjects| manifest.0["spec"]["subjects"] = subjects);
+                    if !self.labels.is_empty() {
+                        manifest.0["metadata"]["labels"] = json!(self.labels);
+                    }
+                }
+                ("RoleBinding", Some(subjects)) => manifest.0["subjects"] = subjects,
+                _ => {}
+            }
+        }
+        manifests
+    }
+}

@@ -1,0 +1,139 @@
+//! `leave`: revokes a shard's access, and removes its agent if the shard can be reached.
+
+use futures::{StreamExt, TryStreamExt, stream};
+use nexus_shared::{
+    cluster::{Collection, Detail, Filter, Mode, Resource},
+    key::Kind,
+    names::{self, label},
+    object::Meta,
+    stream::{Outage, Stream},
+};
+
+use crate::{
+    connection::{Connection, ConnectionArgs},
+    failure::{Doing, Failure, Outcome},
+    fleet::Fleet,
+    output, select,
+    setup::{self, Manifest, Names, Part, Presence, crds, credential},
+};
+
+/// Take a shard out of the fleet and revoke its access; its copies stay unless --purge
+///
+/// Without --shard-context it touches only the controller cluster, so it works for a shard that is gone.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kubectl nexus leave eu-1                            # revoke its access
+  kubectl nexus leave eu-1 --shard-context eu-1       # and remove its agent
+  kubectl nexus leave eu-1 --shard-context eu-1 --purge")]
+pub struct Args {
+    /// The name of the Shard
+    #[arg(value_name = "SHARD", value_parser = names::parse_shard)]
+    shard: String,
+    /// The kubeconfig context of the shard
+    #[arg(long, value_name = "CONTEXT")]
+    shard_context: Option<String>,
+    /// Also delete our copies of algorithms, Secrets and ConfigMaps there
+    #[arg(long, requires = "shard_context")]
+    purge: bool,
+    /// The owner label of the copies to purge [default: the agent's, else controller-cluster]
+    #[arg(long, value_name = "NAME", requires = "purge", value_parser = names::parse_owner)]
+    owner: Option<String>,
+    /// Do not ask before purging
+    #[arg(long, short)]
+    yes: bool,
+}
+
+impl Args {
+    pub async fn run(self, connection: &ConnectionArgs) -> Outcome {
+        let fleet = Fleet::snapshot(connection.controller().await?).await;
+        // After `uninstall` there is still an agent to remove.
+        if fleet.view.listing(&Stream::Shards) != Some(Err(&Outage::NotInstalled)) || self.shard_context.is_none() {
+            fleet.check()?;
+        }
+        let Some(context) = &self.shard_context else {
+            if setup::revoke(&fleet.connection, &self.shard).await? == 0 {
+                fleet.shard(&self.shard)?;
+            }
+            return output::say(&format!("{} has left. Its agent and copies are still on the shard.", self.shard));
+        };
+        let shard = connection.shard(context, &fleet.connection).await?;
+        if let Err(error) = shard.namespace_uid().await {
+            setup::revoke(&fleet.connection, &self.shard).await?;
+            output::say(&format!("{} has left: its access is revoked.", self.shard))?;
+            let left =
+                format!("cannot reach the shard ({error}), so its agent and copies stay; run this again if it returns");
+            output::warn(&left);
+            return if self.purge { Err(Failure::Error("nothing was purged".into())) } else { Ok(()) };
+        }
+        let presence = Presence::find(&fleet, &shard).await?;
+        self.check_it_is_the_one(&fleet, &presence)?;
+        let copies = if self.purge { self.choose_copies(&fleet, &shard, &presence).await? } else { Vec::new() };
+
+        setup::revoke(&fleet.connection, &self.shard).await?;
+        let names = Names { namespace: &shard.namespace, shard: &self.shard };
+        let secret = (Resource::known("Secret").within(names::SYSTEM_NAMESPACE), credential::secret_name(names));
+        let lease = (shard.collection("Lease"), names::AGENT_LEASE.into());
+        setup::remove(
+            &shard,
+            "shard",
+            names.render(&[Part::Agent]).iter().rev().map(Manifest::address).chain([secret, lease]),
+        )
+        .await?;
+        let delete = async |(collection, meta): &(Collection, Meta)| {
+            let deleted = shard
+                .cluster
+                .delete(collection, &meta.name, Some((&meta.uid, meta.resource_version)), Mode::Real)
+                .await;
+            deleted.map(drop).doing(format_args!("delete {} {}", collection.resource.kind, meta.name))
+        };
+        stream::iter(&copies).map(Ok).try_for_each_concurrent(8, delete).await?;
+        let copies = if self.purge { format!("Copies deleted: {}.", copies.len()) } else { "Its copies stay.".into() };
+        output::say(&format!("{} has left. {copies}", self.shard))
+    }
+
+    fn check_it_is_the_one(&self, fleet: &Fleet, presence: &Presence) -> Outcome {
+        let (name, shards) = (&self.shard, &fleet.view.topology.shards);
+        match &presence.shard {
+            Some(other) if other != name => {
+                Err(Failure::Error(format!("that cluster is shard {other}, not {name}; correct --shard-context")))
+            }
+            None if presence.is_other_than(fleet, name) => Err(Failure::Error(format!(
+                "shard {name} is another cluster; correct --shard-context, or leave it out"
+            ))),
+            // Purging a cluster that left earlier is fine, and is asked about.
+            None if !shards.contains_key(name) && !self.purge => {
+                Err(select::unknown("shard", name, shards.keys().cloned(), &fleet.connection.place))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Dependencies first, since the garbage collector would change them once their owners go.
+    async fn choose_copies(
+        &self,
+        fleet: &Fleet,
+        shard: &Connection,
+        presence: &Presence,
+    ) -> Outcome<Vec<(Collection, Meta)>> {
+        let owner = self.owner.clone().unwrap_or_else(|| presence.owner(fleet, &self.shard));
+        let ours = Filter::Labelled(format!("{}={},{}={owner}", label::APP, names::NCC, label::OWNER));
+        let dependencies = Kind::DEPENDENCIES.map(|kind| Resource::known(kind.name()));
+        let mut copies = Vec::new();
+        for resource in dependencies.into_iter().chain(crds::served(shard, &fleet.view.topology).await?) {
+            let collection = resource.within(&shard.namespace);
+            let listed = shard
+                .cluster
+                .list(&collection, &ours, Detail::Metadata, |object| (collection.clone(), object.meta))
+                .await;
+            copies.extend(listed.doing(format_args!("list {} on the shard", collection.resource.plural))?.0);
+        }
+        for (collection, meta) in &copies {
+            output::say(&format!("to delete: {}/{}", collection.resource.kind.to_ascii_lowercase(), meta.name))?;
+        }
+        output::confirm(
+            &format!("Delete these {} from {}, even if Jobs use them?", copies.len(), shard.place),
+            self.yes || copies.is_empty(),
+        )?;
+        Ok(copies)
+    }
+}

@@ -1,0 +1,15 @@
+//! One module for each command.
+
+pub mod completion;
+pub mod diff;
+pub mod doctor;
+pub mod install;
+pub mod join;
+pub mod leave;
+pub mod pause;
+pub mod prune;
+pub mod resume;
+pub mod resync;
+pub mod status;
+pub mod uninstall;
+pub mod wait;

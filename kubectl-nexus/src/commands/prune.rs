@@ -1,0 +1,127 @@
+//! `prune`: releases held removals, exactly those that it listed.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use nexus_shared::{api::State, digest::Digest, key::Key, names::annotation, text};
+
+use crate::{
+    connection::ConnectionArgs,
+    failure::{Failure, Outcome},
+    fleet::Fleet,
+    output::{self, Page, Table},
+    select::{Selection, Shared},
+    waiting::{self, Progress, Scope},
+};
+
+/// The annotations of an object may total 256 KiB, and an id takes 17 bytes.
+const MOST_PER_SHARD: usize = 10_000;
+
+/// Remove the copies whose removal is held
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kubectl nexus prune                   # lists them, then asks
+  kubectl nexus prune forecast --shard eu-1 --yes")]
+pub struct Args {
+    /// Only these: forecast, mla/forecast, secret/db
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    /// Only on this shard
+    #[arg(long, value_name = "SHARD")]
+    shard: Option<String>,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+    /// How long to wait for the shards
+    #[arg(long, default_value = "2m", value_parser = crate::cli::duration, value_name = "DURATION")]
+    timeout: Duration,
+}
+
+type Holds = BTreeMap<String, Vec<(Key, Digest)>>;
+
+impl Args {
+    pub async fn run(self, connection: &ConnectionArgs) -> Outcome {
+        let mut fleet = Fleet::follow(connection.controller().await?).await?.require()?;
+        let holds = self.list(&fleet)?;
+        let count = holds.values().map(Vec::len).sum::<usize>();
+        if count == 0 {
+            return output::say("nothing is held");
+        }
+        let copies = if count == 1 { "1 copy".into() } else { format!("{count} copies") };
+        output::confirm(&format!("Remove {copies}, and what only they use?"), self.yes)?;
+        for (shard, holds) in &holds {
+            // What an earlier prune released on a shard that has not acted yet stays released.
+            let member = fleet.shard(shard)?;
+            let earlier =
+                fleet.view.entries(member).filter_map(|entry| entry.hold).filter(|id| member.pruned.contains(id));
+            let ids: std::collections::BTreeSet<_> =
+                holds.iter().map(|(_, id)| id.to_string()).chain(earlier.map(|id| id.to_string())).collect();
+            let ids = Vec::from_iter(ids).join(",");
+            Scope::Shard(shard.clone()).annotate(&fleet, &[(annotation::PRUNE, Some(ids))].into()).await?;
+        }
+        let progress = waiting::until(&mut fleet, self.timeout, |view, now| {
+            let mut progress = Progress::default();
+            for (name, holds) in &holds {
+                let Some(shard) = view.topology.shards.get(name) else { continue };
+                for entry in
+                    holds.iter().filter_map(|(key, id)| view.entry(shard, key).filter(|entry| entry.hold == Some(*id)))
+                {
+                    let cause = || format!("{}: {}", entry.name, entry.message.as_deref().unwrap_or_default());
+                    match entry.state {
+                        State::Failed => progress.failed.push(format!("{name}: {}", cause())),
+                        _ => progress.awaits(view, name, now, cause),
+                    }
+                }
+            }
+            progress
+        });
+        let late = |names| format!("{names} did not finish; the removal stays released, and happens when it can");
+        progress.await?.conclude("some copies could not be removed; the agents keep trying", late)?;
+        for name in holds.keys() {
+            let member = fleet.shard(name)?;
+            if !fleet.view.entries(member).any(|entry| entry.hold.is_some_and(|id| member.pruned.contains(&id))) {
+                Scope::Shard(name.clone()).annotate(&fleet, &[(annotation::PRUNE, None)].into()).await?;
+            }
+        }
+        output::say(&format!("removed {copies} from {}", text::count(holds.len(), "shard")))
+    }
+
+    fn list(&self, fleet: &Fleet) -> Outcome<Holds> {
+        let (view, now, only) = (&fleet.view, fleet.now(), self.shard.as_deref());
+        only.map(|name| fleet.shard(name)).transpose()?;
+        let keys = Selection { names: self.names.clone(), selector: None }.keys(fleet, Shared::Refuse)?;
+        let (mut holds, mut table) = (Holds::new(), Table::with_header(&["SHARD", "NAME", "WHY"]));
+        for shard in view.topology.shards.values().filter(|shard| only.is_none_or(|name| name == shard.name)) {
+            let held: Vec<_> = keys
+                .iter()
+                .filter_map(|key| view.entry(shard, key))
+                .filter_map(|entry| Some((entry, entry.hold?)))
+                .collect();
+            if let Some(why) = view.topology.freeze(shard, now).filter(|_| !held.is_empty()) {
+                return Err(Failure::not_so(format!(
+                    "cannot prune {} while {why}; resume it, or choose another --shard",
+                    shard.name
+                )));
+            }
+            if held.len() > MOST_PER_SHARD {
+                output::warn(&format!(
+                    "taking the first {MOST_PER_SHARD} on {}; run prune again for the rest",
+                    shard.name
+                ));
+            }
+            for (entry, id) in held.into_iter().take(MOST_PER_SHARD) {
+                table.row([
+                    shard.name.as_str().into(),
+                    entry.name.to_string().into(),
+                    entry.message.as_deref().unwrap_or_default().into(),
+                ]);
+                holds.entry(shard.name.clone()).or_default().push((entry.name.clone(), id));
+            }
+        }
+        if !holds.is_empty() {
+            let mut page = Page::new();
+            table.write(&mut page);
+            page.print()?;
+        }
+        Ok(holds)
+    }
+}

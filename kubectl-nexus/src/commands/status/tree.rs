@@ -1,0 +1,124 @@
+//! The close-up of a named algorithm or dependency, and what to run next.
+
+use nexus_shared::{
+    api::{Reason, State},
+    names::annotation,
+};
+
+use super::model::{ItemStatus, Status};
+use crate::output::{Page, Span, Table, Tone};
+
+const MOST_USERS: usize = 20;
+
+pub fn write(status: &Status<'_>, page: &mut Page) {
+    for (index, item) in status.items.iter().enumerate() {
+        if index > 0 {
+            page.blank();
+        }
+        page.line([
+            Tone::Heading.of(&item.key),
+            "  ".into(),
+            item.state.into(),
+            format!("  {} shards", item.tally()).into(),
+        ]);
+        let sections = sections(status, item);
+        let count = sections.len();
+        for (index, (title, rows)) in sections.into_iter().enumerate() {
+            let (branch, stem) = if index + 1 == count { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+            page.line([Tone::Faint.of(branch), title.into()]);
+            let (mut table, last) = (Table::default(), rows.len() - 1);
+            for (index, (name, cells)) in rows.into_iter().enumerate() {
+                let twig = if index == last { "└─" } else { "├─" };
+                table.row([format!("{stem}{twig} {name}").into()].into_iter().chain(cells));
+            }
+            table.write(page);
+        }
+        let steps = next_steps(item, status.namespace);
+        if !steps.is_empty() {
+            page.blank();
+            page.line([Tone::Heading.of("Next:")]);
+        }
+        for (why, command) in steps {
+            page.hanging(vec![Tone::Faint.of("  # ")], &Tone::Faint.of(why));
+            page.line([format!("  {command}").into()]);
+        }
+    }
+}
+
+type Rows = Vec<(String, Vec<Span>)>;
+
+fn sections(status: &Status<'_>, item: &ItemStatus<'_>) -> Vec<(&'static str, Rows)> {
+    let is_about_a_shard = item.shards.iter().any(|shard| shard.message.is_some() || shard.state == State::Pending);
+    let note = item.message.clone().filter(|_| !is_about_a_shard).map(|message| (message, Vec::new()));
+    let pauses = item.pauses.iter().map(|covering| (covering.on.clone(), vec![status.describe(covering.pause).into()]));
+    let dependencies = item.dependencies.iter().map(|dependency| {
+        let notes = [dependency.optional.then_some("optional"), dependency.message.as_deref()];
+        (dependency.key.to_string(), vec![notes.into_iter().flatten().collect::<Vec<_>>().join(", ").into()])
+    });
+    let more =
+        item.used_by.len().checked_sub(MOST_USERS).filter(|more| *more > 0).map(|more| format!("and {more} more"));
+    let users =
+        item.used_by.iter().take(MOST_USERS).map(ToString::to_string).chain(more).map(|user| (user, Vec::new()));
+    let shards = item.shards.iter().map(|shard| {
+        let ready = || shard.ready_at.map(|at| format!("ready since {}", at.strftime("%FT%TZ")));
+        (
+            shard.name.to_owned(),
+            vec![shard.state.into(), shard.message.clone().or_else(ready).unwrap_or_default().into()],
+        )
+    });
+    let sections = [
+        ("note", note.into_iter().collect::<Rows>()),
+        (if item.key.kind.is_dependency() { "frozen by" } else { "paused" }, pauses.collect()),
+        ("uses", dependencies.collect()),
+        ("used by", users.collect()),
+        ("shards", shards.collect()),
+    ];
+    sections.into_iter().filter(|(_, rows)| !rows.is_empty()).collect()
+}
+
+/// Each with its reason.
+fn next_steps(item: &ItemStatus<'_>, namespace: &str) -> Vec<(String, String)> {
+    let (key, mut steps) = (&item.key, Vec::new());
+    let flag =
+        if namespace == nexus_shared::names::DEFAULT_NAMESPACE { String::new() } else { format!(" -n {namespace}") };
+    let mut step = |why: &str, command: String| {
+        if !steps.iter().any(|(_, known)| *known == command) {
+            steps.push((why.to_owned(), command));
+        }
+    };
+    for covering in item.pauses.iter().take(5) {
+        let target = match covering.on.strip_prefix("shard/") {
+            Some(shard) => format!(" --shard {shard}"),
+            None if covering.on == "fleet" => String::new(),
+            None => format!(" {}", covering.on),
+        };
+        step("end the pause", format!("kubectl nexus resume{target}{flag}"));
+    }
+    let object = format!("{}/{} -n {namespace}", key.kind.name().to_ascii_lowercase(), key.name);
+    for shard in &item.shards {
+        match (shard.state, shard.reason) {
+            (State::Held, _) => step("remove the held copies", format!("kubectl nexus prune {key}{flag}")),
+            (State::Unknown, _) => step("find out why a shard is silent", format!("kubectl nexus doctor{flag}")),
+            (State::Failed, Some(Reason::ErrResourceExists)) if !key.kind.is_dependency() => step(
+                "delete the shard's own object, or let ours overwrite a Secret or ConfigMap",
+                format!("kubectl annotate {object} {}=true", annotation::ADOPT),
+            ),
+            (State::Failed, Some(Reason::ErrResourceMissing)) => {
+                step("create what is missing or drop the reference; then", format!("kubectl nexus wait {key}{flag}"));
+            }
+            (State::Failed, _) => {
+                step("after fixing the cause, try again at once", format!("kubectl nexus resync {key}{flag}"))
+            }
+            (State::Pending, _) => step("wait for it to arrive", format!("kubectl nexus wait {key}{flag}")),
+            (State::Paused, _) if item.pauses.is_empty() => {
+                for dependency in
+                    item.dependencies.iter().filter(|dependency| shard.holds(dependency.key) == Some(false))
+                {
+                    step("see who is freezing it", format!("kubectl nexus status {}{flag}", dependency.key));
+                }
+            }
+            (State::Paused | State::Synced, _) => {}
+        }
+    }
+    steps
+}

@@ -1,0 +1,96 @@
+//! `uninstall`: takes the fleet's machinery out of the controller cluster, and leaves what it synced.
+
+use nexus_shared::{
+    cluster::{Detail, Error, Filter, Resource},
+    names, text,
+};
+
+use crate::{
+    connection::{Connection, ConnectionArgs},
+    failure::{Doing, Outcome},
+    fleet::Fleet,
+    output,
+    setup::{self, Manifest, Names, Part},
+};
+
+/// Ours, in the order in which they can go.
+const KINDS: [&str; 6] = ["Shard", "ShardReport", "PartitionSet", "Partition", "DependencyIndex", "Fleet"];
+
+/// Remove the coordinator, every shard's access and our CRDs from the controller cluster
+///
+/// It never removes a CRD of Nexus, an algorithm, a namespace or a copy on a shard. Our CRDs stay while another
+/// namespace has a fleet.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  kubectl nexus uninstall\n  kubectl nexus uninstall --yes")]
+pub struct Args {
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+}
+
+impl Args {
+    pub async fn run(self, connection: &ConnectionArgs) -> Outcome {
+        let fleet = Fleet::snapshot(connection.controller().await?).await;
+        let controller = &fleet.connection;
+        let names = Names { namespace: &controller.namespace, shard: "" };
+        let shards = names_of(controller, "Shard").await?;
+        let access = if shards.is_empty() {
+            String::new()
+        } else {
+            format!(", and revoke the access of {}", text::some_of(&shards, 8))
+        };
+        output::confirm(
+            &format!("Remove the fleet in {}{access}? Algorithms and copies stay.", controller.place),
+            self.yes,
+        )?;
+        for shard in &shards {
+            setup::revoke(controller, shard).await?;
+        }
+        let coordinator = names.render(&[Part::Coordinator]);
+        let lease = (controller.collection("Lease"), names::COORDINATOR_LEASE.into());
+        setup::remove(controller, "controller", coordinator.iter().rev().map(Manifest::address).chain([lease])).await?;
+        for kind in KINDS {
+            let objects = names_of(controller, kind).await?.into_iter().map(|name| (controller.collection(kind), name));
+            setup::remove(controller, "controller", objects).await?;
+        }
+        if is_used_elsewhere(controller).await? {
+            output::say("kept our CRDs, since another namespace has a fleet")?;
+        } else {
+            setup::remove(controller, "controller", names.render(&[Part::Crds]).iter().map(Manifest::address)).await?;
+        }
+        for shard in &shards {
+            output::say(&format!("to remove the agent too: kubectl nexus leave {shard} --shard-context CONTEXT"))?;
+        }
+        Ok(())
+    }
+}
+
+async fn list(
+    controller: &Connection,
+    collection: nexus_shared::cluster::Collection,
+    filter: Filter,
+) -> Outcome<Vec<String>> {
+    match controller.cluster.list(&collection, &filter, Detail::Metadata, |object| object.meta).await {
+        Err(Error::NotServed(_)) => Ok(Vec::new()),
+        listed => {
+            let (objects, _) = listed.doing(format_args!("list {}", collection.resource.plural))?;
+            Ok(objects.into_iter().filter(|meta| meta.deletion_timestamp.is_none()).map(|meta| meta.name).collect())
+        }
+    }
+}
+
+async fn names_of(controller: &Connection, kind: &str) -> Outcome<Vec<String>> {
+    list(controller, controller.collection(kind), Filter::All).await
+}
+
+/// This namespace has just been emptied, so whatever is left is another's.
+async fn is_used_elsewhere(controller: &Connection) -> Outcome<bool> {
+    let coordinators =
+        Filter::Labelled("app.kubernetes.io/name=nexus-sync,app.kubernetes.io/component=coordinator".into());
+    let mut left =
+        list(controller, Resource::known("Deployment").within(names::SYSTEM_NAMESPACE), coordinators).await?;
+    for kind in ["Shard", "Fleet", "PartitionSet"] {
+        left.extend(list(controller, Resource::known(kind).cluster_wide(), Filter::All).await?);
+    }
+    Ok(!left.is_empty())
+}

@@ -1,0 +1,79 @@
+//! `wait`: a gate for pipelines.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use clap::ArgGroup;
+use nexus_shared::{api::State, fleet::Item, text};
+
+use crate::{
+    connection::ConnectionArgs,
+    failure::{Failure, Outcome},
+    fleet::Fleet,
+    output,
+    select::{Selection, Shared},
+    waiting::{self, Progress},
+};
+
+/// Wait until shards hold the current version; exit 1 if they do not in time
+#[derive(clap::Args)]
+#[command(group(ArgGroup::new("target").required(true).args(["names", "selector", "all"])))]
+#[command(after_help = "Examples:
+  kubectl nexus wait forecast
+  kubectl nexus wait secret/db                  # every algorithm that uses it
+  kubectl nexus wait --all --shard eu-1 --timeout 10m")]
+pub struct Args {
+    #[command(flatten)]
+    selection: Selection,
+    /// Every algorithm
+    #[arg(long)]
+    all: bool,
+    /// Only on this shard
+    #[arg(long, value_name = "SHARD")]
+    shard: Option<String>,
+    /// How long to wait; 0 looks once
+    #[arg(long, default_value = "5m", value_parser = crate::cli::duration, value_name = "DURATION")]
+    timeout: Duration,
+}
+
+impl Args {
+    pub async fn run(self, connection: &ConnectionArgs) -> Outcome {
+        let mut fleet = Fleet::follow(connection.controller().await?).await?.require()?;
+        fleet.caveats().iter().for_each(|caveat| output::warn(caveat));
+        let (only, view, now) = (self.shard.as_deref(), &fleet.view, fleet.now());
+        only.map(|name| fleet.shard(name)).transpose()?;
+        let mut keys = BTreeSet::new();
+        for key in self.selection.some_keys(&fleet, Shared::All)? {
+            let is_named = !self.selection.names.is_empty();
+            let is_placed = |key: &_| only.is_none() || view.item(key, only, now).targeted().next().is_some();
+            if key.kind.is_dependency() {
+                keys.extend(view.users(&key).map(|user| user.key.clone()).filter(is_placed));
+            } else if is_named || view.algorithms.contains_key(&key) && is_placed(&key) {
+                keys.insert(key);
+            }
+        }
+        if keys.is_empty() {
+            return Err(Failure::not_so("no algorithm that is placed there matches, so there is nothing to wait for"));
+        }
+        let progress = waiting::until(&mut fleet, self.timeout, |view, now| {
+            let mut progress = Progress::default();
+            for item in keys.iter().map(|key| view.item(key, only, now)) {
+                if item.algorithm.is_none() {
+                    progress.failed.push(format!("{}: it was deleted", item.key));
+                } else if item.state != State::Synced {
+                    let why = item.problem.clone().or_else(|| Item::explain(item.shards.iter())).unwrap_or_default();
+                    progress.waiting.insert(item.key.to_string(), format!("{}, {why}", item.state));
+                }
+            }
+            progress
+        });
+        let timeout = humantime::format_duration(self.timeout);
+        progress
+            .await?
+            .conclude("it can never be Synced", |names| format!("timed out after {timeout}; not Synced: {names}"))?;
+        let what = keys
+            .first()
+            .filter(|_| keys.len() == 1)
+            .map_or_else(|| text::count(keys.len(), "algorithm"), ToString::to_string);
+        output::say(&format!("{what} Synced"))
+    }
+}

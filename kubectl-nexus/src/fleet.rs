@@ -1,0 +1,184 @@
+//! Loads the view of the fleet, once or for as long as a command waits.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use jiff::Timestamp;
+use nexus_shared::{
+    cluster::{Collection, Event, Feeds, Target},
+    fleet::{Seen, View},
+    key::Kind,
+    placement::Member,
+    stream::{Change, Outage, Stream},
+};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep, timeout},
+};
+
+use crate::{
+    connection::Connection,
+    failure::{Failure, Outcome},
+    select,
+};
+
+/// Within one command, what discovery said stays true.
+pub const DISCOVERY_AGE: Duration = Duration::from_secs(60);
+
+pub struct Fleet {
+    pub connection: Connection,
+    pub view: View,
+    live: Option<Live>,
+}
+
+struct Live {
+    feeds: Feeds,
+    sender: mpsc::UnboundedSender<(Stream, Event<Seen>)>,
+    events: mpsc::UnboundedReceiver<(Stream, Event<Seen>)>,
+    returned: Instant,
+}
+
+impl Fleet {
+    /// Lists everything once. What cannot be seen is left for [`Self::check`] to object to.
+    pub async fn snapshot(connection: Connection) -> Self {
+        let mut fleet = Self { connection, view: View::default(), live: None };
+        while let unheard @ [_, ..] = &*fleet.unheard() {
+            let list =
+                async |target: &Target| target.list(DISCOVERY_AGE, |object| Seen::new(&target.stream, object)).await;
+            let lists = join_all(unheard.iter().map(list)).await;
+            for (target, listed) in unheard.iter().zip(lists) {
+                let event = listed
+                    .map_or_else(Event::Lost, |(_, items, version)| Event::Change(Change::Listed(items, version)));
+                fleet.take(&target.stream, event);
+            }
+        }
+        fleet
+    }
+
+    pub async fn load(connection: Connection) -> Outcome<Self> {
+        let fleet = Self::snapshot(connection).await;
+        fleet.check().map(|()| fleet)
+    }
+
+    /// Lists everything and keeps watching; see [`Self::refresh`].
+    pub async fn follow(connection: Connection) -> Outcome<Self> {
+        let (sender, events) = mpsc::unbounded_channel();
+        let live = Live { feeds: Feeds::default(), sender, events, returned: Instant::now() };
+        let mut fleet = Self { connection, view: View::default(), live: Some(live) };
+        while !fleet.unheard().is_empty() {
+            fleet.refresh().await;
+        }
+        fleet.check().map(|()| fleet)
+    }
+
+    /// The index is needed only by a viewer who may not list dependencies.
+    fn targets(&self) -> Vec<Target> {
+        let is_hidden = |kind| matches!(self.view.listing(&Stream::Sources(kind)), Some(Err(_)));
+        let streams = self.view.streams().into_iter();
+        let streams =
+            streams.filter(|stream| *stream != Stream::Index || Kind::DEPENDENCIES.into_iter().any(is_hidden));
+        streams.map(|stream| self.target(&stream)).collect()
+    }
+
+    pub fn target(&self, stream: &Stream) -> Target {
+        Target::new(&self.connection.cluster, &self.connection.namespace, stream, &self.view.topology)
+    }
+
+    fn unheard(&self) -> Vec<Target> {
+        self.targets().into_iter().filter(|target| self.view.listing(&target.stream).is_none()).collect()
+    }
+
+    fn take(&mut self, stream: &Stream, event: Event<Seen>) {
+        match event {
+            Event::Change(change) => self.view.observe(stream, change),
+            Event::Lost(outage) => self.view.lose(stream, outage),
+        }
+    }
+
+    /// Waits for a change, or for a moment, since heartbeats go stale without one.
+    pub async fn refresh(&mut self) {
+        let targets = self.targets();
+        let Some(live) = &mut self.live else { return };
+        let sender = live.sender.clone();
+        live.feeds.follow(targets, Seen::new, move |stream, event| _ = sender.send((stream.clone(), event)));
+        // Changes pile up for as long as the caller took over the last ones.
+        sleep(live.returned.elapsed().min(Duration::from_secs(1))).await;
+        let first = timeout(Duration::from_millis(500), live.events.recv()).await.ok().flatten();
+        let events: Vec<_> = first.into_iter().chain(std::iter::from_fn(|| live.events.try_recv().ok())).collect();
+        live.returned = Instant::now();
+        events.into_iter().for_each(|(stream, event)| self.take(&stream, event));
+    }
+
+    /// Fails, in one line with the fix, if something that the states depend on cannot be seen.
+    pub fn check(&self) -> Outcome {
+        let place = &self.connection.place;
+        for stream in self.view.streams() {
+            let Some(Err(outage)) = self.view.listing(&stream) else { continue };
+            return Err(Failure::Error(match (outage, stream.kind()) {
+                _ if stream == Stream::Index => continue,
+                (_, Some(Kind::Custom(_))) | (Outage::NotInstalled, Some(_)) => continue,
+                (Outage::Forbidden(_), Some(Kind::Secret | Kind::ConfigMap)) => continue,
+                (Outage::NotInstalled | Outage::ClusterScoped, _) => format!(
+                    "found no fleet in {place}: the {} CRD is not installed; run `kubectl nexus install`, or choose the \
+                     controller cluster with --context",
+                    stream.kind_name()
+                ),
+                (Outage::Forbidden(why), _) => {
+                    format!("no access to {place}: {why}; ask for that permission, or choose another --context")
+                }
+                (Outage::Failing(why), _) => {
+                    format!("cannot see {place}: {why}; check the network, your login and --context")
+                }
+            }));
+        }
+        Ok(())
+    }
+
+    /// Says where it looked, if nothing of a fleet is there.
+    pub fn absence(&self) -> Option<String> {
+        let View { topology, algorithms, coordinator, .. } = &self.view;
+        let has_fleet = topology.fleet.resource_version != Default::default();
+        (!has_fleet && topology.shards.is_empty() && algorithms.is_empty() && coordinator.is_none()).then(|| {
+            format!(
+                "found no shards and no algorithms in {}; choose the fleet with -n or --context",
+                self.connection.place
+            )
+        })
+    }
+
+    pub fn require(self) -> Outcome<Self> {
+        self.absence().map_or(Ok(self), |absence| Err(Failure::not_so(absence)))
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.connection.cluster.now()
+    }
+
+    pub fn shard(&self, name: &str) -> Outcome<&Member> {
+        let shards = &self.view.topology.shards;
+        shards.get(name).ok_or_else(|| select::unknown("shard", name, shards.keys().cloned(), &self.connection.place))
+    }
+
+    /// Where objects of a kind are written.
+    pub async fn collection(&self, kind: &Kind) -> Outcome<Collection> {
+        let stream = Stream::Sources(kind.clone());
+        self.target(&stream).locate(DISCOVERY_AGE).await.map_err(|outage| Failure::Error(outage.explain(&stream)))
+    }
+
+    /// What a reader of the states should know.
+    pub fn caveats(&self) -> Vec<String> {
+        let view = &self.view;
+        let kinds = view.topology.fleet.kinds.keys().map(|kind| Stream::Sources(kind.clone()));
+        let kinds = kinds.filter_map(|stream| match view.listing(&stream)?.err()? {
+            Outage::Forbidden(_) => Some(format!("you may not list {stream}, so those are not shown")),
+            outage => Some(outage.explain(&stream)),
+        });
+        let is_hidden = Kind::DEPENDENCIES.into_iter().any(|kind| view.listing(&Stream::Sources(kind)) != Some(Ok(())));
+        let is_published =
+            view.has_coordinator(self.now()) && view.index.values().any(|slice| !slice.entries.is_empty());
+        let trusting = "you may not list Secrets or ConfigMaps and no coordinator publishes their versions, so a \
+                        rotation of the last moments may not show yet";
+        let trusting = (is_hidden && !is_published).then(|| trusting.to_owned());
+        view.topology.fleet.refused_kinds.iter().cloned().chain(kinds).chain(trusting).collect()
+    }
+}

@@ -1,0 +1,67 @@
+//! Everything that is printed goes through here, so that text from a cluster stays text.
+
+mod page;
+mod table;
+
+use std::io::{BufRead, ErrorKind, IsTerminal, Write};
+
+use nexus_shared::text::printable;
+pub use page::{Page, Span, Tone};
+use serde::Serialize;
+pub use table::Table;
+
+use crate::failure::{Failure, Outcome};
+
+/// Writes to standard output. Returns whether anyone is still reading: a closed pipe is no error.
+fn write(text: &str) -> Outcome<bool> {
+    let mut out = std::io::stdout().lock();
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        Ok(()) => Ok(true),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
+        Err(error) => Err(Failure::Error(format!("cannot write the output: {error}"))),
+    }
+}
+
+/// One line of the result.
+pub fn say(line: &str) -> Outcome {
+    write(&(printable(line) + "\n")).map(drop)
+}
+
+/// One line on standard error.
+pub fn note(line: &str) {
+    let _ = writeln!(std::io::stderr(), "{}", printable(line));
+}
+
+pub fn warn(line: &str) {
+    note(&format!("warning: {line}"));
+}
+
+pub fn json(value: &impl Serialize) -> Outcome<Page> {
+    let text = serde_json::to_string_pretty(value).map_err(|error| Failure::Error(error.to_string()))?;
+    Ok(Page::verbatim(text + "\n"))
+}
+
+pub fn yaml(value: &impl Serialize) -> Outcome<String> {
+    serde_saphyr::to_string(value).map_err(|error| Failure::Error(error.to_string()))
+}
+
+pub fn is_terminal() -> bool {
+    std::io::stdout().is_terminal()
+}
+
+/// Goes on only after a yes. No answer is a no.
+pub fn confirm(question: &str, yes: bool) -> Outcome {
+    if yes {
+        return Ok(());
+    }
+    let _ = write!(std::io::stderr(), "{} [y/N] ", printable(question));
+    let mut answer = String::new();
+    let _ = std::io::stdin().lock().read_line(&mut answer);
+    if !std::io::stdin().is_terminal() {
+        note("");
+    }
+    match answer.trim().to_ascii_lowercase().as_str() {
+        "y" | "yes" => Ok(()),
+        _ => Err(Failure::not_so("nothing was changed; answer y, or pass --yes")),
+    }
+}

@@ -1,0 +1,154 @@
+//! Turns the names and selectors that users type into keys.
+
+use std::collections::BTreeSet;
+
+use nexus_shared::{
+    key::{Key, Kind},
+    selector::Selector,
+    text,
+};
+
+use crate::{
+    failure::{Failure, Outcome},
+    fleet::Fleet,
+};
+
+#[derive(clap::Args, Default)]
+pub struct Selection {
+    /// An algorithm or a dependency: forecast, mla/forecast, secret/db
+    #[arg(value_name = "NAME")]
+    pub names: Vec<String>,
+    /// Algorithms with these labels, such as team=risk
+    #[arg(long, short = 'l', value_name = "SELECTOR", conflicts_with = "names", value_parser = selector)]
+    pub selector: Option<Selector>,
+}
+
+/// An empty one, as from a variable that is not set, would select everything.
+fn selector(text: &str) -> Result<Selector, String> {
+    if text.trim().is_empty() { Err("it is empty; give labels such as team=risk".into()) } else { text.parse() }
+}
+
+/// What a bare name that several kinds have stands for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shared {
+    All,
+    Refuse,
+}
+
+impl Selection {
+    pub fn is_empty(&self) -> bool {
+        self.names.is_empty() && self.selector.is_none()
+    }
+
+    /// Everything, copies without a source included, if nothing is selected.
+    pub fn keys(&self, fleet: &Fleet, shared: Shared) -> Outcome<Vec<Key>> {
+        match &self.selector {
+            Some(selector) => {
+                let matching =
+                    fleet.view.algorithms.iter().filter(|(_, source)| selector.matches(&source.algorithm.labels));
+                Ok(matching.map(|(key, _)| key.clone()).collect())
+            }
+            None if self.names.is_empty() => Ok(fleet.view.keys().into_iter().collect()),
+            None => resolve(&self.names, fleet, shared),
+        }
+    }
+
+    /// Fails if the selection is there but matches nothing.
+    pub fn some_keys(&self, fleet: &Fleet, shared: Shared) -> Outcome<Vec<Key>> {
+        let keys = self.keys(fleet, shared)?;
+        if keys.is_empty() {
+            let what = if self.selector.is_some() { "no algorithm has those labels" } else { "there is no algorithm" };
+            return Err(Failure::not_so(format!("{what} in {}", fleet.connection.place)));
+        }
+        Ok(keys)
+    }
+}
+
+/// Everything that has a name worth typing.
+pub fn nameable(fleet: &Fleet) -> BTreeSet<Key> {
+    let mut keys = fleet.view.keys();
+    keys.extend(fleet.view.referenced().into_iter().cloned());
+    keys
+}
+
+fn is_called(kind: &Kind, word: &str) -> bool {
+    let word = word.to_ascii_lowercase();
+    let (word, group) = word.split_once('.').map_or((&*word, None), |(word, group)| (word, Some(group)));
+    let others = match kind {
+        Kind::Mla => Some("algorithm"),
+        Kind::ConfigMap => Some("cm"),
+        _ => None,
+    };
+    let name = kind.name().to_ascii_lowercase();
+    let in_group = !matches!((kind, group), (Kind::Custom(custom), Some(group)) if custom.group != group);
+    let spelled = |name: &str| word.strip_prefix(name).is_some_and(|ending| ["", "s", "es"].contains(&ending));
+    in_group && [Some(&*name), kind.alias(), others].into_iter().flatten().any(spelled)
+}
+
+pub fn resolve(names: &[String], fleet: &Fleet, shared: Shared) -> Outcome<Vec<Key>> {
+    let (known, mut keys) = (nameable(fleet), Vec::new());
+    for typed in names {
+        let (kind, name) = typed.split_once('/').map_or((None, &**typed), |(kind, name)| (Some(kind), name));
+        if kind.is_some_and(|kind| ["shard", "shards"].contains(&&*kind.to_ascii_lowercase())) {
+            return Err(Failure::Error(format!("name a shard with --shard {name}")));
+        }
+        let fits = |key: &&Key| {
+            &*key.name == name && kind.map_or(!key.kind.is_dependency(), |kind| is_called(&key.kind, kind))
+        };
+        let found: BTreeSet<_> = known.iter().chain(fleet.view.dependencies.keys()).filter(fits).collect();
+        if found.is_empty() && kind.is_none() && fleet.view.topology.shards.contains_key(name) {
+            return Err(Failure::not_so(format!("\"{name}\" is a shard, not an algorithm; use --shard {name}")));
+        } else if found.is_empty() {
+            let what = if kind.is_some() { "object" } else { "algorithm" };
+            return Err(unknown(what, typed, known.iter().map(Key::to_string), &fleet.connection.place));
+        } else if found.len() > 1 && shared == Shared::Refuse {
+            return Err(Failure::Error(format!("\"{typed}\" could be any of {}; say which", text::some_of(found, 5))));
+        }
+        let new: Vec<_> = found.into_iter().filter(|key| !keys.contains(*key)).cloned().collect();
+        keys.extend(new);
+    }
+    Ok(keys)
+}
+
+/// The candidate that `typed` is most likely a slip for. Kinds before a slash are left out of the comparison.
+pub fn nearest(typed: &str, candidates: impl Iterator<Item = String>) -> Option<String> {
+    let bare = |name: &str| name.rsplit('/').next().unwrap_or_default().to_lowercase();
+    let scored = candidates.map(|candidate| (strsim::jaro_winkler(&bare(typed), &bare(&candidate)), candidate));
+    scored
+        .filter(|(score, _)| *score > 0.7)
+        .reduce(|best, next| if next.0 > best.0 { next } else { best })
+        .map(|(_, name)| name)
+}
+
+pub fn unknown(what: &str, typed: &str, candidates: impl Iterator<Item = String>, place: &str) -> Failure {
+    let hint =
+        nearest(typed, candidates).map_or("see `kubectl nexus status`".into(), |name| format!("did you mean {name}?"));
+    Failure::not_so(format!("found no {what} \"{typed}\" in {place}; {hint}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn kinds_answer_to_what_kubectl_users_type() {
+        let widget = Kind::of_algorithm("example.com/v1", "Widget");
+        for (kind, words) in [
+            (Kind::Mla, &["mla", "MachineLearningAlgorithm", "algorithms.science.sneaksanddata.com"][..]),
+            (Kind::Template, &["template", "nexusalgorithmtemplates"]),
+            (Kind::ConfigMap, &["cm", "configmaps"]),
+            (widget.clone(), &["widget", "Widget.example.com"]),
+        ] {
+            assert!(words.iter().all(|word| is_called(&kind, word)), "{kind}");
+        }
+        assert!(!is_called(&widget, "widget.other.org") && !is_called(&Kind::Secret, "cm"));
+    }
+
+    #[test]
+    fn only_a_near_name_is_suggested() {
+        let near = |typed| nearest(typed, ["mla/churn", "mla/forecast", "secret/db"].map(String::from).into_iter());
+        assert_eq!(near("forcast").as_deref(), Some("mla/forecast"));
+        assert_eq!(near("db").as_deref(), Some("secret/db"));
+        assert_eq!(near("zebra"), None);
+    }
+}

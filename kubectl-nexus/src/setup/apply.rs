@@ -1,0 +1,116 @@
+//! Puts manifests in a cluster, takes them out, or prints them.
+
+use std::time::Duration;
+
+use nexus_shared::{
+    cluster::{Collection, Detail, Error, Filter, Mode},
+    names::label,
+};
+use tokio::time::sleep;
+
+use super::{Manifest, Names, Part};
+use crate::{
+    connection::Connection,
+    failure::{Doing, Failure, Outcome},
+    output::{self, Page},
+};
+
+fn shown(collection: &Collection, name: &str) -> String {
+    let place = collection.namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
+    format!("{}/{name}{place}", collection.resource.kind.to_ascii_lowercase())
+}
+
+/// `side` names the cluster in the output.
+pub async fn apply(connection: &Connection, side: &str, manifests: &[Manifest]) -> Outcome {
+    for manifest in manifests {
+        let (collection, name) = (manifest.collection(), manifest.name());
+        let what = shown(&collection, name);
+        connection
+            .cluster
+            .apply(&collection, name, manifest)
+            .await
+            .doing(format_args!("apply {what} in the {side} cluster"))?;
+        output::say(&format!("{side}: applied {what}"))?;
+    }
+    for crd in manifests.iter().filter(|manifest| manifest.kind() == "CustomResourceDefinition") {
+        wait_until_served(connection, crd).await?;
+    }
+    Ok(())
+}
+
+async fn wait_until_served(connection: &Connection, crd: &Manifest) -> Outcome {
+    let spec = &crd.0["spec"];
+    let served = spec["versions"].as_array().into_iter().flatten().find(|version| version["served"] == true);
+    let text = |value: &serde_json::Value| value.as_str().unwrap_or_default().to_owned();
+    let api_version =
+        format!("{}/{}", text(&spec["group"]), served.map(|version| text(&version["name"])).unwrap_or_default());
+    for _ in 0..300 {
+        if connection
+            .cluster
+            .discover(&api_version, &text(&spec["names"]["kind"]), Duration::from_millis(50))
+            .await?
+            .is_some()
+        {
+            return Ok(());
+        }
+        sleep(Duration::from_millis(100)).await;
+    }
+    Err(Failure::not_so(format!("CRD {0} is not being served; see `kubectl describe crd {0}`", crd.name())))
+}
+
+/// Returns how many of them existed.
+pub async fn remove(
+    connection: &Connection,
+    side: &str,
+    objects: impl IntoIterator<Item = (Collection, String)>,
+) -> Outcome<usize> {
+    let mut removed = 0;
+    for (collection, name) in objects {
+        let what = shown(&collection, &name);
+        let delete = async {
+            match connection.cluster.get(&collection, &name, Detail::Metadata).await {
+                Ok(Some(_)) => connection.cluster.delete(&collection, &name, None, Mode::Real).await.map(|_| true),
+                Ok(None) | Err(Error::NotServed(_)) => Ok(false),
+                Err(error) => Err(error),
+            }
+        };
+        if delete.await.doing(format_args!("delete {what} in the {side} cluster"))? {
+            output::say(&format!("{side}: deleted {what}"))?;
+            removed += 1;
+        }
+    }
+    Ok(removed)
+}
+
+impl Manifest {
+    pub fn address(&self) -> (Collection, String) {
+        (self.collection(), self.name().into())
+    }
+}
+
+/// Removes a shard's identity, access, Shard, reports and heartbeat. Needs nothing of the shard itself.
+pub async fn revoke(controller: &Connection, shard: &str) -> Outcome<usize> {
+    let names = Names { namespace: &controller.namespace, shard };
+    // The Shard goes before the grants, or the coordinator would put them back.
+    let manifests = names.render(&[Part::Account, Part::Access, Part::NamespaceAccess, Part::Shard]);
+    let mut removed = remove(controller, "controller", manifests.iter().map(Manifest::address)).await?;
+    for kind in ["RoleBinding", "Role"] {
+        let (collection, filter) =
+            (controller.collection(kind), Filter::Labelled(format!("{}={shard},{}", label::SHARD, label::GRANT)));
+        let listed = controller
+            .cluster
+            .list(&collection, &filter, Detail::Metadata, |object| (collection.clone(), object.meta.name))
+            .await;
+        removed += remove(controller, "controller", listed.doing("list the shard's grants")?.0).await?;
+    }
+    let slices = 0..nexus_shared::limits::REPORT_SLICES;
+    let reports = slices.map(|slice| (controller.collection("ShardReport"), nexus_shared::names::report(shard, slice)));
+    let heartbeat = (controller.collection("Lease"), nexus_shared::names::heartbeat(shard));
+    Ok(removed + remove(controller, "controller", reports.chain([heartbeat])).await?)
+}
+
+pub fn print(side: &str, manifests: &[Manifest]) -> Outcome {
+    let documents =
+        manifests.iter().map(|manifest| Ok(format!("---\n# For the {side} cluster.\n{}", output::yaml(manifest)?)));
+    Page::verbatim(documents.collect::<Outcome<String>>()?).print().map(drop)
+}

@@ -1,0 +1,73 @@
+//! The CRDs of algorithm kinds: which are served, copying one, and comparing two.
+
+use std::collections::BTreeSet;
+
+use nexus_shared::{
+    cluster::{Detail, Error, Resource},
+    placement::Topology,
+};
+use serde_json::{Value, json};
+
+use super::Manifest;
+use crate::{connection::Connection, fleet::DISCOVERY_AGE};
+
+/// The namespaced kinds of algorithm that a cluster serves.
+pub async fn served(connection: &Connection, topology: &Topology) -> Result<Vec<Resource>, Error> {
+    let mut resources = Vec::new();
+    for kind in topology.kinds() {
+        let api_version = topology.api_version(&kind).unwrap_or_default();
+        let served = connection.cluster.discover(api_version, kind.name(), DISCOVERY_AGE).await?;
+        resources.extend(served.filter(|served| served.namespaced).map(|served| served.resource));
+    }
+    Ok(resources)
+}
+
+/// The CRD behind a resource, fit to be applied in another cluster.
+pub async fn definition(connection: &Connection, resource: &Resource) -> Result<Option<Manifest>, Error> {
+    let (crds, name) = (
+        Resource::known("CustomResourceDefinition").cluster_wide(),
+        format!("{}.{}", resource.plural, resource.group()),
+    );
+    let Some(crd) = connection.cluster.get(&crds, &name, Detail::Whole).await? else { return Ok(None) };
+    let mut manifest = json!({
+        "apiVersion": crds.resource.api_version,
+        "kind": crds.resource.kind,
+        "metadata": {"name": name},
+        "spec": crd.spec::<Value>().unwrap_or_default(),
+    });
+    // A CRD in a group of the Kubernetes project is refused without it.
+    const APPROVAL: &str = "api-approved.kubernetes.io";
+    if let Some(approval) = crd.meta.annotation(APPROVAL) {
+        manifest["metadata"]["annotations"] = json!({APPROVAL: approval});
+    }
+    Ok(Some(Manifest(manifest)))
+}
+
+/// The paths of the fields that `crd` has in this version and `other` would drop.
+pub fn fields_lacking(crd: &Manifest, other: &Manifest, api_version: &str) -> BTreeSet<String> {
+    fn schema<'a>(crd: &'a Manifest, version: &str) -> &'a Value {
+        let found =
+            crd.0["spec"]["versions"].as_array().into_iter().flatten().find(|candidate| candidate["name"] == version);
+        found.map_or(&Value::Null, |found| &found["schema"]["openAPIV3Schema"])
+    }
+    fn compare(has: &Value, other: &Value, path: &str, lacking: &mut BTreeSet<String>) {
+        for (name, field) in has["properties"].as_object().into_iter().flatten() {
+            match other["properties"].get(name).or_else(|| other.get("additionalProperties")) {
+                Some(theirs) => compare(field, theirs, &format!("{path}.{name}"), lacking),
+                None if other["x-kubernetes-preserve-unknown-fields"] == true => {}
+                None => _ = lacking.insert(format!("{path}.{name}")),
+            }
+        }
+        for part in ["items", "additionalProperties"].into_iter().filter(|part| has.get(part).is_some()) {
+            compare(&has[part], other.get(part).unwrap_or(other), &format!("{path}[]"), lacking);
+        }
+    }
+    let (version, mut lacking) = (api_version.rsplit('/').next().unwrap_or_default(), BTreeSet::new());
+    compare(
+        &schema(crd, version)["properties"]["spec"],
+        &schema(other, version)["properties"]["spec"],
+        "spec",
+        &mut lacking,
+    );
+    lacking
+}

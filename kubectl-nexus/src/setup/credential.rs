@@ -1,0 +1,136 @@
+//! The kubeconfig with which an agent reaches the controller cluster.
+
+use std::net::IpAddr;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use http::Uri;
+use k8s_openapi::api::rbac::v1::Subject;
+use kube::config::Kubeconfig;
+use nexus_shared::{
+    cluster::{Detail, Resource},
+    names::SYSTEM_NAMESPACE,
+    object::Tags,
+};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::json;
+
+use super::{Manifest, Names};
+use crate::connection::Connection;
+
+const KEY: &str = "kubeconfig";
+/// Where the Deployment mounts the pod's own token for the controller cluster.
+const IDENTITY_TOKEN: &str = "/var/run/nexus/identity/token";
+
+pub fn secret_name(names: Names<'_>) -> String {
+    names.system_name("agent-credential")
+}
+
+pub fn secret(names: Names<'_>, kubeconfig: &str) -> Manifest {
+    Manifest(json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": secret_name(names), "namespace": SYSTEM_NAMESPACE},
+        "data": {KEY: STANDARD.encode(kubeconfig)},
+    }))
+}
+
+/// The kubeconfig that an earlier `join` left in the shard.
+pub async fn stored(shard: &Connection, names: Names<'_>) -> Option<Kubeconfig> {
+    let secret = shard
+        .cluster
+        .get(&Resource::known("Secret").within(SYSTEM_NAMESPACE), &secret_name(names), Detail::Whole)
+        .await
+        .ok()??;
+    let bytes = STANDARD.decode(secret.content.parse::<Tags>("data").ok()?.get(KEY)?).ok()?;
+    Kubeconfig::from_yaml(std::str::from_utf8(&bytes).ok()?).ok()
+}
+
+/// Trusts the server as the caller's own configuration does. Without a token, the pod presents its own identity.
+pub fn kubeconfig(own: &kube::Config, url: &str, token: Option<&SecretString>) -> String {
+    let pem = |der: &Vec<u8>| {
+        let base64 = STANDARD.encode(der);
+        let lines: Vec<_> = base64.as_bytes().chunks(64).map(String::from_utf8_lossy).collect();
+        format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n"))
+    };
+    let mut cluster = json!({"server": url});
+    if let Some(certificates) = &own.root_cert {
+        cluster["certificate-authority-data"] =
+            json!(STANDARD.encode(certificates.iter().map(pem).collect::<String>()));
+    }
+    if let Some(name) = &own.tls_server_name {
+        cluster["tls-server-name"] = json!(name);
+    }
+    if own.accept_invalid_certs {
+        cluster["insecure-skip-tls-verify"] = json!(true);
+    }
+    let user =
+        token.map_or_else(|| json!({"tokenFile": IDENTITY_TOKEN}), |token| json!({"token": token.expose_secret()}));
+    let file = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "controller",
+        "contexts": [{"name": "controller", "context": {"cluster": "controller", "user": "agent"}}],
+        "clusters": [{"name": "controller", "cluster": cluster}],
+        "users": [{"name": "agent", "user": user}],
+    });
+    format!("{file:#}\n")
+}
+
+pub fn parse_url(text: &str) -> Result<String, String> {
+    let url = text.trim().parse::<Uri>().ok().filter(|url| url.scheme_str() == Some("https") && url.host().is_some());
+    url.map(|_| text.trim().into())
+        .ok_or_else(|| "use an https URL, such as https://controller.example.com:6443".into())
+}
+
+/// Whether the URL would mean, to a pod in another cluster, the pod itself or its own cluster.
+pub fn is_local(url: &str) -> bool {
+    let Some(host) = url.parse::<Uri>().ok().and_then(|url| url.host().map(str::to_ascii_lowercase)) else {
+        return true;
+    };
+    match host.trim_matches(['[', ']']).parse::<IpAddr>() {
+        Ok(address) => address.is_loopback() || address.is_unspecified(),
+        Err(_) => {
+            let host = format!(".{host}");
+            [".localhost", ".svc", ".cluster.local", ".docker.internal", ".kubernetes.default"]
+                .iter()
+                .any(|end| host.ends_with(end))
+        }
+    }
+}
+
+/// `User:NAME`, `Group:NAME` or `ServiceAccount:NAMESPACE/NAME`.
+pub fn parse_subject(text: &str) -> Result<Subject, String> {
+    let usage = || "use User:NAME, Group:NAME or ServiceAccount:NAMESPACE/NAME".to_owned();
+    let (kind, name) = text.split_once(':').filter(|(_, name)| !name.is_empty()).ok_or_else(usage)?;
+    let kind = ["User", "Group", "ServiceAccount"]
+        .into_iter()
+        .find(|known| known.eq_ignore_ascii_case(kind))
+        .ok_or_else(usage)?;
+    if kind != "ServiceAccount" {
+        return Ok(Subject {
+            kind: kind.into(),
+            name: name.into(),
+            namespace: None,
+            api_group: Some("rbac.authorization.k8s.io".into()),
+        });
+    }
+    let (namespace, name) = name.split_once(['/', ':']).ok_or_else(usage)?;
+    Ok(Subject { kind: kind.into(), name: name.into(), namespace: Some(namespace.into()), api_group: None })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_that_mean_something_else_inside_a_pod_are_recognised() {
+        let local =
+            ["127.0.0.1:6443", "[::1]", "localhost", "0.0.0.0", "kubernetes.default.svc", "host.docker.internal"];
+        assert!(local.iter().all(|host| is_local(&format!("https://{host}"))));
+        assert!(
+            !["10.1.2.3", "controller.example.com", "notlocalhost"]
+                .iter()
+                .any(|host| is_local(&format!("https://{host}")))
+        );
+    }
+}

@@ -1,0 +1,75 @@
+//! What a cluster already is to the fleet, so that no command acts on the wrong one.
+
+use nexus_shared::{
+    cluster::{Detail, Resource},
+    ledger::Ledger,
+    names::{self, annotation},
+};
+use serde_json::Value;
+
+use super::Names;
+use crate::{
+    connection::Connection,
+    failure::{Doing, Failure, Outcome},
+    fleet::Fleet,
+};
+
+#[derive(Default)]
+pub struct Presence {
+    /// The UID of the fleet's namespace there, as in heartbeats.
+    pub cluster: Option<String>,
+    /// The Shard that its agent syncs.
+    pub shard: Option<String>,
+    pub ledger: Ledger,
+    deployed_owner: Option<String>,
+}
+
+impl Presence {
+    /// Fails if `shard` is the controller cluster itself.
+    pub async fn find(fleet: &Fleet, shard: &Connection) -> Outcome<Self> {
+        let controller =
+            fleet.connection.namespace_uid().await.doing(format_args!("see {}", fleet.connection.place))?;
+        let cluster = shard.namespace_uid().await.doing(format_args!("see {}", shard.place))?;
+        if controller.is_none() {
+            return Err(Failure::Error(format!(
+                "there is no {}; run `kubectl nexus install`, or correct -n",
+                fleet.connection.place
+            )));
+        } else if cluster == controller {
+            return Err(Failure::Error(
+                "--shard-context names the controller cluster itself; name the shard's context".into(),
+            ));
+        }
+        // These two only refine what a viewer without access to them is shown.
+        let lease =
+            shard.cluster.get(&shard.collection("Lease"), names::AGENT_LEASE, Detail::Metadata).await.ok().flatten();
+        let name = Names { namespace: &shard.namespace, shard: "" }.system_name("agent");
+        let deployment = shard
+            .cluster
+            .get(&Resource::known("Deployment").within(names::SYSTEM_NAMESPACE), &name, Detail::Whole)
+            .await;
+
+        let ledger = lease.and_then(|lease| serde_json::from_str(lease.meta.annotation(annotation::LEDGER)?).ok());
+        let ledger: Ledger = ledger.unwrap_or_default();
+        let spec: Value = deployment.ok().flatten().and_then(|deployment| deployment.spec().ok()).unwrap_or_default();
+        let variable = |name: &str| {
+            let mut variables = spec["template"]["spec"]["containers"][0]["env"].as_array()?.iter();
+            variables.find(|variable| variable["name"] == name)?["value"].as_str().map(str::to_owned)
+        };
+        let by_ledger = fleet.view.topology.shards.values().find(|member| member.uid == ledger.shard_uid);
+        let shard = by_ledger.map(|member| member.name.clone()).or_else(|| variable("NEXUS_SHARD"));
+        Ok(Self { cluster, shard, deployed_owner: variable("NEXUS_OWNER"), ledger })
+    }
+
+    /// The owner name of the copies there.
+    pub fn owner(&self, fleet: &Fleet, shard: &str) -> String {
+        let beating =
+            || fleet.view.heartbeats.get(shard).and_then(|heartbeat| names::parse_owner(&heartbeat.beat.owner).ok());
+        self.deployed_owner.clone().or_else(beating).unwrap_or_else(|| names::DEFAULT_OWNER.into())
+    }
+
+    /// Whether the heartbeat of `shard` comes from some other cluster than this one.
+    pub fn is_other_than(&self, fleet: &Fleet, shard: &str) -> bool {
+        fleet.view.heartbeats.get(shard).is_some_and(|heartbeat| Some(&heartbeat.beat.cluster) != self.cluster.as_ref())
+    }
+}

@@ -1,0 +1,8 @@
+# For the controller cluster, once. Set the image `nexus-agent` in an overlay.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../crds
+  - ../namespaces
+  - rbac.yaml
+  - coordinator.yaml

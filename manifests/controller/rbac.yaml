@@ -1,0 +1,84 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: nexus-coordinator
+  namespace: nexus-system
+  labels:
+    app.kubernetes.io/name: nexus-sync
+    app.kubernetes.io/component: coordinator
+    app.kubernetes.io/instance: nexus
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: nexus-coordinator
+  namespace: nexus
+  labels:
+    app.kubernetes.io/name: nexus-sync
+    app.kubernetes.io/component: coordinator
+    app.kubernetes.io/instance: nexus
+rules:
+  # The plural of MachineLearningAlgorithm differs between releases of Nexus.
+  - apiGroups: [science.sneaksanddata.com]
+    resources: [algorithms, machinelearningalgorithms, nexusalgorithmtemplates, nexusalgorithmworkgroups]
+    verbs: [list, watch]
+  - apiGroups: [science.sneaksanddata.com]
+    resources:
+      - algorithms/status
+      - machinelearningalgorithms/status
+      - nexusalgorithmtemplates/status
+      - nexusalgorithmworkgroups/status
+    verbs: [patch]
+  # It must hold `get` to grant it. `patch` is for owner references.
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [nexus.sneaksanddata.com]
+    resources: [fleets, partitionsets]
+    verbs: [list, watch]
+  - apiGroups: [nexus.sneaksanddata.com]
+    resources: [shards]
+    verbs: [get, list, watch]
+  - apiGroups: [nexus.sneaksanddata.com]
+    resources: [shardreports]
+    verbs: [list, watch, delete]
+  - apiGroups: [nexus.sneaksanddata.com]
+    resources: [partitionsets/status]
+    verbs: [patch]
+  - apiGroups: [nexus.sneaksanddata.com]
+    resources: [partitions]
+    verbs: [list, watch, create, update, delete]
+  - apiGroups: [nexus.sneaksanddata.com]
+    resources: [dependencyindexes]
+    verbs: [list, watch, create, patch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, watch, delete]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [nexus-coordinator]
+    verbs: [get, create, patch]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: [list, watch, create, update, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: nexus-coordinator
+  namespace: nexus
+  labels:
+    app.kubernetes.io/name: nexus-sync
+    app.kubernetes.io/component: coordinator
+    app.kubernetes.io/instance: nexus
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: nexus-coordinator
+subjects:
+  - kind: ServiceAccount
+    name: nexus-coordinator
+    namespace: nexus-system

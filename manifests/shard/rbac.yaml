@@ -1,0 +1,90 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: nexus-agent
+  namespace: nexus-system
+  labels:
+    app.kubernetes.io/name: nexus-sync
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/instance: nexus
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: nexus-agent
+  namespace: nexus
+  labels:
+    app.kubernetes.io/name: nexus-sync
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/instance: nexus
+rules:
+  # The plural of MachineLearningAlgorithm differs between releases of Nexus.
+  - apiGroups: [science.sneaksanddata.com]
+    resources: [algorithms, machinelearningalgorithms, nexusalgorithmtemplates, nexusalgorithmworkgroups]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [nexus-agent]
+    verbs: [get, create, patch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [nexus]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: nexus-agent
+  namespace: nexus
+  labels:
+    app.kubernetes.io/name: nexus-sync
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/instance: nexus
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: nexus-agent
+subjects:
+  - kind: ServiceAccount
+    name: nexus-agent
+    namespace: nexus-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: nexus-agent
+  namespace: nexus-system
+  labels:
+    app.kubernetes.io/name: nexus-sync
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/instance: nexus
+rules:
+  # To store the renewed token.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [nexus-agent-credential]
+    verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: nexus-agent
+  namespace: nexus-system
+  labels:
+    app.kubernetes.io/name: nexus-sync
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/instance: nexus
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: nexus-agent
+subjects:
+  - kind: ServiceAccount
+    name: nexus-agent
+    namespace: nexus-system
