@@ -33,7 +33,7 @@ impl AlgorithmItem {
     /// Whether the shard holds this version of the algorithm.
     pub(super) fn is_current(&self) -> bool {
         let (Some(source), Some(copy)) = (self.source.get(), self.our_copy()) else { return false };
-        if copy.observed.terminating {
+        if copy.observed.terminating || matches!(self.progress.unsure, Some(Action::Delete | Action::Orphan)) {
             return false;
         }
         if self.applied.is_some_and(|applied| (applied.source_shape, applied.copy_shape) == (source.shape, copy.shape))
@@ -97,7 +97,11 @@ impl Planner {
             self.reread_dependencies(&key, Priority::Background, false);
         }
         if pass.reread {
+            pass.rereading = true;
             return Step::Read(if has_sources { &[Side::Source, Side::Copy] } else { &[Side::Copy] });
+        }
+        if self.algorithms.get(&key).is_some_and(|item| item.progress.unsure.is_some()) {
+            return Step::Read(&[Side::Copy]);
         }
         let step = match self.algorithms.get(&key).map(|item| &item.role) {
             Some(Role::Wanted) => self.plan_wanted(pass, now),

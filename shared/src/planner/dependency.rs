@@ -102,6 +102,7 @@ impl Planner {
             _ if source.is_some() && item.is_refused() => Standing::Foreign,
             (Some(Failure::Error(message)), ..) => Standing::Failing(message),
             (_, _, Some(copy)) if copy.terminating => Standing::Failing(TERMINATING),
+            _ if item.progress.may_be_changing() => Standing::Working,
             (_, Some(true), _) => Standing::Current,
             (_, Some(false), _) | (_, _, None) if source.is_some() && self.is_frozen(item, now) => {
                 Standing::Frozen { has_copy: item.our_copy().is_some() }
@@ -121,12 +122,16 @@ impl Planner {
 
     fn dependency_step(&mut self, pass: &mut Pass, now: Timestamp) -> Option<Step> {
         let item = self.dependencies.get(&pass.key)?;
+        if item.progress.unsure.is_some() {
+            return Some(Step::Read(&[Side::Copy]));
+        }
         let (tally, source) = (&item.tally, item.source.get());
         let wanted = tally.wanted > 0;
         // The body of what may not leave is never asked for.
         let readable = wanted && source.is_none_or(|source| source.may_leave());
         let unanswered = readable && (!self.knows_source(item) || item.progress.failure == Some(Failure::Ungranted));
         if pass.reread || unanswered && pass.source.is_none() && pass.writes == 0 {
+            pass.rereading = true;
             return Some(Step::Read(match (readable, pass.reread || item.copy.get().is_some()) {
                 (true, true) => &[Side::Source, Side::Copy],
                 (true, false) => &[Side::Source],

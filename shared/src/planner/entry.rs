@@ -145,7 +145,8 @@ impl Planner {
             }
         };
         entry.version = source.map(|source| source.version);
-        entry.busy |= item.progress.writing;
+        let is_written = |(key, _): &(Key, _)| self.dependencies.get(key).is_some_and(|item| item.progress.writing);
+        entry.busy = item.progress.writing || item.links.iter().any(is_written);
         entry.paused_in = source.and_then(|source| source.pause(now)).map(|_| item.steered_in);
         entry.resync.clone_from(&item.resync_done);
         Some(entry)
@@ -176,7 +177,7 @@ impl Planner {
         let key = &source.key;
         let current = item.is_current();
         let mut behind = if current { Vec::new() } else { vec![key.clone()] };
-        let (mut findings, mut busy, mut comparing) = (Vec::new(), false, false);
+        let (mut findings, mut comparing) = (Vec::new(), false);
         for reference in source.references.iter() {
             let standing = self.standing(&reference.key, now);
             let dependency = self.dependencies.get(&reference.key);
@@ -186,7 +187,6 @@ impl Planner {
             if standing != Standing::Current && !rightly_absent {
                 behind.push(reference.key.clone());
             }
-            busy |= dependency.is_some_and(|dependency| dependency.progress.writing);
             comparing |= standing == Standing::Working;
             findings.extend(self.dependency_finding(item, reference, standing, now).filter(|_| !rightly_absent));
         }
@@ -211,10 +211,10 @@ impl Planner {
         let proof = behind.is_empty().then(|| self.proof(item)).flatten();
         behind.truncate(Entry::MOST_BEHIND);
         if finding.state == State::Pending && finding.message.is_none() {
-            return Entry { busy, ready: item.ready, ..finding.entry(key) };
+            return Entry { ready: item.ready, ..finding.entry(key) };
         }
         let inputs = source::inputs(&source.references, |key| self.dependencies.get(key)?.source.present());
-        Entry { inputs: Some(inputs), behind, busy, proof, ready: item.ready, ..finding.entry(key) }
+        Entry { inputs: Some(inputs), behind, proof, ready: item.ready, ..finding.entry(key) }
     }
 
     fn own_finding(&self, item: &AlgorithmItem, key: &Key, current: bool) -> Option<Finding> {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::{Failure, Priority, links::Link, repairs::Repairs, slot::Slot};
+use super::{Action, Failure, Priority, links::Link, repairs::Repairs, slot::Slot};
 use crate::{
     api::{FORMAT, Latch},
     controls::{Pause, Token, Unreadable},
@@ -47,6 +47,8 @@ pub(super) struct Progress {
     pub forced: bool,
     pub in_pass: bool,
     pub writing: bool,
+    /// A write was sent and its outcome is not known: it is under way, or it failed and may have landed all the same.
+    pub unsure: Option<Action>,
     pub repairs: Repairs,
     /// The bookkeeping that we last sent, and the version that came of it. If a webhook changed it on the way,
     /// sending it again would change nothing.
@@ -104,6 +106,10 @@ impl Progress {
         self.start_afresh();
         self.reread = true;
         self.forced = true;
+    }
+
+    pub fn may_be_changing(&self) -> bool {
+        self.unsure.is_some_and(Action::is_change)
     }
 
     pub fn error(&self) -> Option<&str> {

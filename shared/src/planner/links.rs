@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use jiff::Timestamp;
 
 use super::{
-    Cause, Planner, Priority,
+    Action, Cause, Planner, Priority,
     items::{AlgorithmItem, Books, DependencyItem, Role},
 };
 use crate::{
@@ -51,7 +51,9 @@ impl AlgorithmItem {
         if let Some(copy) = self.copy.get() {
             let ours = copy.observed.ownership.is_ours();
             let holder = match ours {
-                true if self.leaving || copy.observed.terminating => Holder::Leaving,
+                true if self.leaving || copy.observed.terminating || self.progress.unsure == Some(Action::Delete) => {
+                    Holder::Leaving
+                }
                 true => Holder::Owner(Arc::from(&*copy.observed.uid)),
                 false if copy.is_orphaned() => Holder::Orphan,
                 false => Holder::Bystander,

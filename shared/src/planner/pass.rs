@@ -80,7 +80,7 @@ impl Action {
         }
     }
 
-    fn is_change(self) -> bool {
+    pub(super) fn is_change(self) -> bool {
         !matches!(self, Self::Hold | Self::Bookkeeping)
     }
 }
@@ -111,6 +111,8 @@ pub struct Pass {
     pub(super) source: Option<Option<Object>>,
     pub(super) copy: Option<Option<Object>>,
     pub(super) reread: bool,
+    /// The last step was the one that `reread` asks for.
+    pub(super) rereading: bool,
     pub(super) sending: Sending,
     /// It waits for dependencies that are on their way.
     pub(super) keep_body: bool,
@@ -198,6 +200,7 @@ impl Planner {
             source: None,
             copy: None,
             reread,
+            rereading: false,
             sending: Sending::default(),
             keep_body: false,
             forced,
@@ -210,6 +213,7 @@ impl Planner {
     pub fn next(&mut self, pass: &mut Pass, now: Timestamp) -> Step {
         self.tick(now);
         pass.sending = Sending::default();
+        pass.reread &= !std::mem::take(&mut pass.rereading);
         let step = if self.blind.is_some() {
             pass.keep_body = true;
             Step::Rest(None)
@@ -228,6 +232,7 @@ impl Planner {
                 self.changing += usize::from(pass.changing);
                 if let Some(progress) = self.progress(&pass.key) {
                     progress.writing = true;
+                    progress.unsure = Some(*action);
                 }
             }
         }
@@ -240,7 +245,11 @@ impl Planner {
         if self.progress(&pass.key).is_some() {
             self.answered(&pass.key, side, object.as_ref(), pass.asked_at[side as usize], now);
         }
-        pass.reread = false;
+        // A 404 that the cache did not take, because it moved meanwhile, has settled nothing.
+        if side == Side::Copy && (object.is_some() || !self.has_copy(&pass.key)) {
+            self.make_sure(&pass.key);
+        }
+        self.dirty.insert(pass.key.clone());
         match side {
             Side::Source => pass.source = Some(object),
             Side::Copy => pass.copy = Some(object),
@@ -255,6 +264,7 @@ impl Planner {
         if self.progress(&key).is_some() {
             self.answered(&key, Side::Copy, stored.as_ref(), before, now);
         }
+        self.make_sure(&key);
         if let Some(progress) = self.progress(&key) {
             progress.books_sent = sending.books.zip(version);
         }
@@ -283,6 +293,18 @@ impl Planner {
         pass.writes += 1;
         pass.source = None;
         pass.copy = None;
+    }
+
+    fn has_copy(&self, key: &Key) -> bool {
+        self.algorithms.get(key).is_some_and(|item| item.copy.get().is_some())
+            || self.dependencies.get(key).is_some_and(|item| item.copy.get().is_some())
+    }
+
+    /// The cache now shows what came of the last write.
+    fn make_sure(&mut self, key: &Key) {
+        if let Some(progress) = self.progress(key) {
+            progress.unsure = None;
+        }
     }
 
     fn write_ended(&mut self, pass: &mut Pass) {
