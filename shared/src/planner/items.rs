@@ -112,6 +112,11 @@ impl Progress {
         self.unsure.is_some_and(Action::is_change)
     }
 
+    /// Whether labels that go missing are our own doing, and no drift.
+    pub fn is_releasing(&self) -> bool {
+        self.unsure == Some(Action::Orphan)
+    }
+
     pub fn error(&self) -> Option<&str> {
         match &self.failure {
             Some(Failure::Error(message)) => Some(message),

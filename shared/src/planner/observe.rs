@@ -352,7 +352,7 @@ impl Planner {
         if !item.copy.accepts(version, via) {
             return;
         }
-        if let (Some(new), Some(old)) = (&mut new, item.observed()) {
+        if let (Some(new), Some(old)) = (&mut new, item.observed().filter(|_| !item.progress.is_releasing())) {
             new.observed.follow(old);
         }
         let gist = |copy: &AlgorithmCopy| {
@@ -399,7 +399,7 @@ impl Planner {
         if !item.copy.accepts(version, via) {
             return;
         }
-        if let (Some(new), Some(old)) = (&mut new, item.observed()) {
+        if let (Some(new), Some(old)) = (&mut new, item.observed().filter(|_| !item.progress.is_releasing())) {
             new.observed.follow(old);
         }
         let moved = item.copy.present() != new.as_ref().and(version);
