@@ -220,7 +220,7 @@ impl Planner {
             let before = self.published.insert(slice.meta.name, keys.iter().cloned().collect());
             for key in before.iter().flatten().filter(|key| !keys.contains(key)) {
                 if let Some(item) = self.dependencies.get_mut(key).filter(|item| item.tally.wanted == 0) {
-                    item.source.set(None, Some(Version::default()));
+                    item.source.forget();
                     item.source_heard = false;
                     self.tidy(key);
                 }
@@ -309,11 +309,11 @@ impl Planner {
         now: Timestamp,
     ) {
         let item = self.algorithms.entry(key.clone()).or_default();
-        if !item.source.accepts(version, via) {
-            return;
+        if !item.source.admits(version, via) {
+            return self.passed_over(key, via);
         }
         let (new, body) = new.unzip();
-        let old = item.source.set(new, version);
+        let old = item.source.set(new, version, via);
         let new = item.source.get();
         self.source_count = self.source_count + usize::from(new.is_some()) - usize::from(old.is_some());
         let changed = old.as_ref().map(|old| old.version) != new.map(|new| new.version);
@@ -349,8 +349,8 @@ impl Planner {
         now: Timestamp,
     ) {
         let item = self.algorithms.entry(key.clone()).or_default();
-        if !item.copy.accepts(version, via) {
-            return;
+        if !item.copy.admits(version, via) {
+            return self.passed_over(key, via);
         }
         if let (Some(new), Some(old)) = (&mut new, item.observed().filter(|_| !item.progress.is_releasing())) {
             new.observed.follow(old);
@@ -360,7 +360,7 @@ impl Planner {
             (copy.shape, observed.uid.clone(), observed.terminating, observed.marks.clone())
         };
         let moved = item.copy.present() != new.as_ref().and(version);
-        let old = item.copy.set(new, version);
+        let old = item.copy.set(new, version, via);
         item.leaving &= item.copy.get().is_some();
         if old.as_ref().map(gist) != item.copy.get().map(gist) {
             self.relink(key, Priority::Change, now);
@@ -372,11 +372,11 @@ impl Planner {
 
     fn set_dependency(&mut self, key: &Key, new: Option<Dependency>, version: Option<Version>, via: Via) {
         let item = self.dependencies.entry(key.clone()).or_default();
-        if !item.source.accepts(version, via) {
-            return;
+        if !item.source.admits(version, via) {
+            return self.passed_over(key, via);
         }
         let first = !std::mem::replace(&mut item.source_heard, true);
-        if item.source.set(new, version).as_ref() == item.source.get() && !first {
+        if item.source.set(new, version, via).as_ref() == item.source.get() && !first {
             return;
         }
         if let Some(new) = item.source.get() {
@@ -396,20 +396,28 @@ impl Planner {
 
     fn set_dependency_copy(&mut self, key: &Key, mut new: Option<DependencyCopy>, version: Option<Version>, via: Via) {
         let item = self.dependencies.entry(key.clone()).or_default();
-        if !item.copy.accepts(version, via) {
-            return;
+        if !item.copy.admits(version, via) {
+            return self.passed_over(key, via);
         }
         if let (Some(new), Some(old)) = (&mut new, item.observed().filter(|_| !item.progress.is_releasing())) {
             new.observed.follow(old);
         }
         let moved = item.copy.present() != new.as_ref().and(version);
         let was_ours = item.our_copy().is_some();
-        item.copy.set(new, version);
+        item.copy.set(new, version, via);
         if moved && !item.progress.writing {
             item.books = Books::Changed;
         }
         if moved && (was_ours || !item.users.is_empty() || item.our_copy().is_some()) {
             self.wake_for_copy(key, via);
+        }
+    }
+
+    /// A list that is older than our own request was slow, or comes from a restored cluster. Only asking tells which.
+    fn passed_over(&mut self, key: &Key, via: Via) {
+        if let (Via::List, Some(progress)) = (via, self.progress(key)) {
+            progress.reread = true;
+            self.wake(key, Priority::Background, Cause::Check);
         }
     }
 
@@ -425,16 +433,15 @@ impl Planner {
     /// Drops an item of which nothing is left.
     pub(super) fn tidy(&mut self, key: &Key) {
         if let Some(item) = self.algorithms.get(key) {
-            if item.source.get().is_none()
-                && item.copy.get().is_none()
-                && !item.progress.in_pass
-                && item.links.is_empty()
-            {
+            let exists = item.source.get().is_some() || item.copy.get().is_some();
+            let awaits_watch = item.source.is_ahead() || item.copy.is_ahead();
+            if !exists && !awaits_watch && !item.progress.in_pass && item.links.is_empty() {
                 self.algorithms.remove(key);
             }
         } else if let Some(item) = self.dependencies.get(key) {
             let used = !item.users.is_empty() || item.tally.jobs > 0 || !item.waiters.is_empty();
-            if item.source.get().is_none() && item.copy.get().is_none() && !item.progress.in_pass && !used {
+            let exists = item.source.get().is_some() || item.copy.get().is_some();
+            if !exists && !item.copy.is_ahead() && !item.progress.in_pass && !used {
                 self.dependencies.remove(key);
             }
         }

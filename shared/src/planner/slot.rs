@@ -6,13 +6,15 @@ pub(super) struct Slot<T> {
     value: Option<T>,
     /// Of the value, or of the last one if it is gone.
     version: Version,
+    /// A request has told it something that the watch has yet to bring.
+    ahead: bool,
 }
 
 /// How an observation was made, which decides whether it can be out of date.
 #[derive(Clone, Copy)]
 pub(super) enum Via {
-    /// A watch follows a list and replays whatever is newer, so a list is always taken. It is also how versions that
-    /// went backwards in a restore get in.
+    /// A list is taken even if its versions went backwards, as they do in a restore, unless one of our requests may
+    /// have overtaken it.
     List,
     Watch,
     /// A request that was sent while the slot was at this version.
@@ -21,7 +23,7 @@ pub(super) enum Via {
 
 impl<T> Default for Slot<T> {
     fn default() -> Self {
-        Self { value: None, version: Version::default() }
+        Self { value: None, version: Version::default(), ahead: false }
     }
 }
 
@@ -39,19 +41,36 @@ impl<T> Slot<T> {
         self.value.as_ref().map(|_| self.version)
     }
 
-    /// `version` is `None` for a 404, which has none.
-    pub fn accepts(&self, version: Option<Version>, via: Via) -> bool {
+    /// While it is, an empty slot must be kept: it is what stops a late event from bringing the object back.
+    pub fn is_ahead(&self) -> bool {
+        self.ahead
+    }
+
+    /// Whether an observation is no older than what the slot holds. `version` is `None` for a 404, which has none.
+    pub fn admits(&mut self, version: Option<Version>, via: Via) -> bool {
+        let is_newer = version.is_some_and(|version| version > self.version);
+        let is_same = version.is_some() && version == self.present();
         match via {
-            Via::List => true,
-            Via::Request(asked_at) if asked_at == self.version => true,
-            Via::Watch | Via::Request(_) => version.is_some_and(|version| version > self.version),
+            Via::Request(asked_at) => is_newer || asked_at == self.version,
+            Via::Watch => {
+                self.ahead &= !is_same;
+                is_newer
+            }
+            Via::List => !self.ahead || is_newer || is_same || version.unwrap_or_default() == Version::default(),
         }
     }
 
     /// Returns what it held.
-    pub fn set(&mut self, value: Option<T>, version: Option<Version>) -> Option<T> {
+    pub fn set(&mut self, value: Option<T>, version: Option<Version>, via: Via) -> Option<T> {
+        let moves = self.present() != value.as_ref().and(version);
+        self.ahead = matches!(via, Via::Request(_)) && (self.ahead || moves);
         self.version = version.unwrap_or(self.version);
         std::mem::replace(&mut self.value, value)
+    }
+
+    /// Goes back to never having heard of the object.
+    pub fn forget(&mut self) {
+        *self = Self::default();
     }
 }
 
@@ -62,11 +81,21 @@ mod tests {
     #[test]
     fn a_late_event_or_answer_never_replaces_a_newer_one() {
         let mut slot = Slot::default();
-        slot.set(Some("new"), Some(Version(5)));
-        assert!(!slot.accepts(Some(Version(4)), Via::Watch));
-        assert!(!slot.accepts(Some(Version(4)), Via::Request(Version(3))));
-        assert!(!slot.accepts(None, Via::Request(Version(3))));
-        assert!(slot.accepts(None, Via::Request(Version(5))));
-        assert!(slot.accepts(Some(Version(2)), Via::List));
+        slot.set(Some("new"), Some(Version(5)), Via::Watch);
+        assert!(!slot.admits(Some(Version(4)), Via::Watch));
+        assert!(!slot.admits(Some(Version(4)), Via::Request(Version(3))));
+        assert!(!slot.admits(None, Via::Request(Version(3))));
+        assert!(slot.admits(None, Via::Request(Version(5))));
+        assert!(slot.admits(Some(Version(2)), Via::List));
+    }
+
+    #[test]
+    fn what_we_deleted_is_not_brought_back_by_a_late_event_or_list() {
+        let mut slot = Slot::default();
+        slot.set(Some("copy"), Some(Version(5)), Via::Watch);
+        slot.set(None, None, Via::Request(Version(5)));
+        assert!(!slot.admits(Some(Version(5)), Via::Watch));
+        assert!(!slot.admits(Some(Version(5)), Via::List));
+        assert!(slot.is_ahead() && slot.admits(Some(Version(6)), Via::Watch));
     }
 }
