@@ -7,7 +7,6 @@ use jiff::Timestamp;
 use super::{
     Action, Failure, Pass, Planner, Side, Step, Write,
     items::{Books, Checked, DependencyItem},
-    links::Holder,
     pass::{Sending, books_digest, write},
     repairs::CONTESTED,
 };
@@ -15,11 +14,9 @@ use crate::{
     api::Access,
     copy::{Hold, Observed},
     edit::Edit,
-    key::{Key, Kind},
-    limits,
-    object::{Content, Object, OwnerReference, Tags},
+    key::Key,
+    object::{Content, Object, Tags},
     source::{copied, is_shard_local},
-    stream::Stream,
 };
 
 /// A growing list of owners is written again after this long per owner, so that its writes stay few.
@@ -220,6 +217,7 @@ impl Planner {
         edit.claim(observed, &marks);
         pass.sending =
             Sending { source: Some((version, digest, digest)), books: Some(books_digest(&marks, &owners)), is_repair };
+        self.owned.offer(&pass.key, item, &owners);
         edit.owners = owners_differ.then_some(owners);
         item.books = Books::Settled;
         item.books_checked = Some(now);
@@ -253,46 +251,13 @@ impl Planner {
         let epoch = vouched_for.then_some(self.settings.epoch);
         let marks = item.progress.marks(&self.settings.owner, Some(copy), epoch, None, held);
         let step = item.progress.bookkeeping(pass, copy, &marks, (&owners, differ), now);
+        if matches!(step, Some(Step::Write(..))) {
+            self.owned.offer(&pass.key, item, &owners);
+        }
         if !matches!(step, Some(Step::Rest(_))) {
             item.books = Books::Settled;
             item.books_checked = Some(now);
         }
         step
-    }
-
-    /// Whether an owner reference is ours to add and remove: it names a kind that we can see, and no object there
-    /// that is someone else's.
-    fn manages(&self, owner: &OwnerReference) -> bool {
-        let key = Key::new(Kind::of_algorithm(&owner.api_version, &owner.kind), &owner.name);
-        let named = self.algorithms.get(&key).and_then(|item| item.observed());
-        self.is_listed(&Stream::Copies(key.kind))
-            && !named.is_some_and(|copy| *copy.uid == owner.uid && !copy.ownership.is_ours())
-    }
-
-    /// The owner references that the copy should have, sorted by UID, and whether it has others.
-    fn owners(&self, item: &DependencyItem) -> (Vec<OwnerReference>, bool) {
-        let present = item.copy.get().map_or(&[][..], |copy| &copy.owners);
-        let still_uses = |owner: &OwnerReference| {
-            let user = Key::new(Kind::of_algorithm(&owner.api_version, &owner.kind), &owner.name);
-            matches!(item.link(&user).and_then(|link| link.holder.as_ref()), Some(Holder::Owner(uid)) if **uid == owner.uid)
-        };
-        let mut owners: Vec<_> =
-            present.iter().filter(|owner| still_uses(owner) || !self.manages(owner)).cloned().collect();
-        let lacking = item.users.iter().filter_map(|(user, link)| match &link.holder {
-            Some(Holder::Owner(uid)) if !item.copy.get().is_some_and(|copy| copy.is_owned_by(uid)) => {
-                Some(OwnerReference {
-                    api_version: self.topology.api_version(&user.kind)?.into(),
-                    kind: user.kind.name().into(),
-                    name: user.name.to_string(),
-                    uid: uid.to_string(),
-                    ..OwnerReference::default()
-                })
-            }
-            _ => None,
-        });
-        owners.extend(lacking.take(limits::OWNERS.saturating_sub(owners.len())));
-        owners.sort_by(|a, b| a.uid.cmp(&b.uid));
-        let differ = owners != present;
-        (owners, differ)
     }
 }

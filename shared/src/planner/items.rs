@@ -11,7 +11,7 @@ use crate::{
     copy::{AlgorithmCopy, DependencyCopy, Hold, Marks, Observed},
     digest::Digest,
     key::Key,
-    object::{Content, Tags, Version},
+    object::{Content, OwnerReference, Tags, Version},
     source::{Algorithm, Dependency},
 };
 
@@ -250,6 +250,8 @@ pub(super) struct DependencyItem {
     pub contents: Option<(Digest, Digest)>,
     /// It must be replaced and cannot be.
     pub stuck: bool,
+    /// The owners that the write in `progress.unsure` adds, sorted by UID.
+    pub offered: Vec<OwnerReference>,
     pub books: Books,
     pub books_checked: Option<Timestamp>,
 }
@@ -261,6 +263,11 @@ impl DependencyItem {
 
     pub fn our_copy(&self) -> Option<&DependencyCopy> {
         self.copy.get().filter(|copy| copy.observed.ownership.is_ours())
+    }
+
+    /// Sorted by UID.
+    pub fn owners(&self) -> &[OwnerReference] {
+        self.copy.get().map_or(&[], |copy| &copy.owners)
     }
 
     /// Whether the two versions now in the cache are the same; `None` if they have not been compared.

@@ -80,22 +80,24 @@ impl DependencyItem {
 
     fn set_link(&mut self, user: &Key, link: Option<Link>) {
         let place = self.users.binary_search_by(|(other, _)| other.cmp(user));
-        if let Ok(index) = place {
-            let (_, old) = self.users.remove(index);
-            self.count(&old, -1);
-            self.freezers.remove(user);
+        self.freezers.remove(user);
+        if let Some(link) = &link {
+            self.count(link, 1);
+            self.freezers.extend(link.freezes.then(|| user.clone()));
         }
-        if let Some(link) = link {
-            self.count(&link, 1);
-            if link.freezes {
-                self.freezers.insert(user.clone());
+        let old = match (place, link) {
+            (Ok(index), Some(link)) => std::mem::replace(&mut self.users[index].1, link),
+            (Ok(index), None) => self.users.remove(index).1,
+            (Err(index), Some(link)) => {
+                if self.users.is_empty() {
+                    // Most dependencies have one user.
+                    self.users.reserve_exact(1);
+                }
+                return self.users.insert(index, (user.clone(), link));
             }
-            if self.users.is_empty() {
-                // Most dependencies have one user.
-                self.users.reserve_exact(1);
-            }
-            self.users.insert(place.unwrap_or_else(|index| index), (user.clone(), link));
-        }
+            (Err(_), None) => return,
+        };
+        self.count(&old, -1);
     }
 
     fn count(&mut self, link: &Link, by: i32) {

@@ -10,6 +10,7 @@ mod entry;
 mod items;
 mod links;
 mod observe;
+mod owners;
 mod pass;
 mod removal;
 mod repairs;
@@ -24,6 +25,7 @@ pub use pass::{Action, Failure, Pass, Side, Step, Write};
 
 use self::{
     items::{AlgorithmItem, DependencyItem},
+    owners::Owned,
     removal::Clearance,
     resync::ScopeResync,
 };
@@ -90,6 +92,7 @@ pub struct Planner {
     algorithms: BTreeMap<Key, Box<AlgorithmItem>>,
     dependencies: BTreeMap<Key, Box<DependencyItem>>,
     source_count: usize,
+    owned: Owned,
     /// The unfinished Jobs on the shard that refer to anything.
     jobs: BTreeMap<Box<str>, References>,
     /// What each object of the coordinator's index last listed.
@@ -122,6 +125,7 @@ impl Planner {
             algorithms: BTreeMap::new(),
             dependencies: BTreeMap::new(),
             source_count: 0,
+            owned: Owned::default(),
             jobs: BTreeMap::new(),
             published: BTreeMap::new(),
             grants: None,

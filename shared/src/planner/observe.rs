@@ -363,7 +363,12 @@ impl Planner {
         let old = item.copy.set(new, version, via);
         item.leaving &= item.copy.get().is_some();
         if old.as_ref().map(gist) != item.copy.get().map(gist) {
+            let whose = |copy: &AlgorithmCopy| (copy.observed.uid.clone(), copy.observed.ownership.is_ours());
+            let (before, after) = (old.as_ref().map(whose), item.copy.get().map(whose));
             self.relink(key, Priority::Change, now);
+            if before != after {
+                before.iter().chain(&after).for_each(|(uid, _)| self.review_owner(uid));
+            }
         } else if !(moved && item.awaits_readiness().is_some()) {
             return;
         }
@@ -404,6 +409,7 @@ impl Planner {
         }
         let moved = item.copy.present() != new.as_ref().and(version);
         let was_ours = item.our_copy().is_some();
+        self.owned.update(key, item.owners(), new.as_ref().map_or(&[], |new| &new.owners));
         item.copy.set(new, version, via);
         if moved && !item.progress.writing {
             item.books = Books::Changed;
@@ -439,7 +445,8 @@ impl Planner {
                 self.algorithms.remove(key);
             }
         } else if let Some(item) = self.dependencies.get(key) {
-            let used = !item.users.is_empty() || item.tally.jobs > 0 || !item.waiters.is_empty();
+            let used =
+                !item.users.is_empty() || item.tally.jobs > 0 || !item.waiters.is_empty() || !item.offered.is_empty();
             let exists = item.source.get().is_some() || item.copy.get().is_some();
             if !exists && !item.copy.is_ahead() && !item.progress.in_pass && !used {
                 self.dependencies.remove(key);

@@ -305,6 +305,9 @@ impl Planner {
         if let Some(progress) = self.progress(key) {
             progress.unsure = None;
         }
+        if let Some(item) = self.dependencies.get_mut(key) {
+            self.owned.offer(key, item, &[]);
+        }
     }
 
     fn write_ended(&mut self, pass: &mut Pass) {

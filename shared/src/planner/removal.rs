@@ -164,15 +164,18 @@ impl Planner {
     /// so they drop their reference to it first.
     fn dependencies_hold_on(&mut self, pass: &Pass) -> bool {
         let Some(item) = self.algorithms.get(&pass.key) else { return true };
-        let uid = item.observed().map_or("", |copy| &copy.uid);
-        // An earlier version of it may have used others, so all that are pending are looked at.
-        let holds_on = |(key, dependency): &(&Key, &Box<DependencyItem>)| {
-            dependency.books_pending()
-                && !is_shard_local(key)
-                && (dependency.link(&pass.key).is_some()
-                    || dependency.copy.get().is_some_and(|copy| copy.is_owned_by(uid)))
-        };
-        let blockers: Vec<_> = self.dependencies.iter().filter(holds_on).map(|(key, _)| (key.clone(), true)).collect();
+        let dependency = |key: &Key| self.dependencies.get(key).filter(|_| !is_shard_local(key));
+        let is_ours = |item: &DependencyItem| item.our_copy().is_some_and(|copy| !copy.observed.terminating);
+        // An earlier version of it may have used others than those that it is linked to.
+        let owned = self.owned.by(item.observed().map_or("", |copy| &copy.uid)).iter();
+        let owned =
+            owned.filter(|key| dependency(key).is_some_and(|item| is_ours(item) || item.progress.unsure.is_some()));
+        // These are yet to be marked as cleared along with it.
+        let is_unmarked =
+            |item: &DependencyItem| is_ours(item) && item.books_pending() && item.progress.failure.is_none();
+        let unmarked =
+            item.links.iter().map(|(key, _)| key).filter(|key| dependency(key).is_some_and(|item| is_unmarked(item)));
+        let blockers: Vec<_> = owned.chain(unmarked).map(|key| (key.clone(), true)).collect();
         self.wait_for(pass, &blockers);
         !blockers.is_empty()
     }
