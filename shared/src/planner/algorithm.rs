@@ -118,9 +118,19 @@ impl Planner {
         }
         let current = item.is_current();
         let frozen = self.frozen.is_some() || item.intent().is_paused(now);
-        if !current && !frozen && !self.waits_for_dependencies(pass, now) {
-            return self.apply_algorithm(pass, now);
+        let books_first = item.progress.books_go_first();
+        if current {
+            self.keep_algorithm(pass, true, now).or_else(|| self.probe_readiness(pass, now))
+        } else if frozen || self.waits_for_dependencies(pass, now) {
+            self.keep_algorithm(pass, false, now)
+        } else {
+            let books = books_first.then(|| self.keep_algorithm(pass, false, now)).flatten();
+            books.filter(|step| matches!(step, Step::Write(..))).or_else(|| self.apply_algorithm(pass, now))
         }
+    }
+
+    /// Leaves the content as it is, and keeps the marks right.
+    fn keep_algorithm(&mut self, pass: &mut Pass, current: bool, now: Timestamp) -> Option<Step> {
         let item = self.algorithms.get_mut(&pass.key)?;
         let (source, copy) = (item.source.get()?, item.copy.get().filter(|copy| copy.observed.ownership.is_ours())?);
         let tags = [&copied(&source.labels), &source.annotations];
@@ -130,8 +140,7 @@ impl Planner {
             item.applied = Some(Applied::new(source, copy));
             item.waiting = None;
         }
-        let books = item.progress.bookkeeping(pass, &copy.observed, &marks, (&[], false), now);
-        books.or_else(|| if current { self.probe_readiness(pass, now) } else { None })
+        item.progress.bookkeeping(pass, &copy.observed, &marks, (&[], false), now)
     }
 
     /// Guarantee 2: no version of an algorithm arrives before its dependencies.

@@ -122,12 +122,19 @@ impl Planner {
         if item.progress.unsure.is_some() {
             return Some(Step::Read(&[Side::Copy]));
         }
+        if item.progress.books_go_first()
+            && let step @ Some(Step::Write(..)) =
+                self.keep_dependency(pass, item.observed().and_then(Observed::hold), now)
+        {
+            return step;
+        }
+        let item = self.dependencies.get(&pass.key)?;
         let (tally, source) = (&item.tally, item.source.get());
         let wanted = tally.wanted > 0;
         // The body of what may not leave is never asked for.
         let readable = wanted && source.is_none_or(|source| source.may_leave());
         let unanswered = readable && (!self.knows_source(item) || item.progress.failure == Some(Failure::Ungranted));
-        if pass.reread || unanswered && pass.source.is_none() && pass.writes == 0 {
+        if pass.reread || unanswered {
             pass.rereading = true;
             return Some(Step::Read(match (readable, pass.reread || item.copy.get().is_some()) {
                 (true, true) => &[Side::Source, Side::Copy],

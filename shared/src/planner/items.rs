@@ -49,6 +49,8 @@ pub(super) struct Progress {
     pub writing: bool,
     /// A write was sent and its outcome is not known: it is under way, or it failed and may have landed all the same.
     pub unsure: Option<Action>,
+    /// The last pass failed at bookkeeping.
+    pub books_failed: bool,
     pub repairs: Repairs,
     /// The bookkeeping that we last sent, and the version that came of it. If a webhook changed it on the way,
     /// sending it again would change nothing.
@@ -115,6 +117,12 @@ impl Progress {
     /// Whether labels that go missing are our own doing, and no drift.
     pub fn is_releasing(&self) -> bool {
         self.unsure == Some(Action::Orphan)
+    }
+
+    /// Content that cannot be read or written must not keep owners and marks from being right, nor the other way
+    /// round, so after a failure they take turns.
+    pub fn books_go_first(&self) -> bool {
+        matches!(self.failure, Some(Failure::Error(_) | Failure::Ungranted)) && !self.books_failed
     }
 
     pub fn error(&self) -> Option<&str> {

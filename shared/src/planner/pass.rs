@@ -249,6 +249,9 @@ impl Planner {
         if side == Side::Copy && (object.is_some() || !self.has_copy(&pass.key)) {
             self.make_sure(&pass.key);
         }
+        if let (Side::Source, Some(progress)) = (side, self.progress(&pass.key)) {
+            progress.failure.take_if(|failure| *failure == Failure::Ungranted);
+        }
         self.dirty.insert(pass.key.clone());
         match side {
             Side::Source => pass.source = Some(object),
@@ -323,6 +326,7 @@ impl Planner {
         self.write_ended(&mut pass);
         if let Some(progress) = self.progress(&key) {
             progress.in_pass = false;
+            progress.books_failed = progress.unsure.is_some_and(|action| !action.is_change());
             // A resync that was asked for during this pass has set `reread` again, and needs a pass of its own.
             progress.forced &= !pass.forced || progress.reread || blind || failure == Some(Failure::Stale);
             progress.reread |= pass.reread && (blind || failure.is_some()) || failure == Some(Failure::Stale);
