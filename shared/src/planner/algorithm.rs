@@ -140,7 +140,7 @@ impl Planner {
             item.applied = Some(Applied::new(source, copy));
             item.waiting = None;
         }
-        item.progress.bookkeeping(pass, &copy.observed, &marks, (&[], false), now)
+        item.progress.bookkeeping(pass, &copy.observed, Some(&marks), (&[], false), now)
     }
 
     /// Guarantee 2: no version of an algorithm arrives before its dependencies.

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     api::Access,
-    copy::{Hold, Observed},
+    copy::{Hold, Observed, Ownership},
     edit::Edit,
     key::Key,
     object::{Content, Object, Tags},
@@ -257,7 +257,11 @@ impl Planner {
         let vouched_for = item.source.get().is_some() || item.tally.leaving > 0;
         let epoch = vouched_for.then_some(self.settings.epoch);
         let marks = item.progress.marks(&self.settings.owner, Some(copy), epoch, None, held);
-        let step = item.progress.bookkeeping(pass, copy, &marks, (&owners, differ), now);
+        // With its labels back it could be deleted, and they may have been taken off to keep it.
+        let is_wanted =
+            item.tally.wanted > 0 && item.source.get().map_or(item.tally.required > 0, |s| s.withheld.is_none());
+        let marks = Some(&marks).filter(|_| is_wanted || copy.ownership == Ownership::Ours);
+        let step = item.progress.bookkeeping(pass, copy, marks, (&owners, differ), now);
         if matches!(step, Some(Step::Write(..))) {
             self.owned.offer(&pass.key, item, &owners);
         }

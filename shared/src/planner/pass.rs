@@ -144,22 +144,24 @@ pub(super) fn write(write: Write, action: Action) -> Step {
 }
 
 impl Progress {
-    /// The step that brings a copy's bookkeeping up to date, if it is not.
+    /// The step that brings a copy's bookkeeping up to date, if it is not. Without `marks`, only its owners.
     pub(super) fn bookkeeping(
         &mut self,
         pass: &mut Pass,
         copy: &Observed,
-        marks: &Marks,
+        marks: Option<&Marks>,
         (owners, owners_differ): (&[OwnerReference], bool),
         now: Timestamp,
     ) -> Option<Step> {
         let mut edit = Edit::of(copy);
-        edit.claim(Some(copy), marks);
+        if let Some(marks) = marks {
+            edit.claim(Some(copy), marks);
+        }
         edit.owners = owners_differ.then(|| owners.to_vec());
         if edit.is_empty() || copy.terminating {
             return None;
         }
-        let books = books_digest(marks, owners);
+        let books = books_digest(marks.unwrap_or(&Marks::default()), owners);
         if self.books_sent == Some((books, copy.resource_version)) {
             return None;
         }
@@ -168,7 +170,8 @@ impl Progress {
             return Some(Step::Rest(Some(wait)));
         }
         pass.sending = Sending { source: None, books: Some(books), is_repair };
-        let action = if marks.held.is_some() && copy.hold() != marks.held { Action::Hold } else { Action::Bookkeeping };
+        let held = marks.and_then(|marks| marks.held);
+        let action = if held.is_some() && copy.hold() != held { Action::Hold } else { Action::Bookkeeping };
         Some(write(Write::Edit(edit), action))
     }
 }

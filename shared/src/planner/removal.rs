@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     Action, Cause, Pass, Planner, Priority, Side, Step, Write,
-    items::{Books, DependencyItem, Progress, Role},
+    items::{DependencyItem, Progress, Role},
     pass::write,
 };
 use crate::{
@@ -187,14 +187,14 @@ impl Planner {
         let item = self.algorithms.get_mut(&pass.key)?;
         let copy = &item.copy.get()?.observed;
         let marks = item.progress.marks(&self.settings.owner, Some(copy), None, None, Some(hold));
-        item.progress.bookkeeping(pass, copy, &marks, (&[], false), now)
+        item.progress.bookkeeping(pass, copy, Some(&marks), (&[], false), now)
     }
 
     /// For a copy that nothing uses, whose optional source is gone, or whose source is withheld.
     pub(super) fn plan_dependency_removal(&mut self, pass: &mut Pass, now: Timestamp) -> Option<Step> {
         let item = self.dependencies.get(&pass.key)?;
         let copy = item.observed().filter(|copy| copy.ownership == Ownership::Ours && !copy.terminating);
-        let Some(copy) = copy else { return self.let_be(&pass.key) };
+        let Some(copy) = copy else { return self.keep_dependency(pass, None, now) };
         let has_source = item.source.get().is_some();
         let reason = (!has_source && !self.seen_in_this_epoch(copy)).then_some(HoldReason::NeverSeen);
         let held = match self.verdict(copy, &item.progress, has_source, reason, now) {
@@ -210,10 +210,5 @@ impl Planner {
             return Some(Step::Read(&[Side::Source]));
         }
         item.observed().map(delete)
-    }
-
-    fn let_be(&mut self, key: &Key) -> Option<Step> {
-        self.dependencies.get_mut(key)?.books = Books::Settled;
-        None
     }
 }
