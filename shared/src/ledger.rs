@@ -63,9 +63,18 @@ impl Deletions {
             Budget::Auto => spent < 20 || spent < copies().saturating_add(spent) / 10,
         };
         if allowed {
-            *self.0.entry((now.as_second() / 10 + 1) * 10).or_default() += 1;
+            *self.0.entry(Self::period(now)).or_default() += 1;
         }
         allowed
+    }
+
+    /// Takes back a deletion that was counted at `spent` and has not happened.
+    pub(crate) fn refund(&mut self, spent: Timestamp) {
+        self.0.entry(Self::period(spent)).and_modify(|count| *count = count.saturating_sub(1));
+    }
+
+    fn period(time: Timestamp) -> i64 {
+        (time.as_second() / 10 + 1) * 10
     }
 }
 

@@ -180,6 +180,10 @@ pub(super) struct AlgorithmItem {
     pub waiting: Option<Priority>,
     /// Its removal is cleared, and its dependencies are letting go of it.
     pub leaving: bool,
+    /// When the deletion of this copy was counted against the budget.
+    pub charged: Option<Timestamp>,
+    /// It is counted in `Planner::staying`.
+    pub stays: bool,
     /// Its CRD was seen going, so the absence of its source proves nothing.
     pub kind_removed: bool,
     /// The version in which the source's annotations were last seen to change.

@@ -143,6 +143,8 @@ impl Planner {
             item.leaving = false;
             item.progress.doomed = None;
         }
+        let stays = item.our_copy().is_some() && !item.leaving;
+        self.staying = self.staying + usize::from(stays) - usize::from(std::mem::replace(&mut item.stays, stays));
         let new = item.current_links(now);
         if new != item.links {
             let old = std::mem::replace(&mut item.links, new.clone());

@@ -92,6 +92,8 @@ pub struct Planner {
     algorithms: BTreeMap<Key, Box<AlgorithmItem>>,
     dependencies: BTreeMap<Key, Box<DependencyItem>>,
     source_count: usize,
+    /// Our copies of algorithms that are not leaving.
+    staying: usize,
     owned: Owned,
     /// The unfinished Jobs on the shard that refer to anything.
     jobs: BTreeMap<Box<str>, References>,
@@ -125,6 +127,7 @@ impl Planner {
             algorithms: BTreeMap::new(),
             dependencies: BTreeMap::new(),
             source_count: 0,
+            staying: 0,
             owned: Owned::default(),
             jobs: BTreeMap::new(),
             published: BTreeMap::new(),

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     api::{DependencyIndexSpec, GRANTS_INDEX},
-    copy::{AlgorithmCopy, DependencyCopy},
+    copy::{AlgorithmCopy, DependencyCopy, Observed},
     key::{Key, Kind},
     object::{Content, Object, Version},
     references::{self, References},
@@ -180,6 +180,7 @@ impl Planner {
         let forgotten: Vec<_> = self.algorithms.extract_if(.., |key, _| key.kind == *kind).collect();
         for (key, item) in forgotten {
             self.source_count -= usize::from(item.source.get().is_some());
+            self.staying -= usize::from(item.stays);
             self.move_links(&key, &item.links, &[], Priority::Background);
             self.dirty.insert(key);
         }
@@ -361,7 +362,10 @@ impl Planner {
         };
         let moved = item.copy.present() != new.as_ref().and(version);
         let old = item.copy.set(new, version, via);
-        item.leaving &= item.copy.get().is_some();
+        let lives_on = |(old, new): (&AlgorithmCopy, &Observed)| old.observed.uid == new.uid && !new.terminating;
+        if !old.as_ref().zip(item.observed()).is_some_and(lives_on) {
+            (item.leaving, item.charged) = (false, None);
+        }
         if old.as_ref().map(gist) != item.copy.get().map(gist) {
             let whose = |copy: &AlgorithmCopy| (copy.observed.uid.clone(), copy.observed.ownership.is_ours());
             let (before, after) = (old.as_ref().map(whose), item.copy.get().map(whose));

@@ -104,7 +104,11 @@ impl Planner {
         now: Timestamp,
     ) -> Verdict {
         let paused = progress.intent(Some(copy)).is_paused(now);
-        let resumed = |hold: &Hold| hold.reason == HoldReason::Paused && has_source && !paused;
+        let resumed = |hold: &Hold| match hold.reason {
+            HoldReason::Paused => has_source && !paused,
+            HoldReason::Unreadable => has_source && !progress.unreadable,
+            _ => false,
+        };
         let reason = [(paused, HoldReason::Paused), (progress.unreadable, HoldReason::Unreadable)];
         let reason = reason.into_iter().find_map(|(applies, reason)| applies.then_some(reason)).or(other);
         match (copy.hold().filter(|hold| !resumed(hold)), reason) {
@@ -123,7 +127,10 @@ impl Planner {
         let key = pass.key.clone();
         let item = self.algorithms.get(&key)?;
         // One whose labels were taken off is not deleted: that may have been done to keep it.
-        let copy = item.observed().filter(|copy| copy.ownership == Ownership::Ours && !copy.terminating)?;
+        let Some(copy) = item.observed().filter(|copy| copy.ownership == Ownership::Ours && !copy.terminating) else {
+            self.set_leaving(pass, false, now);
+            return None;
+        };
         let has_crd = self.is_listed(&Stream::Sources(key.kind.clone()));
         let reason = match item.role {
             Role::Gone if item.kind_removed || !has_crd => Some(HoldReason::KindRemoved),
@@ -131,33 +138,52 @@ impl Planner {
             _ => (!self.seen_in_this_epoch(copy)).then_some(HoldReason::NeverSeen),
         };
         let pruned = match self.verdict(copy, &item.progress, item.source.get().is_some(), reason, now) {
-            Verdict::Hold(hold) => return self.hold_algorithm(pass, hold, now),
+            Verdict::Hold(hold) => return self.stay(pass, Some(hold), now),
             verdict => matches!(verdict, Verdict::Pruned),
         };
         if self.frozen.is_some() || !has_crd {
-            return None;
+            return self.stay(pass, copy.hold().filter(|_| pruned), now);
         }
         let item = self.algorithms.get_mut(&key)?;
         if !self.clearance.covers(&key, &mut item.progress, now) {
             return None;
         }
-        let orphan = item.intent().orphan;
-        if !orphan && !item.leaving {
-            let staying = || self.algorithms.values().filter(|item| item.our_copy().is_some() && !item.leaving).count();
-            if !pruned && !self.deletions.spend(self.settings.budget, staying, now) {
-                return self.hold_algorithm(pass, Hold { reason: HoldReason::OverBudget, since: now }, now);
-            }
-            self.algorithms.get_mut(&key)?.leaving = true;
-            self.relink(&key, pass.priority, now);
+        let (orphan, leaving) = (item.intent().orphan, item.leaving);
+        let over_budget = Some(Hold { reason: HoldReason::OverBudget, since: now });
+        if !orphan && !leaving && !pruned && !self.charge(&key, now) {
+            return self.stay(pass, over_budget, now);
         }
+        self.set_leaving(pass, !orphan, now);
         if !orphan && self.dependencies_hold_on(pass) {
             return None;
         }
         if pass.source.is_none() {
             return Some(Step::Read(&[Side::Source]));
         }
+        // The budget counts a deletion when it is sent, which may be long after it was first allowed.
+        if !orphan && !pruned && !self.charge(&key, now) {
+            return self.stay(pass, over_budget, now);
+        }
         let copy = self.algorithms.get(&key)?.observed()?;
         Some(if orphan { write(Write::Edit(Edit::release(copy, true)), Action::Orphan) } else { delete(copy) })
+    }
+
+    /// Counts the deletion of this copy as of now, and only once, if the budget allows it.
+    fn charge(&mut self, key: &Key, now: Timestamp) -> bool {
+        let Some(item) = self.algorithms.get_mut(key) else { return false };
+        if let Some(earlier) = item.charged {
+            self.deletions.refund(earlier);
+        }
+        let copies = self.staying + usize::from(!item.stays);
+        item.charged = self.deletions.spend(self.settings.budget, || copies, now).then_some(now);
+        item.charged.is_some()
+    }
+
+    fn set_leaving(&mut self, pass: &Pass, leaving: bool, now: Timestamp) {
+        if let Some(item) = self.algorithms.get_mut(&pass.key).filter(|item| item.leaving != leaving) {
+            item.leaving = leaving;
+            self.relink(&pass.key, pass.priority, now);
+        }
     }
 
     /// Deleting an owner would have the garbage collector take dependencies that a Job or a new user still needs,
@@ -180,13 +206,12 @@ impl Planner {
         !blockers.is_empty()
     }
 
-    fn hold_algorithm(&mut self, pass: &mut Pass, hold: Hold, now: Timestamp) -> Option<Step> {
-        if std::mem::take(&mut self.algorithms.get_mut(&pass.key)?.leaving) {
-            self.relink(&pass.key, pass.priority, now);
-        }
+    /// An unwanted copy that cannot go yet keeps its dependencies, and marks that a restarted agent can act on.
+    fn stay(&mut self, pass: &mut Pass, held: Option<Hold>, now: Timestamp) -> Option<Step> {
+        self.set_leaving(pass, false, now);
         let item = self.algorithms.get_mut(&pass.key)?;
         let copy = &item.copy.get()?.observed;
-        let marks = item.progress.marks(&self.settings.owner, Some(copy), None, None, Some(hold));
+        let marks = item.progress.marks(&self.settings.owner, Some(copy), None, None, held);
         item.progress.bookkeeping(pass, copy, Some(&marks), (&[], false), now)
     }
 
