@@ -22,6 +22,8 @@ use crate::{
 /// A growing list of owners is written again after this long per owner, so that its writes stay few.
 const OWNER_DELAY: Duration = Duration::from_millis(20);
 const LONGEST_OWNER_DELAY: Duration = Duration::from_secs(5);
+/// How long the index may lag behind what we have read before we read again.
+const DISPUTE_LASTS: Duration = Duration::from_secs(10);
 
 const STUCK: &str = "it must be replaced, but has finalizers on the shard; remove them";
 const TERMINATING: &str = "it is being deleted on the shard and waits for a finalizer";
@@ -112,9 +114,14 @@ impl Planner {
 
     pub(super) fn plan_dependency(&mut self, pass: &mut Pass, now: Timestamp) -> Step {
         let step = if is_shard_local(&pass.key) { None } else { self.dependency_step(pass, now) };
-        let pause_ends =
-            || self.dependencies.get(&pass.key).and_then(|item| item.progress.intent(item.observed()).ends(now));
-        step.unwrap_or_else(|| Step::Rest(pause_ends()))
+        let (None | Some(Step::Rest(_)), Some(item)) = (&step, self.dependencies.get_mut(&pass.key)) else {
+            return step.unwrap_or(Step::Rest(None));
+        };
+        // A source that came and went between two writes of the index changes nothing in it.
+        let ask_again = item.is_disputed().then_some(DISPUTE_LASTS);
+        item.progress.reread |= ask_again.is_some();
+        let asked = if let Some(Step::Rest(wait)) = step { wait } else { None };
+        Step::Rest([asked, ask_again, item.progress.intent(item.observed()).ends(now)].into_iter().flatten().min())
     }
 
     fn dependency_step(&mut self, pass: &mut Pass, now: Timestamp) -> Option<Step> {
@@ -134,6 +141,15 @@ impl Planner {
         // The body of what may not leave is never asked for.
         let readable = wanted && source.is_none_or(|source| source.may_leave());
         let unanswered = readable && (!self.knows_source(item) || item.progress.failure == Some(Failure::Ungranted));
+        if pass.reread && !readable && item.is_disputed() {
+            // We may not ask, so the index has the last word.
+            let item = self.dependencies.get_mut(&pass.key)?;
+            item.forget_source();
+            item.source_heard = true;
+            self.dirty.insert(pass.key.clone());
+            pass.rereading = true;
+            return Some(Step::Read(&[Side::Copy]));
+        }
         if pass.reread || unanswered {
             pass.rereading = true;
             return Some(Step::Read(match (readable, pass.reread || item.copy.get().is_some()) {

@@ -249,6 +249,8 @@ pub(super) struct DependencyItem {
     pub source: Slot<Dependency>,
     /// Without a watch on sources, an empty slot means "absent" only once we were told so.
     pub source_heard: bool,
+    /// Whether the source exists by the coordinator's index, if that lists it.
+    pub published: Option<bool>,
     pub copy: Slot<DependencyCopy>,
     /// Sorted by algorithm.
     pub users: Vec<(Key, Link)>,
@@ -275,6 +277,16 @@ impl DependencyItem {
 
     pub fn our_copy(&self) -> Option<&DependencyCopy> {
         self.copy.get().filter(|copy| copy.observed.ownership.is_ours())
+    }
+
+    pub fn forget_source(&mut self) {
+        self.source.forget();
+        self.source_heard = false;
+    }
+
+    /// The index says that the source is absent, and we have seen it. Either may be the older news.
+    pub fn is_disputed(&self) -> bool {
+        self.published == Some(false) && self.source.get().is_some()
     }
 
     /// Sorted by UID.

@@ -11,7 +11,7 @@ use super::{
     slot::Via,
 };
 use crate::{
-    api::{DependencyIndexSpec, GRANTS_INDEX},
+    api::{Access, DependencyIndexSpec, GRANTS_INDEX},
     copy::{AlgorithmCopy, DependencyCopy, Observed},
     key::{Key, Kind},
     object::{Content, Object, Version},
@@ -138,7 +138,12 @@ impl Planner {
 
     /// What polling found of a dependency's metadata: `None` if the request was refused or found nothing.
     pub fn polled(&mut self, key: &Key, metadata: Option<&Object>) {
-        self.hint(key, metadata.map(|object| Dependency::new(&key.kind, object)));
+        let is_readable = |source: &Dependency| source.may_leave();
+        let could_be_gone = self.dependencies.get(key).and_then(|item| item.source.get()).is_some_and(is_readable);
+        // A refusal says nothing, so it must not pass for the first news of a source.
+        if metadata.is_some() || could_be_gone {
+            self.hint(key, metadata.map(|object| Dependency::new(&key.kind, object)));
+        }
     }
 
     /// The answer to one of our own requests, sent when the slot was at `asked_at`.
@@ -217,14 +222,18 @@ impl Planner {
                 continue;
             }
             let entries = spec.entries.into_iter().filter(|entry| entry.name.kind.is_dependency());
-            let keys: BTreeSet<_> = entries.map(|entry| self.hint(&entry.name, entry.source)).collect();
+            let keys: BTreeSet<_> = entries
+                .map(|entry| {
+                    self.dependencies.entry(entry.name.clone()).or_default().published = Some(entry.source.is_some());
+                    self.hint(&entry.name, entry.source)
+                })
+                .collect();
             let before = self.published.insert(slice.meta.name, keys.iter().cloned().collect());
             for key in before.iter().flatten().filter(|key| !keys.contains(key)) {
-                if let Some(item) = self.dependencies.get_mut(key).filter(|item| item.tally.wanted == 0) {
-                    item.source.forget();
-                    item.source_heard = false;
-                    self.tidy(key);
+                if let Some(item) = self.dependencies.get_mut(key) {
+                    item.published = None;
                 }
+                self.tidy(key);
             }
         }
     }
@@ -448,7 +457,11 @@ impl Planner {
             if !exists && !awaits_watch && !item.progress.in_pass && item.links.is_empty() {
                 self.algorithms.remove(key);
             }
-        } else if let Some(item) = self.dependencies.get(key) {
+        } else if let Some(item) = self.dependencies.get_mut(key).filter(|item| item.published.is_none()) {
+            // Nothing would tell us if it changed.
+            if self.settings.access == Access::Referenced && item.tally.wanted == 0 && !item.progress.in_pass {
+                item.forget_source();
+            }
             let used =
                 !item.users.is_empty() || item.tally.jobs > 0 || !item.waiters.is_empty() || !item.offered.is_empty();
             let exists = item.source.get().is_some() || item.copy.get().is_some();
