@@ -91,7 +91,10 @@ impl Planner {
         self.relink(&key, pass.priority, now);
         let blocked = self.kind_outage(&key.kind).is_some();
         let has_sources = self.is_listed(&Stream::Sources(key.kind.clone()));
-        let Some(item) = self.algorithms.get_mut(&key).filter(|_| !blocked) else { return Step::Rest(None) };
+        let Some(item) = self.algorithms.get_mut(&key) else { return Step::Rest(None) };
+        if blocked {
+            return Step::Rest(item.intent().ends(now));
+        }
         if item.recheck_due(now) {
             pass.reread = true;
             self.reread_dependencies(&key, Priority::Background, false);

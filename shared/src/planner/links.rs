@@ -186,7 +186,10 @@ impl Planner {
                 if !reference.optional {
                     item.tally.jobs_requiring = item.tally.jobs_requiring.saturating_add_signed(by);
                 }
-                if by < 0 && item.tally.jobs_requiring == 0 {
+                item.progress.doomed = None;
+                // A Job that starts on a held copy ends the hold.
+                let is_held = item.observed().is_some_and(|copy| copy.hold().is_some());
+                if is_held || by < 0 && item.tally.jobs_requiring == 0 {
                     self.wake(&reference.key, Priority::Change, Cause::Check);
                 }
             }

@@ -251,6 +251,9 @@ impl Planner {
         for key in &keys {
             if self.relink(key, priority, now) {
                 self.wake(key, priority, Cause::Changed);
+                if !was_blind {
+                    self.begin_resync(key);
+                }
             }
         }
         if was_blind {
@@ -264,8 +267,8 @@ impl Planner {
     }
 
     fn wake(&mut self, key: &Key, priority: Priority, cause: Cause) {
+        self.dirty.insert(key.clone());
         if self.blind.is_none() {
-            self.dirty.insert(key.clone());
             self.work.push(Work { key: key.clone(), priority, cause });
         }
     }
@@ -278,7 +281,9 @@ impl Planner {
             keys.extend(item.links.iter().map(|(key, _)| key).filter(|key| listed.insert(*key)).cloned());
             keys.push(key.clone());
         }
-        let unused = self.dependencies.iter().filter(|(_, item)| item.users.is_empty() && item.our_copy().is_some());
+        let has_work =
+            |item: &DependencyItem| item.our_copy().is_some() || item.progress.forced || item.progress.unsure.is_some();
+        let unused = self.dependencies.iter().filter(|(_, item)| item.users.is_empty() && has_work(item));
         keys.extend(unused.map(|(key, _)| key.clone()));
         keys.iter().for_each(|key| self.wake(key, priority, cause));
     }
