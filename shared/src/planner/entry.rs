@@ -66,14 +66,16 @@ impl Planner {
         for entry in std::mem::take(&mut self.recalled) {
             self.dirty.insert(entry.name.clone());
             let proven = entry.proof.is_some()
-                && self.algorithms.get(&entry.name).and_then(|item| self.proof(item)) == entry.proof;
+                && self.algorithms.get(&entry.name).and_then(|item| self.proof(item, &entry.behind)) == entry.proof;
             let Some(item) = self.algorithms.get_mut(&entry.name) else { continue };
             item.ready = entry.ready;
             item.resync_begun.clone_from(&entry.resync);
             item.resync_done = entry.resync;
-            let Some((source, copy)) = item.source.get().zip(item.copy.get()).filter(|_| proven) else { continue };
-            item.applied = Some(Applied::new(source, copy));
-            for reference in source.references.iter() {
+            let Some(source) = item.source.get().filter(|_| proven) else { continue };
+            if !entry.behind.contains(&entry.name) {
+                item.applied = item.copy.get().map(|copy| Applied::new(source, copy));
+            }
+            for reference in source.references.iter().filter(|reference| !entry.behind.contains(&reference.key)) {
                 if let Some(dependency) = self.dependencies.get_mut(&reference.key) {
                     let versions = dependency.source.present().zip(dependency.copy.present());
                     dependency.checked = versions.map(|(source, copy)| Checked { source, copy, same: true });
@@ -82,13 +84,14 @@ impl Planner {
         }
     }
 
-    /// A digest of both sides as they now are. Of dependencies it takes only resource versions.
-    fn proof(&self, item: &AlgorithmItem) -> Option<Digest> {
-        let (source, copy) = (item.source.get()?, item.our_copy()?);
+    /// A digest of both sides as they now are, which vouches for all but `behind`. Of dependencies it takes only
+    /// resource versions.
+    fn proof(&self, item: &AlgorithmItem, behind: &[Key]) -> Option<Digest> {
+        let (source, copy) = (item.source.get()?, item.our_copy().map(|copy| copy.shape));
         let versions = source.references.iter().filter(|reference| !is_shard_local(&reference.key)).map(|reference| {
             self.dependencies.get(&reference.key).map(|item| (item.source.present(), item.copy.present()))
         });
-        Some(Digest::of(&(self.settings.epoch, source.shape, copy.shape, versions.collect::<Vec<_>>())))
+        Some(Digest::of(&(self.settings.epoch, source.shape, copy, versions.collect::<Vec<_>>(), behind)))
     }
 
     /// The entries that may have changed since the last call, `None` for one that is gone, and the summary if it can
@@ -208,7 +211,8 @@ impl Planner {
             (None, Some(refused), None) => Finding::failed(Reason::ErrResourceExists, refused),
             (None, None, None) => worst.unwrap_or(Finding::SYNCED),
         };
-        let proof = behind.is_empty().then(|| self.proof(item)).flatten();
+        let has_any = behind.len() <= source.references.len();
+        let proof = (has_any && behind.len() <= Entry::MOST_BEHIND).then(|| self.proof(item, &behind)).flatten();
         behind.truncate(Entry::MOST_BEHIND);
         if finding.state == State::Pending && finding.message.is_none() {
             return Entry { ready: item.ready, ..finding.entry(key) };
