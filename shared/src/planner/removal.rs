@@ -196,9 +196,11 @@ impl Planner {
         let owned = self.owned.by(item.observed().map_or("", |copy| &copy.uid)).iter();
         let owned =
             owned.filter(|key| dependency(key).is_some_and(|item| is_ours(item) || item.progress.unsure.is_some()));
-        // These are yet to be marked as cleared along with it.
-        let is_unmarked =
-            |item: &DependencyItem| is_ours(item) && item.books_pending() && item.progress.failure.is_none();
+        // What clears its removal also clears theirs, and they must note that while it is still there.
+        let is_unmarked = |item: &DependencyItem| {
+            let is_unseen = item.observed().is_some_and(|copy| !self.seen_in_this_epoch(copy));
+            is_unseen && is_ours(item) && item.books_pending() && item.progress.failure.is_none()
+        };
         let unmarked =
             item.links.iter().map(|(key, _)| key).filter(|key| dependency(key).is_some_and(|item| is_unmarked(item)));
         let blockers: Vec<_> = owned.chain(unmarked).map(|key| (key.clone(), true)).collect();
