@@ -41,11 +41,12 @@ impl AlgorithmItem {
         let mut links = BTreeMap::<Key, Link>::new();
         let freezes = self.intent().is_paused(now);
         let refused = self.observed().is_some_and(|copy| matches!(copy.ownership, Ownership::Other(_)));
-        if let Some(source) = self.source.get().filter(|_| self.role == Role::Wanted && !refused) {
+        if let Some(source) = self.source.get().filter(|_| self.role == Role::Wanted) {
             let adopts = source.controls.as_ref().is_ok_and(|controls| controls.adopt);
             for reference in source.references.iter() {
                 let link = Link { wants: true, holder: None, requires: !reference.optional, freezes, adopts };
-                links.insert(reference.key.clone(), link);
+                // One that is refused asks for nothing, but its entry still quotes its dependencies' versions.
+                links.insert(reference.key.clone(), if refused { Link::default() } else { link });
             }
         }
         if let Some(copy) = self.copy.get() {

@@ -460,6 +460,7 @@ impl Planner {
         } else if let Some(item) = self.dependencies.get_mut(key).filter(|item| item.published.is_none()) {
             // Nothing would tell us if it changed.
             if self.settings.access == Access::Referenced && item.tally.wanted == 0 && !item.progress.in_pass {
+                self.dirty.extend(item.source.get().map(|_| key.clone()));
                 item.forget_source();
             }
             let used =
