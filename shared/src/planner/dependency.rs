@@ -240,7 +240,9 @@ impl Planner {
         edit.claim(observed, &marks);
         pass.sending =
             Sending { source: Some((version, digest, digest)), books: Some(books_digest(&marks, &owners)), is_repair };
-        self.owned.offer(&pass.key, item, &owners);
+        // A replacement brings back even the owners that go with the old copy.
+        let offered = if replaced.is_some() { owners.clone() } else { item.lacks(&owners) };
+        self.owned.offer(&pass.key, item, offered);
         edit.owners = owners_differ.then_some(owners);
         item.books = Books::Settled;
         item.books_checked = Some(now);
@@ -279,7 +281,7 @@ impl Planner {
         let marks = Some(&marks).filter(|_| is_wanted || copy.ownership == Ownership::Ours);
         let step = item.progress.bookkeeping(pass, copy, marks, (&owners, differ), now);
         if matches!(step, Some(Step::Write(..))) {
-            self.owned.offer(&pass.key, item, &owners);
+            self.owned.offer(&pass.key, item, item.lacks(&owners));
         }
         if !matches!(step, Some(Step::Rest(_))) {
             item.books = Books::Settled;

@@ -40,10 +40,15 @@ impl Owned {
     }
 
     /// Notes the owners that a write under way adds, or with none, that its outcome is known.
-    pub fn offer(&mut self, key: &Key, item: &mut DependencyItem, owners: &[OwnerReference]) {
-        let offered: Vec<_> = lacking(item.owners(), owners).cloned().collect();
+    pub fn offer(&mut self, key: &Key, item: &mut DependencyItem, offered: Vec<OwnerReference>) {
         self.update(key, &item.offered, &offered);
         item.offered = offered;
+    }
+}
+
+impl DependencyItem {
+    pub(super) fn lacks(&self, owners: &[OwnerReference]) -> Vec<OwnerReference> {
+        lacking(self.owners(), owners).cloned().collect()
     }
 }
 

@@ -312,7 +312,7 @@ impl Planner {
             progress.unsure = None;
         }
         if let Some(item) = self.dependencies.get_mut(key) {
-            self.owned.offer(key, item, &[]);
+            self.owned.offer(key, item, Vec::new());
         }
     }
 
