@@ -443,6 +443,7 @@ impl Planner {
     /// While a write is under way, news of the copy is most likely of that write. Its pass looks again afterwards,
     /// and waking it as a change would let routine work jump the queue.
     fn wake_for_copy(&mut self, key: &Key, via: Via) {
+        self.dirty.insert(key.clone());
         let Some(progress) = self.progress(key) else { return };
         if !progress.writing && !matches!(via, Via::Request(_)) {
             self.wake(key, Priority::Change, Cause::Check);
