@@ -63,6 +63,11 @@ impl DependencyItem {
             .is_some_and(|copy| !copy.observed.ownership.is_ours() && (self.tally.adopting == 0 || copy.untouchable))
     }
 
+    /// The body of what may not leave is never asked for.
+    fn is_readable(&self) -> bool {
+        self.tally.wanted > 0 && self.source.get().is_none_or(|source| source.may_leave())
+    }
+
     pub(super) fn is_paused(&self, now: Timestamp) -> bool {
         self.progress.intent(self.observed()).is_paused(now)
     }
@@ -113,6 +118,13 @@ impl Planner {
     }
 
     pub(super) fn plan_dependency(&mut self, pass: &mut Pass, now: Timestamp) -> Step {
+        let disputed = self.dependencies.get_mut(&pass.key).filter(|item| pass.reread && item.is_disputed());
+        if let Some(item) = disputed.filter(|item| !item.is_readable()) {
+            // We may not ask, so the index has the last word.
+            item.forget_source();
+            item.source_heard = true;
+            self.dirty.insert(pass.key.clone());
+        }
         let step = if is_shard_local(&pass.key) { None } else { self.dependency_step(pass, now) };
         let (None | Some(Step::Rest(_)), Some(item)) = (&step, self.dependencies.get_mut(&pass.key)) else {
             return step.unwrap_or(Step::Rest(None));
@@ -138,18 +150,8 @@ impl Planner {
         let item = self.dependencies.get(&pass.key)?;
         let (tally, source) = (&item.tally, item.source.get());
         let wanted = tally.wanted > 0;
-        // The body of what may not leave is never asked for.
-        let readable = wanted && source.is_none_or(|source| source.may_leave());
+        let readable = item.is_readable();
         let unanswered = readable && (!self.knows_source(item) || item.progress.failure == Some(Failure::Ungranted));
-        if pass.reread && !readable && item.is_disputed() {
-            // We may not ask, so the index has the last word.
-            let item = self.dependencies.get_mut(&pass.key)?;
-            item.forget_source();
-            item.source_heard = true;
-            self.dirty.insert(pass.key.clone());
-            pass.rereading = true;
-            return Some(Step::Read(&[Side::Copy]));
-        }
         if pass.reread || unanswered {
             pass.rereading = true;
             return Some(Step::Read(match (readable, pass.reread || item.copy.get().is_some()) {

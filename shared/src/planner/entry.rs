@@ -267,13 +267,10 @@ impl Planner {
         };
         Some(match standing {
             Standing::Current => {
-                let unowned = |(item, copy): (&Box<super::items::DependencyItem>, &Observed)| {
-                    item.books_pending() && !item.copy.get().is_some_and(|dependency| dependency.is_owned_by(&copy.uid))
-                };
-                match item.zip(user.observed()).is_some_and(unowned) {
-                    true => Finding::WORKING,
-                    false => Finding::new(State::Synced, frozen()?),
-                }
+                let awaits_owner = item.zip(user.observed()).is_some_and(|(item, user)| {
+                    item.books_pending() && !item.copy.get().is_some_and(|copy| copy.is_owned_by(&user.uid))
+                });
+                if awaits_owner { Finding::WORKING } else { Finding::new(State::Synced, frozen()?) }
             }
             Standing::Working => Finding::WORKING,
             Standing::Frozen { .. } => Finding::new(State::Paused, frozen()?),

@@ -38,6 +38,7 @@ pub enum Step {
 }
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "a `Step` holds it in a box")]
 pub enum Write {
     Create(Object),
     Edit(Edit),
