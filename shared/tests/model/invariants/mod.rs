@@ -1,0 +1,35 @@
+//! The guarantees of the design as named invariants: at each write, at each report, and at rest.
+//!
+//! The agent's caches lag, so a decision is wrong only if no state that the agent could still believe in allows it.
+
+mod beliefs;
+mod reports;
+mod rest;
+mod writes;
+
+pub use reports::check_report;
+pub use rest::{check_quiet_restart, check_rest};
+pub use writes::{check_shard, check_write};
+
+type Verdict = Result<(), String>;
+
+macro_rules! ensure {
+    ($holds:expr, $($complaint:tt)*) => {
+        let holds: bool = $holds;
+        if !holds {
+            return Err(format!($($complaint)*));
+        }
+    };
+}
+
+/// Calls each invariant, and panics with the name of the first that is broken.
+macro_rules! check {
+    ($subject:expr => $($invariant:ident),* $(,)?) => {
+        $(if let Err(complaint) = $invariant($subject) {
+            panic!("{}: {complaint}", stringify!($invariant));
+        })*
+    };
+}
+
+use check;
+use ensure;

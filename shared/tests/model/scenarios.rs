@@ -1,0 +1,271 @@
+//! Cases that random runs reach rarely or never.
+
+use std::time::Duration;
+
+use nexus_shared::{
+    api::{Access, State},
+    key::{Key, Kind},
+    ledger::Budget,
+    limits,
+    names::{FLEET, annotation},
+    planner::{Action, Side},
+    stream::Stream,
+};
+use serde_json::{json, value::to_raw_value};
+
+use crate::{
+    driver::{Fault, Model},
+    operations::{Drift, Flavour, Name, Operation, Operation::*, Pause, Scope, key, spec},
+    record::Request,
+    world::{World, custom_kind, stream},
+};
+
+const SECRET: Name = "secret/s";
+
+impl Model {
+    fn with(access: Access, budget: Budget, operations: impl IntoIterator<Item = Operation>) -> Self {
+        let mut model = Self::new(World::new(access, false), budget);
+        operations.into_iter().for_each(|operation| model.apply(operation));
+        model
+    }
+
+    /// `mla/a` and its Secret, synced.
+    fn synced(access: Access) -> Self {
+        let given = [Dependency(SECRET, Flavour::Plain), Algorithm("mla/a", vec![(SECRET, false)]), Rest];
+        Self::with(access, Budget::Fixed(1), given)
+    }
+
+    fn large(count: usize, budget: Budget, uses: &[(&str, bool)]) -> Self {
+        let mut model = Self::with(Access::Namespace, budget, [Dependency(SECRET, Flavour::Plain)]);
+        model.checked = false;
+        (0..count).for_each(|n| model.define_source(&numbered(n), &spec("v1", uses)));
+        model
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.world.get(Side::Copy, &key(name)).is_some()
+    }
+
+    fn count(&self, state: State) -> usize {
+        self.entries.values().filter(|entry| entry.state == state).count()
+    }
+
+    fn writes_of(&self, name: &str) -> usize {
+        self.record.writes_since(0).iter().filter(|(written, _)| *written == key(name)).count()
+    }
+
+    /// Runs until this write is decided and not yet sent. Its worker is then the first.
+    fn run_until(&mut self, name: &str, action: Action) {
+        for _ in 0..1000 {
+            self.catch_up();
+            match self.agent.workers.first() {
+                Some(worker) if (worker.key(), worker.sending()) == (&key(name), Some(action)) => return,
+                Some(_) => self.work(0, None),
+                None => assert!(self.begin_pass() || self.confirm(None), "{name} never gets its {action:?}"),
+            }
+        }
+    }
+
+    /// Runs passes without any news from the watches, and leaves the first `stalled` workers where they are.
+    fn run_passes(&mut self, stalled: usize) {
+        while self.agent.workers.len() > stalled || self.begin_pass() {
+            self.work(stalled, None);
+        }
+    }
+}
+
+fn numbered(n: usize) -> Key {
+    Key::new(Kind::Mla, &format!("n{n}"))
+}
+
+#[test]
+fn a_secret_shared_by_2000_algorithms_stays_within_the_owner_limit_and_takes_few_writes() {
+    let mut model = Model::large(2000, Budget::Unlimited, &[(SECRET, false)]);
+    while model.catch_up() | model.run_pass() {
+        model.wait(Duration::from_millis(5));
+    }
+    model.settle();
+    assert_eq!(model.count(State::Synced), 2000);
+    assert_eq!(model.world.get(Side::Copy, &key(SECRET)).unwrap().meta.owner_references.len(), limits::OWNERS);
+    assert!(model.writes_of(SECRET) <= 10, "{} writes", model.writes_of(SECRET));
+    let fetches = model.record.requests.iter().filter(|r| **r == (key(SECRET), Request::Read(Side::Source)));
+    assert_eq!(fetches.count(), 1);
+
+    (0..2000).for_each(|n| _ = model.world.delete(&Stream::Sources(Kind::Mla), &numbered(n).name));
+    model.settle();
+    assert!(model.entries.is_empty() && !model.has(SECRET));
+    assert!(model.writes_of(SECRET) <= 20, "{} writes", model.writes_of(SECRET));
+}
+
+#[test]
+fn the_default_budget_lets_a_tenth_go_and_holds_the_rest_across_a_restart() {
+    let mut model = Model::large(300, Budget::Auto, &[(SECRET, false)]);
+    model.settle();
+    (0..300).for_each(|n| _ = model.world.delete(&Stream::Sources(Kind::Mla), &numbered(n).name));
+    model.settle();
+    assert_eq!(model.count(State::Held), 270);
+    model.wait(Duration::from_hours(1));
+    model.restart();
+    model.settle();
+    assert_eq!((model.count(State::Held), model.has(SECRET)), (270, true));
+    model.apply(Prune);
+    model.settle();
+    assert!(model.entries.is_empty() && !model.has(SECRET));
+}
+
+#[test]
+fn too_many_algorithms_freeze_the_shard_and_delete_nothing() {
+    let mut model = Model::synced(Access::Namespace);
+    model.checked = false;
+    let from = model.record.requests.len();
+    (0..=limits::ALGORITHMS).for_each(|n| model.define_source(&numbered(n), &json!({"spec": {}})));
+    model.apply(Delete("mla/a"));
+    model.settle();
+    assert_eq!(model.record.writes_since(from), []);
+    assert!(model.entries[&key("mla/a")].message.as_ref().unwrap().contains("over 15000 algorithms"));
+}
+
+#[test]
+fn dropping_a_custom_kind_deletes_nothing() {
+    let mut model = Model::with(Access::Namespace, Budget::Unlimited, [Dependency(SECRET, Flavour::Plain)]);
+    let widget = Key::new(custom_kind(), "w");
+    let kinds = json!([{"apiVersion": "example.com/v1", "kind": "Widget"}]);
+    model.world.define(&Stream::Fleet, FLEET, &json!({"spec": {"kinds": kinds}}));
+    model.define_source(&widget, &spec("v1", &[(SECRET, false)]));
+    model.apply(Rest);
+    assert_eq!(model.entries[&widget].state, State::Synced);
+
+    model.world.define(&Stream::Fleet, FLEET, &json!({"spec": {}}));
+    for _ in 0..2 {
+        model.settle();
+        assert!(model.world.get(Side::Copy, &widget).is_some() && model.has(SECRET) && model.entries.is_empty());
+        model.restart();
+    }
+}
+
+#[test]
+fn changes_go_before_resyncs_and_those_before_start_up_work() {
+    let mut model = Model::large(20, Budget::Auto, &[]);
+    model.apply(Algorithm("mla/y", vec![]));
+    model.catch_up();
+    model.catch_up();
+    model.apply(Resync(Scope::Item("mla/y")));
+    model.apply(Algorithm("mla/z", vec![(SECRET, false)]));
+    model.settle();
+    let created = model.record.writes_since(0).into_iter().filter(|(_, action)| *action == Action::Create);
+    let first: Vec<_> = created.map(|(key, _)| key.to_string()).take(4).collect();
+    assert_eq!(first, [SECRET, "mla/z", "mla/y", "mla/n0"]);
+}
+
+#[test]
+fn a_new_reference_stays_pending_while_the_coordinator_is_away() {
+    let mut model = Model::synced(Access::Referenced);
+    let new =
+        [Coordinator(false), Dependency("secret/t", Flavour::Plain), Algorithm("mla/b", vec![("secret/t", true)])];
+    new.into_iter().for_each(|operation| model.apply(operation));
+    model.apply(Dependency(SECRET, Flavour::Retyped));
+    model.drain();
+    model.poll();
+    model.drain();
+    assert_eq!((model.entries[&key("mla/b")].state, model.has("mla/b")), (State::Pending, false));
+    assert_eq!(model.world.get(Side::Copy, &key(SECRET)).unwrap().essence["type"], "example.com/token");
+    model.apply(Coordinator(true));
+    model.drain();
+    assert!(model.has("mla/b") && model.has("secret/t"));
+}
+
+#[test]
+fn a_rival_writer_is_fought_slowly_and_reported() {
+    let mut model = Model::synced(Access::Namespace);
+    for _ in 0..600 {
+        model.apply(Operation::Drift(SECRET, Drift::Value));
+        model.drain();
+        model.wait(Duration::from_millis(200));
+    }
+    assert!(model.writes_of(SECRET) < 20, "{} writes", model.writes_of(SECRET));
+    assert_eq!(model.count(State::Failed), 1);
+    model.apply(Rest);
+}
+
+#[test]
+fn an_algorithm_is_pending_until_its_readiness_expression_holds() {
+    let mut model = Model::synced(Access::Namespace);
+    model.apply(Annotate("mla/a", annotation::READINESS, Some("self.status.phase == 'Ready'")));
+    model.settle();
+    assert_eq!(model.count(State::Pending), 1);
+    let status = to_raw_value(&json!({"phase": "Ready"})).ok();
+    model.world.edit(&stream(Side::Copy, &key("mla/a")), "a", |copy| copy.status = status);
+    model.settle();
+    assert_eq!(model.count(State::Synced), 1);
+}
+
+#[test]
+fn a_reconcile_interval_reads_both_sides_again_and_writes_nothing() {
+    let mut model = Model::synced(Access::Namespace);
+    model.apply(Annotate("mla/a", annotation::RECONCILE_INTERVAL, Some("1m")));
+    model.drain();
+    let from = model.record.requests.len();
+    model.wait(Duration::from_mins(1));
+    model.drain();
+    assert_eq!((model.record.requests.len() - from, model.record.writes_since(from)), (4, vec![]));
+}
+
+#[test]
+fn an_algorithm_waits_for_a_dependency_whose_deletion_is_under_way() {
+    let mut model = Model::synced(Access::Namespace);
+    model.apply(Algorithm("mla/a", vec![]));
+    model.run_until(SECRET, Action::Delete);
+    model.apply(Algorithm("mla/b", vec![(SECRET, false)]));
+    model.catch_up();
+    model.work(0, Some(Fault::Unanswered));
+    model.run_passes(1);
+    assert!(!model.has("mla/b"));
+    model.apply(Rest);
+}
+
+#[test]
+fn a_source_that_returns_while_its_copy_is_being_deleted_keeps_its_dependencies() {
+    let mut model = Model::synced(Access::Namespace);
+    model.apply(Delete("mla/a"));
+    model.run_until("mla/a", Action::Delete);
+    model.apply(Recreate("mla/a"));
+    model.catch_up();
+    model.run_passes(1);
+    model.apply(Rest);
+    assert_eq!(
+        model.world.shard.since(&Stream::Copies(Kind::Secret), "s", 1).iter().filter(|s| s.is_none()).count(),
+        0
+    );
+}
+
+#[test]
+fn a_late_event_of_a_deleted_copy_does_not_cost_a_job_its_secret() {
+    let mut model = Model::synced(Access::Namespace);
+    model.apply(Job("one", vec![(SECRET, false)]));
+    model.apply(Delete("mla/a"));
+    model.run_until("mla/a", Action::Delete);
+    model.apply(Operation::Drift("mla/a", Drift::Status));
+    model.run_passes(0);
+    model.wait(Duration::from_secs(1));
+    model.run_passes(0);
+    assert!(!model.has("mla/a"));
+    model.deliver(&Stream::Copies(Kind::Mla));
+    model.wait(Duration::from_secs(1));
+    model.run_passes(0);
+    model.apply(Rest);
+    assert!(model.has(SECRET));
+    model.apply(FinishJob("one"));
+    model.drain();
+    assert!(!model.has(SECRET));
+}
+
+#[test]
+fn a_deletion_that_a_pause_delayed_counts_when_it_happens() {
+    let mut model = Model::synced(Access::Namespace);
+    [Algorithm("mla/b", vec![]), Rest, Delete("mla/a")].into_iter().for_each(|operation| model.apply(operation));
+    model.run_until(SECRET, Action::Bookkeeping);
+    for operation in [Operation::Pause(Scope::Fleet, Pause::Seconds(700)), Delete("mla/b"), Rest, Wait(701), Rest] {
+        model.apply(operation);
+    }
+    assert_eq!(model.count(State::Held), 1);
+}

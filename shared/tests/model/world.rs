@@ -1,0 +1,261 @@
+//! Everything around the agent: both API servers' rules, the garbage collector and the coordinator.
+
+use std::{collections::BTreeSet, rc::Rc};
+
+use jiff::Timestamp;
+use nexus_shared::{
+    api::{Access, DependencyIndexSpec, GRANTS_INDEX, IndexEntry, index_name},
+    digest::Digest,
+    key::{Key, Kind},
+    names::FLEET,
+    object::{Object, Version},
+    planner::{Failure, Side, Write},
+    source::Dependency,
+    stream::Stream,
+};
+use serde_json::{Value, json};
+
+use crate::{
+    cluster::{Cluster, DEFAULTED, State, Stored, body, content},
+    facts::{Place, is_exported, is_rejected, must_be_replaced, place},
+};
+
+pub const SHARD: &str = "here";
+
+pub fn stream(side: Side, key: &Key) -> Stream {
+    match side {
+        Side::Source => Stream::Sources(key.kind.clone()),
+        Side::Copy => Stream::Copies(key.kind.clone()),
+    }
+}
+
+pub fn custom_kind() -> Kind {
+    Kind::of_algorithm("example.com/v1", "Widget")
+}
+
+pub struct World {
+    pub now: Timestamp,
+    pub controller: Cluster,
+    pub shard: Cluster,
+    pub access: Access,
+    pub defaulting: bool,
+    pub epoch: u64,
+    /// Whether the controller cluster has the CRD of `Kind::Mla`.
+    pub has_crd: bool,
+    /// Whether the controller cluster's namespace is being deleted.
+    pub terminating: bool,
+    pub has_coordinator: bool,
+    pub backup: Cluster,
+    granted: BTreeSet<Key>,
+    serial: u64,
+}
+
+impl World {
+    pub fn new(access: Access, defaulting: bool) -> Self {
+        let mut world = Self {
+            now: Timestamp::from_second(1_800_000_000).unwrap(),
+            controller: Cluster::default(),
+            shard: Cluster::default(),
+            access,
+            defaulting,
+            epoch: 0,
+            has_crd: true,
+            terminating: false,
+            has_coordinator: true,
+            backup: Cluster::default(),
+            granted: BTreeSet::new(),
+            serial: 0,
+        };
+        world.define(&Stream::Fleet, FLEET, &json!({"spec": {}}));
+        for (name, region) in [(SHARD, "eu"), ("other-eu", "eu"), ("other-us", "us")] {
+            world.define(&Stream::Shards, name, &json!({"spec": {"access": access}}));
+            world.edit(&Stream::Shards, name, |shard| _ = shard.meta.labels.insert("region".into(), region.into()));
+        }
+        world.backup = world.controller.clone();
+        world
+    }
+
+    /// A number that was never used before, not even before a restore.
+    pub fn fresh(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
+    }
+
+    pub fn cluster(&self, stream: &Stream) -> &Cluster {
+        if stream.is_in_shard() { &self.shard } else { &self.controller }
+    }
+
+    pub fn get(&self, side: Side, key: &Key) -> State {
+        let stream = stream(side, key);
+        self.cluster(&stream).get(&stream, &key.name)
+    }
+
+    pub fn member(&self) -> Rc<Stored> {
+        self.controller.get(&Stream::Shards, SHARD).unwrap()
+    }
+
+    /// Every key of these kinds that either cluster ever had.
+    fn keys(&self, kinds: [Kind; 2]) -> BTreeSet<Key> {
+        let mut keys = BTreeSet::new();
+        for kind in kinds {
+            let sources = self.controller.names(&Stream::Sources(kind.clone()));
+            let names = sources.chain(self.shard.names(&Stream::Copies(kind.clone())));
+            keys.extend(names.map(|name| Key::new(kind.clone(), name)));
+        }
+        keys
+    }
+
+    pub fn algorithms(&self) -> BTreeSet<Key> {
+        self.keys([Kind::Mla, custom_kind()])
+    }
+
+    pub fn dependencies(&self) -> BTreeSet<Key> {
+        self.keys(Kind::DEPENDENCIES)
+    }
+
+    pub fn put(&mut self, stream: &Stream, mut object: Object) -> Rc<Stored> {
+        if object.meta.uid.is_empty() {
+            object.meta.uid = format!("uid-{}", self.fresh());
+        }
+        if !stream.is_in_shard() {
+            return self.controller.put(stream, object);
+        }
+        if self.defaulting && stream.kind().is_some_and(|kind| *kind != Kind::Secret) {
+            let mut fields = body(&object.content);
+            let field = if stream.kind() == Some(&Kind::ConfigMap) { "data" } else { "spec" };
+            fields[field][DEFAULTED] = json!("yes");
+            object.content = content(&fields);
+        }
+        self.shard.put(stream, object)
+    }
+
+    /// Sets an object's content, and creates the object if need be.
+    pub fn define(&mut self, stream: &Stream, name: &str, fields: &Value) {
+        let old = self.cluster(stream).get(stream, name);
+        self.put(
+            stream,
+            Object { content: content(fields), ..old.map_or_else(|| Object::named(name), |o| o.object()) },
+        );
+    }
+
+    pub fn edit(&mut self, stream: &Stream, name: &str, change: impl FnOnce(&mut Object)) {
+        let Some(mut object) = self.cluster(stream).get(stream, name).map(|old| old.object()) else { return };
+        change(&mut object);
+        if object.meta.deletion_timestamp.is_some() && object.meta.finalizers.is_empty() {
+            self.shard.remove(stream, name);
+        } else {
+            self.put(stream, object);
+        }
+    }
+
+    /// Returns the object if a finalizer keeps it.
+    pub fn delete(&mut self, stream: &Stream, name: &str) -> State {
+        let now = self.now;
+        if stream.is_in_shard() {
+            self.edit(stream, name, |object| _ = object.meta.deletion_timestamp.get_or_insert(now));
+        } else {
+            self.controller.remove(stream, name);
+        }
+        self.cluster(stream).get(stream, name)
+    }
+
+    pub fn restore(&mut self) {
+        self.controller = self.backup.clone();
+        self.epoch += 1;
+        (self.has_crd, self.terminating) = (true, false);
+    }
+
+    pub fn read(&self, side: Side, key: &Key) -> Result<State, Failure> {
+        let guarded = side == Side::Source && key.kind.is_dependency() && self.access == Access::Referenced;
+        if guarded && !self.granted.contains(key) {
+            Err(Failure::Ungranted)
+        } else if side == Side::Source && key.kind == Kind::Mla && !self.has_crd {
+            Err(Failure::Error("404 page not found".into()))
+        } else {
+            Ok(self.get(side, key))
+        }
+    }
+
+    /// One request. Of a `Replace` that is the dry run and the delete; the create is the caller's next request.
+    pub fn write(&mut self, key: &Key, write: &Write) -> Result<State, Failure> {
+        let (stream, stored) = (stream(Side::Copy, key), self.get(Side::Copy, key));
+        let as_observed = |uid: &str, version: Version| {
+            let matches = |old: &Rc<Stored>| (&*old.meta.uid, old.meta.resource_version) == (uid, version);
+            stored.clone().filter(matches).ok_or(Failure::Stale)
+        };
+        let admit = |object: Object| match Stored::new(object) {
+            new if is_rejected(&new) => Err(Failure::Error("denied by a webhook".into())),
+            new => Ok(new),
+        };
+        match write {
+            Write::Create(_) if stored.is_some() => Err(Failure::Stale),
+            Write::Create(object) => {
+                let manifest = serde_json::to_string(&object.manifest("v1", key.kind.name())).unwrap();
+                let new = admit(serde_json::from_str(&manifest).unwrap())?;
+                Ok(Some(self.put(&stream, new.object())))
+            }
+            Write::Edit(edit) => {
+                let old = as_observed(&edit.uid, edit.resource_version)?;
+                let new = admit(edit.applied_to(old.object()))?;
+                assert!(!must_be_replaced(&old, &new), "the API server allows no such update of {key}");
+                Ok(Some(self.put(&stream, new.object())))
+            }
+            Write::Replace { old, new } => {
+                admit(new.clone())?;
+                as_observed(&old.meta.uid, old.meta.resource_version)?;
+                Ok(self.delete(&stream, &key.name))
+            }
+            Write::Delete { uid, resource_version } => {
+                as_observed(uid, *resource_version)?;
+                Ok(self.delete(&stream, &key.name))
+            }
+        }
+    }
+
+    /// Deletes the dependencies whose owners are all gone, and takes dead owners off the others.
+    pub fn collect_garbage(&mut self) -> usize {
+        let copies = self.algorithms().into_iter().filter_map(|key| self.get(Side::Copy, &key));
+        let alive: BTreeSet<_> = copies.map(|copy| copy.meta.uid.clone()).collect();
+        let mut collected = 0;
+        for key in self.dependencies() {
+            let Some(copy) = self.get(Side::Copy, &key) else { continue };
+            let (stream, owners) = (stream(Side::Copy, &key), &copy.meta.owner_references);
+            let living = owners.iter().filter(|owner| alive.contains(&owner.uid)).count();
+            if living == 0 && !owners.is_empty() {
+                collected += usize::from(self.delete(&stream, &key.name).is_none());
+            } else if living < owners.len() {
+                self.edit(&stream, &key.name, |copy| copy.meta.owner_references.retain(|o| alive.contains(&o.uid)));
+            }
+        }
+        collected
+    }
+
+    fn referenced(&self, by: impl Fn(&Stored) -> bool) -> BTreeSet<Key> {
+        let sources = self.algorithms().into_iter().filter_map(|key| self.get(Side::Source, &key));
+        sources.filter(|source| by(source)).flat_map(|source| source.uses.clone()).map(|(key, _)| key).collect()
+    }
+
+    pub fn grant(&mut self) {
+        if self.access == Access::Referenced && self.has_coordinator {
+            let member = self.member();
+            let mut granted = self.referenced(|source| place(Some(source), &member) == Place::Here);
+            granted.retain(|key| self.get(Side::Source, key).is_none_or(|source| is_exported(&source)));
+            let grants = [(SHARD.into(), Digest::of(&granted))].into();
+            let spec = DependencyIndexSpec { grants, ..DependencyIndexSpec::default() };
+            self.define(&Stream::Index, GRANTS_INDEX, &json!({"spec": spec}));
+            self.granted = granted;
+        }
+    }
+
+    pub fn publish(&mut self) {
+        if self.access == Access::Referenced && self.has_coordinator {
+            let entry = |name: Key| IndexEntry {
+                source: self.get(Side::Source, &name).map(|source| Dependency::new(&name.kind, &source)),
+                name,
+            };
+            let entries = self.referenced(|_| true).into_iter().map(entry).collect();
+            let spec = DependencyIndexSpec { entries, ..DependencyIndexSpec::default() };
+            self.define(&Stream::Index, &index_name(0), &json!({"spec": spec}));
+        }
+    }
+}
