@@ -151,6 +151,10 @@ impl Model {
         self.record.after_operation(&self.world);
     }
 
+    pub fn apply_all(&mut self, operations: impl IntoIterator<Item = Operation>) {
+        operations.into_iter().for_each(|operation| self.apply(operation));
+    }
+
     fn perform(&mut self, operation: Operation) {
         let serial = self.world.fresh();
         let tag = format!("v{serial}");

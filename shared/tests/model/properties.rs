@@ -168,7 +168,7 @@ fn explore(access: Access, out_of_reach: &[Situation]) {
     let reached = RefCell::new(BTreeMap::<Situation, u64>::new());
     let outcome = runner.run(&run(), |Run { defaulting, budget, given, steps }| {
         let mut model = Model::new(World::new(access, defaulting), budget);
-        given.into_iter().for_each(|operation| model.apply(operation));
+        model.apply_all(given);
         for (operation, burst) in steps.into_iter().flatten() {
             model.apply(operation);
             model.burst(burst);

@@ -25,7 +25,7 @@ const SECRET: Name = "secret/s";
 impl Model {
     fn with(access: Access, budget: Budget, operations: impl IntoIterator<Item = Operation>) -> Self {
         let mut model = Self::new(World::new(access, false), budget);
-        operations.into_iter().for_each(|operation| model.apply(operation));
+        model.apply_all(operations);
         model
     }
 
@@ -162,7 +162,7 @@ fn a_new_reference_stays_pending_while_the_coordinator_is_away() {
     let mut model = Model::synced(Access::Referenced);
     let new =
         [Coordinator(false), Dependency("secret/t", Flavour::Plain), Algorithm("mla/b", vec![("secret/t", true)])];
-    new.into_iter().for_each(|operation| model.apply(operation));
+    model.apply_all(new);
     model.apply(Dependency(SECRET, Flavour::Retyped));
     model.drain();
     model.poll();
@@ -262,10 +262,82 @@ fn a_late_event_of_a_deleted_copy_does_not_cost_a_job_its_secret() {
 #[test]
 fn a_deletion_that_a_pause_delayed_counts_when_it_happens() {
     let mut model = Model::synced(Access::Namespace);
-    [Algorithm("mla/b", vec![]), Rest, Delete("mla/a")].into_iter().for_each(|operation| model.apply(operation));
+    model.apply_all([Algorithm("mla/b", vec![]), Rest, Delete("mla/a")]);
     model.run_until(SECRET, Action::Bookkeeping);
-    for operation in [Operation::Pause(Scope::Fleet, Pause::Seconds(700)), Delete("mla/b"), Rest, Wait(701), Rest] {
-        model.apply(operation);
-    }
+    model.apply_all([Operation::Pause(Scope::Fleet, Pause::Seconds(700)), Delete("mla/b"), Rest, Wait(701), Rest]);
     assert_eq!(model.count(State::Held), 1);
+}
+
+#[test]
+fn a_deletion_that_a_slow_write_delayed_counts_when_it_happens() {
+    let mut model = Model::synced(Access::Namespace);
+    model.apply_all([Algorithm("mla/b", vec![]), Rest, Delete("mla/a")]);
+    model.run_until(SECRET, Action::Bookkeeping);
+    model.apply_all([Wait(700), Delete("mla/b")]);
+    model.catch_up();
+    model.run_passes(1);
+    while model.confirm(None) {}
+    model.run_passes(1);
+    model.apply(Rest);
+    assert_eq!((model.has("mla/a"), model.has("mla/b")), (true, false));
+}
+
+#[test]
+fn adopt_does_not_take_a_token_of_the_shards_own() {
+    let mut model = Model::with(Access::Namespace, Budget::Auto, [Foreign(SECRET, vec![])]);
+    model.world.edit(&Stream::Copies(Kind::Secret), "s", |token| {
+        token.meta.annotations.insert("kubernetes.io/service-account.name".into(), "admin".into());
+    });
+    model.apply_all([Dependency(SECRET, Flavour::Plain), Algorithm("mla/a", vec![(SECRET, false)])]);
+    model.apply(Annotate("mla/a", annotation::ADOPT, Some("true")));
+    model.settle();
+    assert_eq!((model.record.writes_since(0), model.count(State::Failed)), (vec![], 1));
+}
+
+#[test]
+fn an_optional_dependency_that_a_restore_lost_is_held_until_pruned() {
+    let uses = vec![(SECRET, true)];
+    let given = [Algorithm("mla/a", uses), Backup, Dependency(SECRET, Flavour::Plain), Rest, Restore, Rest];
+    let mut model = Model::with(Access::Namespace, Budget::Auto, given);
+    assert_eq!(model.entries[&key(SECRET)].state, State::Held);
+    model.apply_all([Prune, Rest]);
+    assert!(!model.has(SECRET));
+}
+
+#[test]
+fn a_crd_that_is_installed_again_at_once_does_not_make_its_lost_objects_deleted() {
+    let mut model = Model::synced(Access::Namespace);
+    model.apply(Crd(false));
+    model.catch_up();
+    model.apply_all([Crd(true), Rest]);
+    assert_eq!(model.count(State::Held), 1);
+}
+
+#[test]
+fn an_optional_source_that_is_back_before_its_watch_says_so_keeps_its_copy() {
+    let mut model = Model::synced(Access::Namespace);
+    model.apply_all([Algorithm("mla/a", vec![(SECRET, true)]), Rest, Delete(SECRET)]);
+    model.catch_up();
+    model.run_passes(0);
+    while model.confirm(None) {}
+    model.apply(Recreate(SECRET));
+    model.run_passes(0);
+    assert!(model.has(SECRET));
+}
+
+#[test]
+fn an_unwanted_dependency_whose_label_was_taken_off_stays() {
+    let mut model = Model::synced(Access::Namespace);
+    model.apply_all([Delete("mla/a"), Operation::Drift(SECRET, Drift::StrippedLabel), Rest]);
+    assert_eq!((model.has("mla/a"), model.has(SECRET)), (false, true));
+}
+
+#[test]
+fn a_source_that_came_and_went_unseen_by_the_index_takes_its_copy_with_it() {
+    let mut model = Model::with(Access::Referenced, Budget::Auto, [Algorithm("mla/a", vec![(SECRET, true)]), Rest]);
+    model.apply_all([Coordinator(false), Dependency(SECRET, Flavour::Plain), Resync(Scope::Item("mla/a"))]);
+    model.drain();
+    assert!(model.has(SECRET));
+    model.apply_all([Delete(SECRET), Rest]);
+    assert!(!model.has(SECRET));
 }
