@@ -33,7 +33,7 @@ impl AlgorithmItem {
     /// Whether the shard holds this version of the algorithm.
     pub(super) fn is_current(&self) -> bool {
         let (Some(source), Some(copy)) = (self.source.get(), self.our_copy()) else { return false };
-        if copy.observed.terminating {
+        if copy.observed.terminating || matches!(self.progress.unsure, Some(Action::Delete | Action::Orphan)) {
             return false;
         }
         if self.applied.is_some_and(|applied| (applied.source_shape, applied.copy_shape) == (source.shape, copy.shape))
@@ -91,13 +91,20 @@ impl Planner {
         self.relink(&key, pass.priority, now);
         let blocked = self.kind_outage(&key.kind).is_some();
         let has_sources = self.is_listed(&Stream::Sources(key.kind.clone()));
-        let Some(item) = self.algorithms.get_mut(&key).filter(|_| !blocked) else { return Step::Rest(None) };
+        let Some(item) = self.algorithms.get_mut(&key) else { return Step::Rest(None) };
+        if blocked {
+            return Step::Rest(item.intent().ends(now));
+        }
         if item.recheck_due(now) {
             pass.reread = true;
             self.reread_dependencies(&key, Priority::Background, false);
         }
         if pass.reread {
+            pass.rereading = true;
             return Step::Read(if has_sources { &[Side::Source, Side::Copy] } else { &[Side::Copy] });
+        }
+        if self.algorithms.get(&key).is_some_and(|item| item.progress.unsure.is_some()) {
+            return Step::Read(&[Side::Copy]);
         }
         let step = match self.algorithms.get(&key).map(|item| &item.role) {
             Some(Role::Wanted) => self.plan_wanted(pass, now),
@@ -114,9 +121,19 @@ impl Planner {
         }
         let current = item.is_current();
         let frozen = self.frozen.is_some() || item.intent().is_paused(now);
-        if !current && !frozen && !self.waits_for_dependencies(pass, now) {
-            return self.apply_algorithm(pass, now);
+        let books_first = item.progress.books_go_first();
+        if current {
+            self.keep_algorithm(pass, true, now).or_else(|| self.probe_readiness(pass, now))
+        } else if frozen || self.waits_for_dependencies(pass, now) {
+            self.keep_algorithm(pass, false, now)
+        } else {
+            let books = books_first.then(|| self.keep_algorithm(pass, false, now)).flatten();
+            books.filter(|step| matches!(step, Step::Write(..))).or_else(|| self.apply_algorithm(pass, now))
         }
+    }
+
+    /// Leaves the content as it is, and keeps the marks right.
+    fn keep_algorithm(&mut self, pass: &mut Pass, current: bool, now: Timestamp) -> Option<Step> {
         let item = self.algorithms.get_mut(&pass.key)?;
         let (source, copy) = (item.source.get()?, item.copy.get().filter(|copy| copy.observed.ownership.is_ours())?);
         let tags = [&copied(&source.labels), &source.annotations];
@@ -126,8 +143,7 @@ impl Planner {
             item.applied = Some(Applied::new(source, copy));
             item.waiting = None;
         }
-        let books = item.progress.bookkeeping(pass, &copy.observed, &marks, (&[], false), now);
-        books.or_else(|| if current { self.probe_readiness(pass, now) } else { None })
+        item.progress.bookkeeping(pass, &copy.observed, Some(&marks), (&[], false), now)
     }
 
     /// Guarantee 2: no version of an algorithm arrives before its dependencies.

@@ -7,24 +7,23 @@ use jiff::Timestamp;
 use super::{
     Action, Failure, Pass, Planner, Side, Step, Write,
     items::{Books, Checked, DependencyItem},
-    links::Holder,
     pass::{Sending, books_digest, write},
     repairs::CONTESTED,
 };
 use crate::{
     api::Access,
-    copy::{Hold, Observed},
+    copy::{Hold, Observed, Ownership},
     edit::Edit,
-    key::{Key, Kind},
-    limits,
-    object::{Content, Object, OwnerReference, Tags},
+    key::Key,
+    object::{Content, Object, Tags},
     source::{copied, is_shard_local},
-    stream::Stream,
 };
 
 /// A growing list of owners is written again after this long per owner, so that its writes stay few.
 const OWNER_DELAY: Duration = Duration::from_millis(20);
 const LONGEST_OWNER_DELAY: Duration = Duration::from_secs(5);
+/// How long the index may lag behind what we have read before we read again.
+const DISPUTE_LASTS: Duration = Duration::from_secs(10);
 
 const STUCK: &str = "it must be replaced, but has finalizers on the shard; remove them";
 const TERMINATING: &str = "it is being deleted on the shard and waits for a finalizer";
@@ -62,6 +61,11 @@ impl DependencyItem {
         self.copy
             .get()
             .is_some_and(|copy| !copy.observed.ownership.is_ours() && (self.tally.adopting == 0 || copy.untouchable))
+    }
+
+    /// The body of what may not leave is never asked for.
+    fn is_readable(&self) -> bool {
+        self.tally.wanted > 0 && self.source.get().is_none_or(|source| source.may_leave())
     }
 
     pub(super) fn is_paused(&self, now: Timestamp) -> bool {
@@ -102,6 +106,7 @@ impl Planner {
             _ if source.is_some() && item.is_refused() => Standing::Foreign,
             (Some(Failure::Error(message)), ..) => Standing::Failing(message),
             (_, _, Some(copy)) if copy.terminating => Standing::Failing(TERMINATING),
+            _ if item.progress.may_be_changing() => Standing::Working,
             (_, Some(true), _) => Standing::Current,
             (_, Some(false), _) | (_, _, None) if source.is_some() && self.is_frozen(item, now) => {
                 Standing::Frozen { has_copy: item.our_copy().is_some() }
@@ -113,20 +118,42 @@ impl Planner {
     }
 
     pub(super) fn plan_dependency(&mut self, pass: &mut Pass, now: Timestamp) -> Step {
+        let disputed = self.dependencies.get_mut(&pass.key).filter(|item| pass.reread && item.is_disputed());
+        if let Some(item) = disputed.filter(|item| !item.is_readable()) {
+            // We may not ask, so the index has the last word.
+            item.forget_source();
+            item.source_heard = true;
+            self.dirty.insert(pass.key.clone());
+        }
         let step = if is_shard_local(&pass.key) { None } else { self.dependency_step(pass, now) };
-        let pause_ends =
-            || self.dependencies.get(&pass.key).and_then(|item| item.progress.intent(item.observed()).ends(now));
-        step.unwrap_or_else(|| Step::Rest(pause_ends()))
+        let (None | Some(Step::Rest(_)), Some(item)) = (&step, self.dependencies.get_mut(&pass.key)) else {
+            return step.unwrap_or(Step::Rest(None));
+        };
+        // A source that came and went between two writes of the index changes nothing in it.
+        let ask_again = item.is_disputed().then_some(DISPUTE_LASTS);
+        item.progress.reread |= ask_again.is_some();
+        let asked = if let Some(Step::Rest(wait)) = step { wait } else { None };
+        Step::Rest([asked, ask_again, item.progress.intent(item.observed()).ends(now)].into_iter().flatten().min())
     }
 
     fn dependency_step(&mut self, pass: &mut Pass, now: Timestamp) -> Option<Step> {
         let item = self.dependencies.get(&pass.key)?;
+        if item.progress.unsure.is_some() {
+            return Some(Step::Read(&[Side::Copy]));
+        }
+        if item.progress.books_go_first()
+            && let step @ Some(Step::Write(..)) =
+                self.keep_dependency(pass, item.observed().and_then(Observed::hold), now)
+        {
+            return step;
+        }
+        let item = self.dependencies.get(&pass.key)?;
         let (tally, source) = (&item.tally, item.source.get());
         let wanted = tally.wanted > 0;
-        // The body of what may not leave is never asked for.
-        let readable = wanted && source.is_none_or(|source| source.may_leave());
+        let readable = item.is_readable();
         let unanswered = readable && (!self.knows_source(item) || item.progress.failure == Some(Failure::Ungranted));
-        if pass.reread || unanswered && pass.source.is_none() && pass.writes == 0 {
+        if pass.reread || unanswered {
+            pass.rereading = true;
             return Some(Step::Read(match (readable, pass.reread || item.copy.get().is_some()) {
                 (true, true) => &[Side::Source, Side::Copy],
                 (true, false) => &[Side::Source],
@@ -215,6 +242,9 @@ impl Planner {
         edit.claim(observed, &marks);
         pass.sending =
             Sending { source: Some((version, digest, digest)), books: Some(books_digest(&marks, &owners)), is_repair };
+        // A replacement brings back even the owners that go with the old copy.
+        let offered = if replaced.is_some() { owners.clone() } else { item.lacks(&owners) };
+        self.owned.offer(&pass.key, item, offered);
         edit.owners = owners_differ.then_some(owners);
         item.books = Books::Settled;
         item.books_checked = Some(now);
@@ -247,47 +277,18 @@ impl Planner {
         let vouched_for = item.source.get().is_some() || item.tally.leaving > 0;
         let epoch = vouched_for.then_some(self.settings.epoch);
         let marks = item.progress.marks(&self.settings.owner, Some(copy), epoch, None, held);
-        let step = item.progress.bookkeeping(pass, copy, &marks, (&owners, differ), now);
+        // With its labels back it could be deleted, and they may have been taken off to keep it.
+        let is_wanted =
+            item.tally.wanted > 0 && item.source.get().map_or(item.tally.required > 0, |s| s.withheld.is_none());
+        let marks = Some(&marks).filter(|_| is_wanted || copy.ownership == Ownership::Ours);
+        let step = item.progress.bookkeeping(pass, copy, marks, (&owners, differ), now);
+        if matches!(step, Some(Step::Write(..))) {
+            self.owned.offer(&pass.key, item, item.lacks(&owners));
+        }
         if !matches!(step, Some(Step::Rest(_))) {
             item.books = Books::Settled;
             item.books_checked = Some(now);
         }
         step
-    }
-
-    /// Whether an owner reference is ours to add and remove: it names a kind that we can see, and no object there
-    /// that is someone else's.
-    fn manages(&self, owner: &OwnerReference) -> bool {
-        let key = Key::new(Kind::of_algorithm(&owner.api_version, &owner.kind), &owner.name);
-        let named = self.algorithms.get(&key).and_then(|item| item.observed());
-        self.is_listed(&Stream::Copies(key.kind))
-            && !named.is_some_and(|copy| *copy.uid == owner.uid && !copy.ownership.is_ours())
-    }
-
-    /// The owner references that the copy should have, sorted by UID, and whether it has others.
-    fn owners(&self, item: &DependencyItem) -> (Vec<OwnerReference>, bool) {
-        let present = item.copy.get().map_or(&[][..], |copy| &copy.owners);
-        let still_uses = |owner: &OwnerReference| {
-            let user = Key::new(Kind::of_algorithm(&owner.api_version, &owner.kind), &owner.name);
-            matches!(item.link(&user).and_then(|link| link.holder.as_ref()), Some(Holder::Owner(uid)) if **uid == owner.uid)
-        };
-        let mut owners: Vec<_> =
-            present.iter().filter(|owner| still_uses(owner) || !self.manages(owner)).cloned().collect();
-        let lacking = item.users.iter().filter_map(|(user, link)| match &link.holder {
-            Some(Holder::Owner(uid)) if !item.copy.get().is_some_and(|copy| copy.is_owned_by(uid)) => {
-                Some(OwnerReference {
-                    api_version: self.topology.api_version(&user.kind)?.into(),
-                    kind: user.kind.name().into(),
-                    name: user.name.to_string(),
-                    uid: uid.to_string(),
-                    ..OwnerReference::default()
-                })
-            }
-            _ => None,
-        });
-        owners.extend(lacking.take(limits::OWNERS.saturating_sub(owners.len())));
-        owners.sort_by(|a, b| a.uid.cmp(&b.uid));
-        let differ = owners != present;
-        (owners, differ)
     }
 }

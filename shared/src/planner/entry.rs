@@ -66,14 +66,16 @@ impl Planner {
         for entry in std::mem::take(&mut self.recalled) {
             self.dirty.insert(entry.name.clone());
             let proven = entry.proof.is_some()
-                && self.algorithms.get(&entry.name).and_then(|item| self.proof(item)) == entry.proof;
+                && self.algorithms.get(&entry.name).and_then(|item| self.proof(item, &entry.behind)) == entry.proof;
             let Some(item) = self.algorithms.get_mut(&entry.name) else { continue };
             item.ready = entry.ready;
             item.resync_begun.clone_from(&entry.resync);
             item.resync_done = entry.resync;
-            let Some((source, copy)) = item.source.get().zip(item.copy.get()).filter(|_| proven) else { continue };
-            item.applied = Some(Applied::new(source, copy));
-            for reference in source.references.iter() {
+            let Some(source) = item.source.get().filter(|_| proven) else { continue };
+            if !entry.behind.contains(&entry.name) {
+                item.applied = item.copy.get().map(|copy| Applied::new(source, copy));
+            }
+            for reference in source.references.iter().filter(|reference| !entry.behind.contains(&reference.key)) {
                 if let Some(dependency) = self.dependencies.get_mut(&reference.key) {
                     let versions = dependency.source.present().zip(dependency.copy.present());
                     dependency.checked = versions.map(|(source, copy)| Checked { source, copy, same: true });
@@ -82,13 +84,14 @@ impl Planner {
         }
     }
 
-    /// A digest of both sides as they now are. Of dependencies it takes only resource versions.
-    fn proof(&self, item: &AlgorithmItem) -> Option<Digest> {
-        let (source, copy) = (item.source.get()?, item.our_copy()?);
+    /// A digest of both sides as they now are, which vouches for all but `behind`. Of dependencies it takes only
+    /// resource versions.
+    fn proof(&self, item: &AlgorithmItem, behind: &[Key]) -> Option<Digest> {
+        let (source, copy) = (item.source.get()?, item.our_copy().map(|copy| copy.shape));
         let versions = source.references.iter().filter(|reference| !is_shard_local(&reference.key)).map(|reference| {
             self.dependencies.get(&reference.key).map(|item| (item.source.present(), item.copy.present()))
         });
-        Some(Digest::of(&(self.settings.epoch, source.shape, copy.shape, versions.collect::<Vec<_>>())))
+        Some(Digest::of(&(self.settings.epoch, source.shape, copy, versions.collect::<Vec<_>>(), behind)))
     }
 
     /// The entries that may have changed since the last call, `None` for one that is gone, and the summary if it can
@@ -145,7 +148,8 @@ impl Planner {
             }
         };
         entry.version = source.map(|source| source.version);
-        entry.busy |= item.progress.writing;
+        let is_written = |(key, _): &(Key, _)| self.dependencies.get(key).is_some_and(|item| item.progress.writing);
+        entry.busy = item.progress.writing || item.links.iter().any(is_written);
         entry.paused_in = source.and_then(|source| source.pause(now)).map(|_| item.steered_in);
         entry.resync.clone_from(&item.resync_done);
         Some(entry)
@@ -176,7 +180,7 @@ impl Planner {
         let key = &source.key;
         let current = item.is_current();
         let mut behind = if current { Vec::new() } else { vec![key.clone()] };
-        let (mut findings, mut busy, mut comparing) = (Vec::new(), false, false);
+        let (mut findings, mut comparing) = (Vec::new(), false);
         for reference in source.references.iter() {
             let standing = self.standing(&reference.key, now);
             let dependency = self.dependencies.get(&reference.key);
@@ -186,7 +190,6 @@ impl Planner {
             if standing != Standing::Current && !rightly_absent {
                 behind.push(reference.key.clone());
             }
-            busy |= dependency.is_some_and(|dependency| dependency.progress.writing);
             comparing |= standing == Standing::Working;
             findings.extend(self.dependency_finding(item, reference, standing, now).filter(|_| !rightly_absent));
         }
@@ -208,13 +211,14 @@ impl Planner {
             (None, Some(refused), None) => Finding::failed(Reason::ErrResourceExists, refused),
             (None, None, None) => worst.unwrap_or(Finding::SYNCED),
         };
-        let proof = behind.is_empty().then(|| self.proof(item)).flatten();
+        let has_any = behind.len() <= source.references.len();
+        let proof = (has_any && behind.len() <= Entry::MOST_BEHIND).then(|| self.proof(item, &behind)).flatten();
         behind.truncate(Entry::MOST_BEHIND);
         if finding.state == State::Pending && finding.message.is_none() {
-            return Entry { busy, ready: item.ready, ..finding.entry(key) };
+            return Entry { ready: item.ready, ..finding.entry(key) };
         }
         let inputs = source::inputs(&source.references, |key| self.dependencies.get(key)?.source.present());
-        Entry { inputs: Some(inputs), behind, busy, proof, ready: item.ready, ..finding.entry(key) }
+        Entry { inputs: Some(inputs), behind, proof, ready: item.ready, ..finding.entry(key) }
     }
 
     fn own_finding(&self, item: &AlgorithmItem, key: &Key, current: bool) -> Option<Finding> {
@@ -263,13 +267,10 @@ impl Planner {
         };
         Some(match standing {
             Standing::Current => {
-                let unowned = |(item, copy): (&Box<super::items::DependencyItem>, &Observed)| {
-                    item.books_pending() && !item.copy.get().is_some_and(|dependency| dependency.is_owned_by(&copy.uid))
-                };
-                match item.zip(user.observed()).is_some_and(unowned) {
-                    true => Finding::WORKING,
-                    false => Finding::new(State::Synced, frozen()?),
-                }
+                let awaits_owner = item.zip(user.observed()).is_some_and(|(item, user)| {
+                    item.books_pending() && !item.copy.get().is_some_and(|copy| copy.is_owned_by(&user.uid))
+                });
+                if awaits_owner { Finding::WORKING } else { Finding::new(State::Synced, frozen()?) }
             }
             Standing::Working => Finding::WORKING,
             Standing::Frozen { .. } => Finding::new(State::Paused, frozen()?),

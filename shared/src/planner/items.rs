@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::{Failure, Priority, links::Link, repairs::Repairs, slot::Slot};
+use super::{Action, Failure, Priority, links::Link, repairs::Repairs, slot::Slot};
 use crate::{
     api::{FORMAT, Latch},
     controls::{Pause, Token, Unreadable},
     copy::{AlgorithmCopy, DependencyCopy, Hold, Marks, Observed},
     digest::Digest,
     key::Key,
-    object::{Content, Tags, Version},
+    object::{Content, OwnerReference, Tags, Version},
     source::{Algorithm, Dependency},
 };
 
@@ -47,6 +47,10 @@ pub(super) struct Progress {
     pub forced: bool,
     pub in_pass: bool,
     pub writing: bool,
+    /// A write was sent and its outcome is not known: it is under way, or it failed and may have landed all the same.
+    pub unsure: Option<Action>,
+    /// The last pass failed at bookkeeping.
+    pub books_failed: bool,
     pub repairs: Repairs,
     /// The bookkeeping that we last sent, and the version that came of it. If a webhook changed it on the way,
     /// sending it again would change nothing.
@@ -106,6 +110,21 @@ impl Progress {
         self.forced = true;
     }
 
+    pub fn may_be_changing(&self) -> bool {
+        self.unsure.is_some_and(Action::is_change)
+    }
+
+    /// Whether labels that go missing are our own doing, and no drift.
+    pub fn is_releasing(&self) -> bool {
+        self.unsure == Some(Action::Orphan)
+    }
+
+    /// Content that cannot be read or written must not keep owners and marks from being right, nor the other way
+    /// round, so after a failure they take turns.
+    pub fn books_go_first(&self) -> bool {
+        matches!(self.failure, Some(Failure::Error(_) | Failure::Ungranted)) && !self.books_failed
+    }
+
     pub fn error(&self) -> Option<&str> {
         match &self.failure {
             Some(Failure::Error(message)) => Some(message),
@@ -161,6 +180,10 @@ pub(super) struct AlgorithmItem {
     pub waiting: Option<Priority>,
     /// Its removal is cleared, and its dependencies are letting go of it.
     pub leaving: bool,
+    /// When the deletion of this copy was counted against the budget.
+    pub charged: Option<Timestamp>,
+    /// It is counted in `Planner::staying`.
+    pub stays: bool,
     /// Its CRD was seen going, so the absence of its source proves nothing.
     pub kind_removed: bool,
     /// The version in which the source's annotations were last seen to change.
@@ -226,6 +249,8 @@ pub(super) struct DependencyItem {
     pub source: Slot<Dependency>,
     /// Without a watch on sources, an empty slot means "absent" only once we were told so.
     pub source_heard: bool,
+    /// Whether the source exists by the coordinator's index, if that lists it.
+    pub published: Option<bool>,
     pub copy: Slot<DependencyCopy>,
     /// Sorted by algorithm.
     pub users: Vec<(Key, Link)>,
@@ -239,6 +264,8 @@ pub(super) struct DependencyItem {
     pub contents: Option<(Digest, Digest)>,
     /// It must be replaced and cannot be.
     pub stuck: bool,
+    /// The owners that the write in `progress.unsure` adds, sorted by UID.
+    pub offered: Vec<OwnerReference>,
     pub books: Books,
     pub books_checked: Option<Timestamp>,
 }
@@ -250,6 +277,21 @@ impl DependencyItem {
 
     pub fn our_copy(&self) -> Option<&DependencyCopy> {
         self.copy.get().filter(|copy| copy.observed.ownership.is_ours())
+    }
+
+    pub fn forget_source(&mut self) {
+        self.source.forget();
+        self.source_heard = false;
+    }
+
+    /// The index says that the source is absent, and we have seen it. Either may be the older news.
+    pub fn is_disputed(&self) -> bool {
+        self.published == Some(false) && self.source.get().is_some()
+    }
+
+    /// Sorted by UID.
+    pub fn owners(&self) -> &[OwnerReference] {
+        self.copy.get().map_or(&[], |copy| &copy.owners)
     }
 
     /// Whether the two versions now in the cache are the same; `None` if they have not been compared.

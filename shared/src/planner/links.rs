@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use jiff::Timestamp;
 
 use super::{
-    Cause, Planner, Priority,
+    Action, Cause, Planner, Priority,
     items::{AlgorithmItem, Books, DependencyItem, Role},
 };
 use crate::{
@@ -41,17 +41,20 @@ impl AlgorithmItem {
         let mut links = BTreeMap::<Key, Link>::new();
         let freezes = self.intent().is_paused(now);
         let refused = self.observed().is_some_and(|copy| matches!(copy.ownership, Ownership::Other(_)));
-        if let Some(source) = self.source.get().filter(|_| self.role == Role::Wanted && !refused) {
+        if let Some(source) = self.source.get().filter(|_| self.role == Role::Wanted) {
             let adopts = source.controls.as_ref().is_ok_and(|controls| controls.adopt);
             for reference in source.references.iter() {
                 let link = Link { wants: true, holder: None, requires: !reference.optional, freezes, adopts };
-                links.insert(reference.key.clone(), link);
+                // One that is refused asks for nothing, but its entry still quotes its dependencies' versions.
+                links.insert(reference.key.clone(), if refused { Link::default() } else { link });
             }
         }
         if let Some(copy) = self.copy.get() {
             let ours = copy.observed.ownership.is_ours();
             let holder = match ours {
-                true if self.leaving || copy.observed.terminating => Holder::Leaving,
+                true if self.leaving || copy.observed.terminating || self.progress.unsure == Some(Action::Delete) => {
+                    Holder::Leaving
+                }
                 true => Holder::Owner(Arc::from(&*copy.observed.uid)),
                 false if copy.is_orphaned() => Holder::Orphan,
                 false => Holder::Bystander,
@@ -78,22 +81,24 @@ impl DependencyItem {
 
     fn set_link(&mut self, user: &Key, link: Option<Link>) {
         let place = self.users.binary_search_by(|(other, _)| other.cmp(user));
-        if let Ok(index) = place {
-            let (_, old) = self.users.remove(index);
-            self.count(&old, -1);
-            self.freezers.remove(user);
+        self.freezers.remove(user);
+        if let Some(link) = &link {
+            self.count(link, 1);
+            self.freezers.extend(link.freezes.then(|| user.clone()));
         }
-        if let Some(link) = link {
-            self.count(&link, 1);
-            if link.freezes {
-                self.freezers.insert(user.clone());
+        let old = match (place, link) {
+            (Ok(index), Some(link)) => std::mem::replace(&mut self.users[index].1, link),
+            (Ok(index), None) => self.users.remove(index).1,
+            (Err(index), Some(link)) => {
+                if self.users.is_empty() {
+                    // Most dependencies have one user.
+                    self.users.reserve_exact(1);
+                }
+                return self.users.insert(index, (user.clone(), link));
             }
-            if self.users.is_empty() {
-                // Most dependencies have one user.
-                self.users.reserve_exact(1);
-            }
-            self.users.insert(place.unwrap_or_else(|index| index), (user.clone(), link));
-        }
+            (Err(_), None) => return,
+        };
+        self.count(&old, -1);
     }
 
     fn count(&mut self, link: &Link, by: i32) {
@@ -139,6 +144,8 @@ impl Planner {
             item.leaving = false;
             item.progress.doomed = None;
         }
+        let stays = item.our_copy().is_some() && !item.leaving;
+        self.staying = self.staying + usize::from(stays) - usize::from(std::mem::replace(&mut item.stays, stays));
         let new = item.current_links(now);
         if new != item.links {
             let old = std::mem::replace(&mut item.links, new.clone());
@@ -180,7 +187,10 @@ impl Planner {
                 if !reference.optional {
                     item.tally.jobs_requiring = item.tally.jobs_requiring.saturating_add_signed(by);
                 }
-                if by < 0 && item.tally.jobs_requiring == 0 {
+                item.progress.doomed = None;
+                // A Job that starts on a held copy ends the hold.
+                let is_held = item.observed().is_some_and(|copy| copy.hold().is_some());
+                if is_held || by < 0 && item.tally.jobs_requiring == 0 {
                     self.wake(&reference.key, Priority::Change, Cause::Check);
                 }
             }

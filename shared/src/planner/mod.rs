@@ -10,6 +10,7 @@ mod entry;
 mod items;
 mod links;
 mod observe;
+mod owners;
 mod pass;
 mod removal;
 mod repairs;
@@ -24,6 +25,7 @@ pub use pass::{Action, Failure, Pass, Side, Step, Write};
 
 use self::{
     items::{AlgorithmItem, DependencyItem},
+    owners::Owned,
     removal::Clearance,
     resync::ScopeResync,
 };
@@ -90,6 +92,9 @@ pub struct Planner {
     algorithms: BTreeMap<Key, Box<AlgorithmItem>>,
     dependencies: BTreeMap<Key, Box<DependencyItem>>,
     source_count: usize,
+    /// Our copies of algorithms that are not leaving.
+    staying: usize,
+    owned: Owned,
     /// The unfinished Jobs on the shard that refer to anything.
     jobs: BTreeMap<Box<str>, References>,
     /// What each object of the coordinator's index last listed.
@@ -122,6 +127,8 @@ impl Planner {
             algorithms: BTreeMap::new(),
             dependencies: BTreeMap::new(),
             source_count: 0,
+            staying: 0,
+            owned: Owned::default(),
             jobs: BTreeMap::new(),
             published: BTreeMap::new(),
             grants: None,
@@ -244,6 +251,9 @@ impl Planner {
         for key in &keys {
             if self.relink(key, priority, now) {
                 self.wake(key, priority, Cause::Changed);
+                if !was_blind {
+                    self.begin_resync(key);
+                }
             }
         }
         if was_blind {
@@ -257,8 +267,8 @@ impl Planner {
     }
 
     fn wake(&mut self, key: &Key, priority: Priority, cause: Cause) {
+        self.dirty.insert(key.clone());
         if self.blind.is_none() {
-            self.dirty.insert(key.clone());
             self.work.push(Work { key: key.clone(), priority, cause });
         }
     }
@@ -271,7 +281,9 @@ impl Planner {
             keys.extend(item.links.iter().map(|(key, _)| key).filter(|key| listed.insert(*key)).cloned());
             keys.push(key.clone());
         }
-        let unused = self.dependencies.iter().filter(|(_, item)| item.users.is_empty() && item.our_copy().is_some());
+        let has_work =
+            |item: &DependencyItem| item.our_copy().is_some() || item.progress.forced || item.progress.unsure.is_some();
+        let unused = self.dependencies.iter().filter(|(_, item)| item.users.is_empty() && has_work(item));
         keys.extend(unused.map(|(key, _)| key.clone()));
         keys.iter().for_each(|key| self.wake(key, priority, cause));
     }

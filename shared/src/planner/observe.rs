@@ -11,8 +11,8 @@ use super::{
     slot::Via,
 };
 use crate::{
-    api::{DependencyIndexSpec, GRANTS_INDEX},
-    copy::{AlgorithmCopy, DependencyCopy},
+    api::{Access, DependencyIndexSpec, GRANTS_INDEX},
+    copy::{AlgorithmCopy, DependencyCopy, Observed},
     key::{Key, Kind},
     object::{Content, Object, Version},
     references::{self, References},
@@ -138,7 +138,12 @@ impl Planner {
 
     /// What polling found of a dependency's metadata: `None` if the request was refused or found nothing.
     pub fn polled(&mut self, key: &Key, metadata: Option<&Object>) {
-        self.hint(key, metadata.map(|object| Dependency::new(&key.kind, object)));
+        let is_readable = |source: &Dependency| source.may_leave();
+        let could_be_gone = self.dependencies.get(key).and_then(|item| item.source.get()).is_some_and(is_readable);
+        // A refusal says nothing, so it must not pass for the first news of a source.
+        if metadata.is_some() || could_be_gone {
+            self.hint(key, metadata.map(|object| Dependency::new(&key.kind, object)));
+        }
     }
 
     /// The answer to one of our own requests, sent when the slot was at `asked_at`.
@@ -180,6 +185,7 @@ impl Planner {
         let forgotten: Vec<_> = self.algorithms.extract_if(.., |key, _| key.kind == *kind).collect();
         for (key, item) in forgotten {
             self.source_count -= usize::from(item.source.get().is_some());
+            self.staying -= usize::from(item.stays);
             self.move_links(&key, &item.links, &[], Priority::Background);
             self.dirty.insert(key);
         }
@@ -216,14 +222,18 @@ impl Planner {
                 continue;
             }
             let entries = spec.entries.into_iter().filter(|entry| entry.name.kind.is_dependency());
-            let keys: BTreeSet<_> = entries.map(|entry| self.hint(&entry.name, entry.source)).collect();
+            let keys: BTreeSet<_> = entries
+                .map(|entry| {
+                    self.dependencies.entry(entry.name.clone()).or_default().published = Some(entry.source.is_some());
+                    self.hint(&entry.name, entry.source)
+                })
+                .collect();
             let before = self.published.insert(slice.meta.name, keys.iter().cloned().collect());
             for key in before.iter().flatten().filter(|key| !keys.contains(key)) {
-                if let Some(item) = self.dependencies.get_mut(key).filter(|item| item.tally.wanted == 0) {
-                    item.source.set(None, Some(Version::default()));
-                    item.source_heard = false;
-                    self.tidy(key);
+                if let Some(item) = self.dependencies.get_mut(key) {
+                    item.published = None;
                 }
+                self.tidy(key);
             }
         }
     }
@@ -309,11 +319,11 @@ impl Planner {
         now: Timestamp,
     ) {
         let item = self.algorithms.entry(key.clone()).or_default();
-        if !item.source.accepts(version, via) {
-            return;
+        if !item.source.admits(version, via) {
+            return self.passed_over(key, via);
         }
         let (new, body) = new.unzip();
-        let old = item.source.set(new, version);
+        let old = item.source.set(new, version, via);
         let new = item.source.get();
         self.source_count = self.source_count + usize::from(new.is_some()) - usize::from(old.is_some());
         let changed = old.as_ref().map(|old| old.version) != new.map(|new| new.version);
@@ -349,10 +359,10 @@ impl Planner {
         now: Timestamp,
     ) {
         let item = self.algorithms.entry(key.clone()).or_default();
-        if !item.copy.accepts(version, via) {
-            return;
+        if !item.copy.admits(version, via) {
+            return self.passed_over(key, via);
         }
-        if let (Some(new), Some(old)) = (&mut new, item.observed()) {
+        if let (Some(new), Some(old)) = (&mut new, item.observed().filter(|_| !item.progress.is_releasing())) {
             new.observed.follow(old);
         }
         let gist = |copy: &AlgorithmCopy| {
@@ -360,10 +370,18 @@ impl Planner {
             (copy.shape, observed.uid.clone(), observed.terminating, observed.marks.clone())
         };
         let moved = item.copy.present() != new.as_ref().and(version);
-        let old = item.copy.set(new, version);
-        item.leaving &= item.copy.get().is_some();
+        let old = item.copy.set(new, version, via);
+        let lives_on = |(old, new): (&AlgorithmCopy, &Observed)| old.observed.uid == new.uid && !new.terminating;
+        if !old.as_ref().zip(item.observed()).is_some_and(lives_on) {
+            (item.leaving, item.charged) = (false, None);
+        }
         if old.as_ref().map(gist) != item.copy.get().map(gist) {
+            let whose = |copy: &AlgorithmCopy| (copy.observed.uid.clone(), copy.observed.ownership.is_ours());
+            let (before, after) = (old.as_ref().map(whose), item.copy.get().map(whose));
             self.relink(key, Priority::Change, now);
+            if before != after {
+                before.iter().chain(&after).for_each(|(uid, _)| self.review_owner(uid));
+            }
         } else if !(moved && item.awaits_readiness().is_some()) {
             return;
         }
@@ -372,11 +390,11 @@ impl Planner {
 
     fn set_dependency(&mut self, key: &Key, new: Option<Dependency>, version: Option<Version>, via: Via) {
         let item = self.dependencies.entry(key.clone()).or_default();
-        if !item.source.accepts(version, via) {
-            return;
+        if !item.source.admits(version, via) {
+            return self.passed_over(key, via);
         }
         let first = !std::mem::replace(&mut item.source_heard, true);
-        if item.source.set(new, version).as_ref() == item.source.get() && !first {
+        if item.source.set(new, version, via).as_ref() == item.source.get() && !first {
             return;
         }
         if let Some(new) = item.source.get() {
@@ -396,15 +414,16 @@ impl Planner {
 
     fn set_dependency_copy(&mut self, key: &Key, mut new: Option<DependencyCopy>, version: Option<Version>, via: Via) {
         let item = self.dependencies.entry(key.clone()).or_default();
-        if !item.copy.accepts(version, via) {
-            return;
+        if !item.copy.admits(version, via) {
+            return self.passed_over(key, via);
         }
-        if let (Some(new), Some(old)) = (&mut new, item.observed()) {
+        if let (Some(new), Some(old)) = (&mut new, item.observed().filter(|_| !item.progress.is_releasing())) {
             new.observed.follow(old);
         }
         let moved = item.copy.present() != new.as_ref().and(version);
         let was_ours = item.our_copy().is_some();
-        item.copy.set(new, version);
+        self.owned.update(key, item.owners(), new.as_ref().map_or(&[], |new| &new.owners));
+        item.copy.set(new, version, via);
         if moved && !item.progress.writing {
             item.books = Books::Changed;
         }
@@ -413,9 +432,18 @@ impl Planner {
         }
     }
 
+    /// A list that is older than our own request was slow, or comes from a restored cluster. Only asking tells which.
+    fn passed_over(&mut self, key: &Key, via: Via) {
+        if let (Via::List, Some(progress)) = (via, self.progress(key)) {
+            progress.reread = true;
+            self.wake(key, Priority::Background, Cause::Check);
+        }
+    }
+
     /// While a write is under way, news of the copy is most likely of that write. Its pass looks again afterwards,
     /// and waking it as a change would let routine work jump the queue.
     fn wake_for_copy(&mut self, key: &Key, via: Via) {
+        self.dirty.insert(key.clone());
         let Some(progress) = self.progress(key) else { return };
         if !progress.writing && !matches!(via, Via::Request(_)) {
             self.wake(key, Priority::Change, Cause::Check);
@@ -425,16 +453,21 @@ impl Planner {
     /// Drops an item of which nothing is left.
     pub(super) fn tidy(&mut self, key: &Key) {
         if let Some(item) = self.algorithms.get(key) {
-            if item.source.get().is_none()
-                && item.copy.get().is_none()
-                && !item.progress.in_pass
-                && item.links.is_empty()
-            {
+            let exists = item.source.get().is_some() || item.copy.get().is_some();
+            let awaits_watch = item.source.is_ahead() || item.copy.is_ahead();
+            if !exists && !awaits_watch && !item.progress.in_pass && item.links.is_empty() {
                 self.algorithms.remove(key);
             }
-        } else if let Some(item) = self.dependencies.get(key) {
-            let used = !item.users.is_empty() || item.tally.jobs > 0 || !item.waiters.is_empty();
-            if item.source.get().is_none() && item.copy.get().is_none() && !item.progress.in_pass && !used {
+        } else if let Some(item) = self.dependencies.get_mut(key).filter(|item| item.published.is_none()) {
+            // Nothing would tell us if it changed.
+            if self.settings.access == Access::Referenced && item.tally.wanted == 0 && !item.progress.in_pass {
+                self.dirty.extend(item.source.get().map(|_| key.clone()));
+                item.forget_source();
+            }
+            let used =
+                !item.users.is_empty() || item.tally.jobs > 0 || !item.waiters.is_empty() || !item.offered.is_empty();
+            let exists = item.source.get().is_some() || item.copy.get().is_some();
+            if !exists && !item.copy.is_ahead() && !item.progress.in_pass && !used {
                 self.dependencies.remove(key);
             }
         }

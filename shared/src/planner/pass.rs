@@ -38,6 +38,7 @@ pub enum Step {
 }
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "a `Step` holds it in a box")]
 pub enum Write {
     Create(Object),
     Edit(Edit),
@@ -80,7 +81,7 @@ impl Action {
         }
     }
 
-    fn is_change(self) -> bool {
+    pub(super) fn is_change(self) -> bool {
         !matches!(self, Self::Hold | Self::Bookkeeping)
     }
 }
@@ -111,6 +112,8 @@ pub struct Pass {
     pub(super) source: Option<Option<Object>>,
     pub(super) copy: Option<Option<Object>>,
     pub(super) reread: bool,
+    /// The last step was the one that `reread` asks for.
+    pub(super) rereading: bool,
     pub(super) sending: Sending,
     /// It waits for dependencies that are on their way.
     pub(super) keep_body: bool,
@@ -142,22 +145,24 @@ pub(super) fn write(write: Write, action: Action) -> Step {
 }
 
 impl Progress {
-    /// The step that brings a copy's bookkeeping up to date, if it is not.
+    /// The step that brings a copy's bookkeeping up to date, if it is not. Without `marks`, only its owners.
     pub(super) fn bookkeeping(
         &mut self,
         pass: &mut Pass,
         copy: &Observed,
-        marks: &Marks,
+        marks: Option<&Marks>,
         (owners, owners_differ): (&[OwnerReference], bool),
         now: Timestamp,
     ) -> Option<Step> {
         let mut edit = Edit::of(copy);
-        edit.claim(Some(copy), marks);
+        if let Some(marks) = marks {
+            edit.claim(Some(copy), marks);
+        }
         edit.owners = owners_differ.then(|| owners.to_vec());
         if edit.is_empty() || copy.terminating {
             return None;
         }
-        let books = books_digest(marks, owners);
+        let books = books_digest(marks.unwrap_or(&Marks::default()), owners);
         if self.books_sent == Some((books, copy.resource_version)) {
             return None;
         }
@@ -166,7 +171,8 @@ impl Progress {
             return Some(Step::Rest(Some(wait)));
         }
         pass.sending = Sending { source: None, books: Some(books), is_repair };
-        let action = if marks.held.is_some() && copy.hold() != marks.held { Action::Hold } else { Action::Bookkeeping };
+        let held = marks.and_then(|marks| marks.held);
+        let action = if held.is_some() && copy.hold() != held { Action::Hold } else { Action::Bookkeeping };
         Some(write(Write::Edit(edit), action))
     }
 }
@@ -198,6 +204,7 @@ impl Planner {
             source: None,
             copy: None,
             reread,
+            rereading: false,
             sending: Sending::default(),
             keep_body: false,
             forced,
@@ -210,6 +217,7 @@ impl Planner {
     pub fn next(&mut self, pass: &mut Pass, now: Timestamp) -> Step {
         self.tick(now);
         pass.sending = Sending::default();
+        pass.reread &= !std::mem::take(&mut pass.rereading);
         let step = if self.blind.is_some() {
             pass.keep_body = true;
             Step::Rest(None)
@@ -228,6 +236,7 @@ impl Planner {
                 self.changing += usize::from(pass.changing);
                 if let Some(progress) = self.progress(&pass.key) {
                     progress.writing = true;
+                    progress.unsure = Some(*action);
                 }
             }
         }
@@ -240,7 +249,14 @@ impl Planner {
         if self.progress(&pass.key).is_some() {
             self.answered(&pass.key, side, object.as_ref(), pass.asked_at[side as usize], now);
         }
-        pass.reread = false;
+        // A 404 that the cache did not take, because it moved meanwhile, has settled nothing.
+        if side == Side::Copy && (object.is_some() || !self.has_copy(&pass.key)) {
+            self.make_sure(&pass.key);
+        }
+        if let (Side::Source, Some(progress)) = (side, self.progress(&pass.key)) {
+            progress.failure.take_if(|failure| *failure == Failure::Ungranted);
+        }
+        self.dirty.insert(pass.key.clone());
         match side {
             Side::Source => pass.source = Some(object),
             Side::Copy => pass.copy = Some(object),
@@ -255,6 +271,7 @@ impl Planner {
         if self.progress(&key).is_some() {
             self.answered(&key, Side::Copy, stored.as_ref(), before, now);
         }
+        self.make_sure(&key);
         if let Some(progress) = self.progress(&key) {
             progress.books_sent = sending.books.zip(version);
         }
@@ -285,6 +302,21 @@ impl Planner {
         pass.copy = None;
     }
 
+    fn has_copy(&self, key: &Key) -> bool {
+        self.algorithms.get(key).is_some_and(|item| item.copy.get().is_some())
+            || self.dependencies.get(key).is_some_and(|item| item.copy.get().is_some())
+    }
+
+    /// The cache now shows what came of the last write.
+    fn make_sure(&mut self, key: &Key) {
+        if let Some(progress) = self.progress(key) {
+            progress.unsure = None;
+        }
+        if let Some(item) = self.dependencies.get_mut(key) {
+            self.owned.offer(key, item, Vec::new());
+        }
+    }
+
     fn write_ended(&mut self, pass: &mut Pass) {
         self.changing -= usize::from(std::mem::take(&mut pass.changing));
         if let Some(progress) = self.progress(&pass.key) {
@@ -298,6 +330,7 @@ impl Planner {
         self.write_ended(&mut pass);
         if let Some(progress) = self.progress(&key) {
             progress.in_pass = false;
+            progress.books_failed = progress.unsure.is_some_and(|action| !action.is_change());
             // A resync that was asked for during this pass has set `reread` again, and needs a pass of its own.
             progress.forced &= !pass.forced || progress.reread || blind || failure == Some(Failure::Stale);
             progress.reread |= pass.reread && (blind || failure.is_some()) || failure == Some(Failure::Stale);
