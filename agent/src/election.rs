@@ -40,11 +40,22 @@ struct State {
     trouble: Option<String>,
 }
 
-/// The Lease, made empty if there was none. An apply cannot be conditional, so claiming it is a second step.
+/// The Lease, made without a holder if there was none. An apply cannot be conditional, so claiming it is a second
+/// step.
 pub async fn get_or_make(cluster: &Cluster, leases: &Collection, name: &str) -> Result<Object, Error> {
-    match cluster.get(leases, name, Detail::Whole).await? {
+    // Readers take a Lease's age from its managed fields, which the server keeps only once there are some.
+    match cluster.get(leases, name, Detail::Whole).await?.filter(|lease| !lease.meta.managed_fields.is_empty()) {
         Some(lease) => Ok(lease),
-        None => cluster.apply(leases, name, &Object::named(name).manifest(&leases.resource.api_version, "Lease")).await,
+        None => {
+            let (api_version, spec) = (&leases.resource.api_version, json!({"leaseTransitions": 0}));
+            cluster
+                .apply(
+                    leases,
+                    name,
+                    &json!({"apiVersion": api_version, "kind": "Lease", "metadata": {"name": name}, "spec": spec}),
+                )
+                .await
+        }
     }
 }
 

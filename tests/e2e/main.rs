@@ -1,3 +1,13 @@
 //! End-to-end tests, in one binary so that they can share API servers.
 
+mod common;
 mod harness;
+
+// What the agent does.
+mod sync;
+
+// What the agent survives.
+
+// The coordinator and the plugin.
+
+// Installation.

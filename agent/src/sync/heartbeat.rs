@@ -148,7 +148,8 @@ impl Heart {
             .merge_patch(&agent.in_controller("Lease"), &names::heartbeat(&agent.args.shard), &patch)
             .await?;
         agent.note(|ledger| ledger.sequence = beat.sequence);
-        Ok(stored.meta.resource_version)
+        // With its managed fields cleared the beat has no time; starting over from a read brings them back.
+        if stored.meta.managed_fields.is_empty() { Err(Error::Conflict) } else { Ok(stored.meta.resource_version) }
     }
 
     /// Ends when the epoch does, or the name is lost, and says why.

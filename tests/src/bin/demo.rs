@@ -1,0 +1,115 @@
+//! `cargo demo`: a controller cluster and two shards on this machine, and a walk through the plugin.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use nexus_tests::{ControlPlane, Etcd, Fleet, Product, Profile, SECRET, assets::Tool, workspace_root};
+use serde_json::Value;
+
+/// Starts three real API servers, syncs the examples between them, and cleans up.
+#[derive(Parser)]
+#[command(bin_name = "cargo demo")]
+struct Args {
+    /// Stay up afterwards, until Ctrl-C
+    #[arg(long)]
+    keep: bool,
+}
+
+const SHARDS: [(&str, &str); 2] = [("eu-1", "eu"), ("us-1", "us")];
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let args = Args::parse();
+    let product = Product::build(Profile::Dev)?;
+    heading("Starting a controller cluster and two shards");
+    let etcd = Arc::new(Etcd::start()?);
+    let start = || ControlPlane::builder().shared_etcd(&etcd).start().map(Arc::new);
+    let (controller, eu, us) = (start()?, start()?, start()?);
+    let fleet = Fleet::new(product, "nexus", &controller, &[(SHARDS[0].0, &eu), (SHARDS[1].0, &us)])?;
+
+    heading("Installing, and joining the shards with least privilege");
+    quietly(&fleet, "nexus install")?;
+    let mut running = vec![fleet.coordinator().await.start()];
+    for (shard, region) in SHARDS {
+        quietly(&fleet, &format!("nexus join {shard} --shard-context {shard} --label region={region} --wait=false"))?;
+        running.push(fleet.agent(shard).await.start());
+    }
+    println!("There are no nodes here, so the three Deployments run as local processes, under their service accounts.");
+
+    walk_through(&fleet).await?;
+
+    if args.keep {
+        let folders =
+            [product.plugin.clone(), Tool::Kubectl.path()?].map(|file| file.with_file_name("").display().to_string());
+        heading("The fleet stays up until Ctrl-C. In another terminal:");
+        println!("export KUBECONFIG='{}' PATH='{}':\"$PATH\"", fleet.kubeconfig.path().display(), folders.join(":"));
+        println!("kubectl nexus status");
+        tokio::signal::ctrl_c().await?;
+    } else {
+        heading("Done. `cargo demo --keep` leaves the fleet up for you to try.");
+    }
+    Ok(())
+}
+
+async fn walk_through(fleet: &Fleet) -> Result<()> {
+    heading("Two algorithms share a Secret; churn is placed in Europe only");
+    println!("$ kubectl apply -f manifests/examples/");
+    let applied = fleet.kubectl.command("apply -f").arg(workspace_root().join("manifests/examples")).run();
+    ensure!(applied.code == 0, "{applied}");
+    show(fleet, "nexus wait --all")?;
+    show(fleet, "nexus status")?;
+
+    heading("Rotating the Secret reaches both shards");
+    rotate(fleet, "second")?;
+    show(fleet, "nexus wait secret/db")?;
+    show(fleet, "nexus status secret/db")?;
+    let second = password(fleet, "us-1").await?;
+
+    heading("A paused algorithm freezes its Secret, so the next rotation waits");
+    show(fleet, "nexus pause forecast --reason bad-model --for 2h")?;
+    rotate(fleet, "third")?;
+    fleet.reaches("churn", "Paused").await;
+    show(fleet, "nexus status")?;
+    ensure!(password(fleet, "us-1").await? == second, "a paused Secret was changed");
+
+    heading("Resuming lets it through");
+    show(fleet, "nexus resume forecast")?;
+    show(fleet, "nexus wait --all")?;
+    ensure!(password(fleet, "us-1").await? != second, "the rotation did not arrive");
+
+    heading("A resync reads both sides again, and waits for every shard");
+    show(fleet, "nexus resync --all")?;
+    show(fleet, "nexus status forecast")
+}
+
+fn heading(text: &str) {
+    println!("\n== {text}");
+}
+
+fn run(fleet: &Fleet, line: &str) -> Result<String> {
+    println!("$ kubectl {line}");
+    let output = fleet.kubectl.run(line);
+    ensure!(output.code == 0, "{output}");
+    Ok(output.stdout)
+}
+
+fn quietly(fleet: &Fleet, line: &str) -> Result<()> {
+    run(fleet, line).map(drop)
+}
+
+fn show(fleet: &Fleet, line: &str) -> Result<()> {
+    run(fleet, line).map(|output| print!("{output}"))
+}
+
+fn rotate(fleet: &Fleet, word: &str) -> Result<()> {
+    println!("$ kubectl patch secret db -p ...");
+    let output = fleet.kubectl.run(&format!(r#"patch secret db -p {{"stringData":{{"password":"{word}-example"}}}}"#));
+    ensure!(output.code == 0, "{output}");
+    Ok(())
+}
+
+async fn password(fleet: &Fleet, shard: &str) -> Result<Value> {
+    Ok(fleet.shard(shard).client.get(SECRET, "db").await.context("the shard has no copy of the Secret")?["data"]
+        .clone())
+}

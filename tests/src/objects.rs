@@ -1,0 +1,66 @@
+//! The objects that tests are made of.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use serde_json::{Value, json};
+
+use crate::{Client, Kind, SECRET};
+
+pub const MLA: Kind = ("science.sneaksanddata.com/v1", "MachineLearningAlgorithm");
+pub const TEMPLATE: Kind = ("science.sneaksanddata.com/v1", "NexusAlgorithmTemplate");
+pub const WORKGROUP: Kind = ("science.sneaksanddata.com/v1", "NexusAlgorithmWorkgroup");
+pub const FLEET: Kind = ("nexus.sneaksanddata.com/v1", "Fleet");
+pub const SHARD: Kind = ("nexus.sneaksanddata.com/v1", "Shard");
+pub const REPORT: Kind = ("nexus.sneaksanddata.com/v1", "ShardReport");
+pub const LEASE: Kind = ("coordination.k8s.io/v1", "Lease");
+
+/// `fields` are its top-level fields, which may include more `metadata`.
+pub fn object((api_version, kind): Kind, name: &str, mut fields: Value) -> Value {
+    fields["apiVersion"] = json!(api_version);
+    fields["kind"] = json!(kind);
+    fields["metadata"]["name"] = json!(name);
+    fields
+}
+
+/// With one key, `value`.
+pub fn secret(name: &str, value: &str) -> Value {
+    object(SECRET, name, json!({"data": {"value": STANDARD.encode(value)}}))
+}
+
+/// With one key, `value`.
+pub fn config_map(name: &str, value: &str) -> Value {
+    object(crate::CONFIG_MAP, name, json!({"data": {"value": value}}))
+}
+
+/// Each of `uses` is `secret/NAME` or `configmap/NAME`, with a `?` after it if it is optional.
+pub fn mla(name: &str, tag: &str, uses: &[&str]) -> Value {
+    let source = |used: &&str| {
+        let (kind, name) = used.split_once('/').expect("kind/name");
+        let field = if kind == "secret" { "secretRef" } else { "configMapRef" };
+        json!({field: name.strip_suffix('?').map_or_else(|| json!({"name": name}), |name| json!({"name": name, "optional": true}))})
+    };
+    object(MLA, name, json!({"spec": {"imageTag": tag, "envFrom": uses.iter().map(source).collect::<Vec<_>>()}}))
+}
+
+/// Adds one of our annotations, given by its short name.
+pub fn annotated(mut object: Value, name: &str, value: &str) -> Value {
+    object["metadata"]["annotations"][format!("nexus.sneaksanddata.com/{name}")] = json!(value);
+    object
+}
+
+impl Client {
+    /// What [`secret`] put in it.
+    pub async fn secret_value(&self, name: &str) -> Option<String> {
+        let secret = self.get(SECRET, name).await?;
+        String::from_utf8(STANDARD.decode(secret["data"]["value"].as_str()?).ok()?).ok()
+    }
+
+    /// What [`mla`] put in it.
+    pub async fn image_tag(&self, name: &str) -> Option<String> {
+        self.get(MLA, name).await?["spec"]["imageTag"].as_str().map(Into::into)
+    }
+
+    /// Sorted.
+    pub async fn names(&self, kind: Kind<'_>) -> Vec<String> {
+        self.list(kind).await.iter().filter_map(|object| object["metadata"]["name"].as_str().map(Into::into)).collect()
+    }
+}
