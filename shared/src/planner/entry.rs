@@ -184,7 +184,7 @@ impl Planner {
         for reference in source.references.iter() {
             let standing = self.standing(&reference.key, now);
             let dependency = self.dependencies.get(&reference.key);
-            let lingers = dependency.is_some_and(|dependency| dependency.our_copy().is_some());
+            let lingers = dependency.is_some_and(|item| item.our_copy().is_some() || item.progress.may_be_changing());
             let rightly_absent =
                 reference.optional && !lingers && matches!(standing, Standing::Missing | Standing::Withheld(_));
             if standing != Standing::Current && !rightly_absent {
