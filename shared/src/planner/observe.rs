@@ -461,8 +461,11 @@ impl Planner {
         } else if let Some(item) = self.dependencies.get_mut(key).filter(|item| item.published.is_none()) {
             // Nothing would tell us if it changed.
             if self.settings.access == Access::Referenced && item.tally.wanted == 0 && !item.progress.in_pass {
-                self.dirty.extend(item.source.get().map(|_| key.clone()));
+                let had_source = item.source.get().is_some();
                 item.forget_source();
+                if had_source && (item.our_copy().is_some() || !item.users.is_empty()) {
+                    return self.wake(key, Priority::Background, Cause::Check);
+                }
             }
             let used =
                 !item.users.is_empty() || item.tally.jobs > 0 || !item.waiters.is_empty() || !item.offered.is_empty();
