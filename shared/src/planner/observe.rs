@@ -155,6 +155,11 @@ impl Planner {
         asked_at: Version,
         now: Timestamp,
     ) {
+        let stream = if side == Side::Source { Stream::Sources } else { Stream::Copies };
+        // It left before the CRD went, and no watch would ever take it back.
+        if self.outage(&stream(key.kind.clone())) == Some(&Outage::NotInstalled) {
+            return;
+        }
         let half = object.map(|object| Half::new(&key.kind, side, object, &self.settings.owner));
         self.set(key, side, half, object.map(|object| object.meta.resource_version), Via::Request(asked_at), now);
     }
