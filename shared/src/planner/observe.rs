@@ -155,6 +155,11 @@ impl Planner {
         asked_at: Version,
         now: Timestamp,
     ) {
+        let stream = if side == Side::Source { Stream::Sources } else { Stream::Copies };
+        // It left before the CRD went, and no watch would ever take it back.
+        if self.outage(&stream(key.kind.clone())) == Some(&Outage::NotInstalled) {
+            return;
+        }
         let half = object.map(|object| Half::new(&key.kind, side, object, &self.settings.owner));
         self.set(key, side, half, object.map(|object| object.meta.resource_version), Via::Request(asked_at), now);
     }
@@ -461,8 +466,11 @@ impl Planner {
         } else if let Some(item) = self.dependencies.get_mut(key).filter(|item| item.published.is_none()) {
             // Nothing would tell us if it changed.
             if self.settings.access == Access::Referenced && item.tally.wanted == 0 && !item.progress.in_pass {
-                self.dirty.extend(item.source.get().map(|_| key.clone()));
+                let had_source = item.source.get().is_some();
                 item.forget_source();
+                if had_source && (item.our_copy().is_some() || !item.users.is_empty()) {
+                    return self.wake(key, Priority::Background, Cause::Check);
+                }
             }
             let used =
                 !item.users.is_empty() || item.tally.jobs > 0 || !item.waiters.is_empty() || !item.offered.is_empty();
