@@ -120,8 +120,9 @@ pub fn parse_namespace(name: &str) -> Result<String, String> {
     })
 }
 
+/// May be empty, as it is on the copies of some releases of NCC.
 pub fn parse_owner(owner: &str) -> Result<String, String> {
-    if !owner.is_empty() && crate::selector::is_label_value(owner) {
+    if crate::selector::is_label_value(owner) {
         Ok(owner.to_owned())
     } else {
         Err("it becomes a label value: use at most 63 letters, digits, '-', '_' and '.'".into())
