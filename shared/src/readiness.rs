@@ -5,6 +5,7 @@ use std::{
     fmt,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, LazyLock},
+    thread,
 };
 
 use cel::{
@@ -18,6 +19,7 @@ use crate::{digest::Digest, object::Object};
 
 const LONGEST: usize = 1024;
 const DEEPEST: usize = 32;
+const PARSER_STACK: usize = 64 << 20;
 /// The interpreter cannot be interrupted, so an upper bound on its work is checked before it runs.
 const MOST_STEPS: f64 = 200_000.0;
 const MOST_BYTES_TOUCHED: f64 = 1e9;
@@ -57,7 +59,11 @@ impl Readiness {
 
     fn parse(source: &str) -> Result<Self, String> {
         let example = "write CEL such as self.status.phase == 'Ready'";
-        let program = match catch_unwind(|| Program::compile(source)) {
+        // The parser recurses deeply before its own limit applies, so it gets a stack that is sure to be enough.
+        let parser = thread::Builder::new().stack_size(PARSER_STACK);
+        let parsed =
+            thread::scope(|scope| parser.spawn_scoped(scope, || Program::compile(source)).map(|parser| parser.join()));
+        let program = match parsed.map_err(|error| format!("it could not be parsed: {error}"))? {
             Ok(Ok(program)) => program,
             Ok(Err(errors)) => {
                 let place = errors.errors.first().map(|error| format!(" at column {}", error.pos.1));
@@ -216,6 +222,8 @@ mod tests {
             (format!("{}true{}", "(".repeat(400), ")".repeat(400)), "syntax error"),
             ("self.spec.sizes.all(a, self.spec.sizes.all(b, self.spec.sizes.all(c, true)))".into(), "cost too much"),
             (doubling, "cost too much"),
+            ("[".repeat(1024), "syntax error"),
+            (format!("{}1", "true?1:".repeat(140)), "syntax error"),
             ("self.status ==".into(), "syntax error"),
             ("self.kind".into(), "not true or false"),
         ] {
