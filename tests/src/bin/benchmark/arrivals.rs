@@ -1,0 +1,70 @@
+//! When changes show in a cluster, as a watch sees them.
+
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use futures::{AsyncBufReadExt, StreamExt};
+use nexus_tests::Client;
+use serde_json::Value;
+use tokio::{sync::mpsc, task::JoinSet};
+
+const PATIENCE: Duration = Duration::from_secs(180);
+
+/// The objects of the workload have names that differ across kinds.
+pub struct Arrivals {
+    events: mpsc::UnboundedReceiver<(String, Instant)>,
+    /// The times of the events taken in so far, by name.
+    seen: HashMap<String, Vec<Instant>>,
+    _watches: JoinSet<()>,
+}
+
+impl Arrivals {
+    /// Watches these collections from now on.
+    pub async fn of(client: &Client, paths: &[String]) -> Result<Self> {
+        let ((sender, events), mut watches) = (mpsc::unbounded_channel(), JoinSet::new());
+        for path in paths {
+            let list = client.request(http::Method::GET, &format!("{path}?limit=1"), None).await?;
+            let version = list["metadata"]["resourceVersion"].as_str().context("a list has a version")?;
+            let request = http::Request::get(format!("{path}?watch=true&resourceVersion={version}"))
+                .header("accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1")
+                .body(Vec::new())?;
+            let lines = client.with_kube(|kube| async move { kube.request_stream(request).await.map(Box::pin) }).await?.lines();
+            let sender = sender.clone();
+            watches.spawn(lines.for_each(move |line| {
+                let (at, event) = (Instant::now(), serde_json::from_str::<Value>(&line.unwrap_or_default()).unwrap_or_default());
+                event["object"]["metadata"]["name"].as_str().into_iter().for_each(|name| _ = sender.send((name.to_owned(), at)));
+                async {}
+            }));
+        }
+        Ok(Self { events, seen: HashMap::new(), _watches: watches })
+    }
+
+    async fn take(&mut self) -> Result<Instant> {
+        let (name, at) = tokio::time::timeout(PATIENCE, self.events.recv()).await.ok().flatten().context("nothing more arrived")?;
+        self.seen.entry(name).or_default().push(at);
+        Ok(at)
+    }
+
+    /// When there were this many distinct objects.
+    pub async fn count(&mut self, objects: usize) -> Result<Instant> {
+        while self.seen.len() < objects {
+            self.take().await?;
+        }
+        let mut firsts: Vec<_> = self.seen.values().map(|times| times[0]).collect();
+        firsts.sort();
+        Ok(firsts[objects - 1])
+    }
+
+    /// How long after `since` the `nth` event of this name came, counting from 1.
+    pub async fn after(&mut self, since: Instant, name: &str, nth: usize) -> Result<Duration> {
+        loop {
+            if let Some(at) = self.seen.get(name).and_then(|times| times.iter().filter(|at| **at >= since).nth(nth - 1)) {
+                return Ok(*at - since);
+            }
+            self.take().await?;
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! One shard with a lot of something.
+
+use anyhow::{Context, Result};
+use nexus_tests::{
+    Product, SECRET,
+    objects::{mla, secret},
+};
+use serde_json::json;
+
+use crate::{
+    bench::{Bench, Mode, NAMESPACE, create, edit, filler, name, workload, writes},
+    table::{Table, mib},
+};
+
+pub async fn many_algorithms(product: &'static Product, table: &mut Table) -> Result<()> {
+    for mode in [Mode::Namespace, Mode::Referenced] {
+        table.section(&format!("10,000 algorithms, access: {mode:?}"));
+        let base = {
+            let (bench, pod) = Bench::prepared(product, mode, workload(1000)).await?;
+            bench.cold_sync(&pod, 3000).await?.1
+        };
+        let (bench, pod) = Bench::prepared(product, mode, workload(10_000)).await?;
+        let (agent, took) = bench.cold_sync(&pod, 30_000).await?;
+        table.ratio("cold sync, against 1,000", took, base, 12.0);
+        bench.settle(&[&agent]).await?;
+        table.memory("agent RSS at its peak", agent.peak_rss(), 100.0);
+        table.within("`kubectl nexus status`", bench.status_time(), 2000.0);
+        if let Some(coordinator) = &bench.coordinator {
+            table.note("coordinator RSS at its peak", format!("{:.1} MiB", mib(coordinator.peak_rss())));
+        }
+    }
+    Ok(())
+}
+
+/// The algorithms are created while the agent runs, which is when the list of owners grows slowest.
+pub async fn shared_secret(product: &'static Product, table: &mut Table) -> Result<()> {
+    for (users, title) in [(1000, "1,000"), (10_000, "10,000")] {
+        table.section(&format!("One Secret shared by {title} algorithms"));
+        let (bench, pod) = Bench::prepared(product, Mode::Namespace, [secret("shared", &filler(1024))].into_iter()).await?;
+        let (marks, agent) = (bench.marks(), pod.start());
+        agent.says(200, "syncing").await;
+        create(bench.source(), NAMESPACE, (0..users).map(|index| mla(&name("a", index), "v1", &["secret/shared"]))).await?;
+        bench.fleet.nexus("wait --all").success();
+        let [_, mut requests] = bench.requests(marks, "nexus-agent");
+        requests.retain(|request| request.resource == "secrets");
+        let copy = bench.shard().get(SECRET, "shared").await.context("the Secret was not copied")?;
+        let owners = copy["metadata"]["ownerReferences"].as_array().map_or(0, Vec::len);
+        table.count(&format!("writes to build its list of {owners} owners"), writes(&requests), 48);
+
+        let marks = bench.marks();
+        edit(bench.source(), NAMESPACE, "shared").await?;
+        bench.fleet.nexus("wait --all").success();
+        table.count("writes to the shard for a rotation", writes(&bench.requests(marks, "nexus-agent")[1]), 1);
+    }
+    Ok(())
+}
+
+/// Each has its value again in last-applied, as after `kubectl apply`, so even metadata lists are 650 MiB.
+pub async fn unrelated_secrets(product: &'static Product, table: &mut Table) -> Result<()> {
+    table.section("5,000 unrelated Secrets of 100 KiB");
+    let (bench, pod) = Bench::prepared(product, Mode::Namespace, workload(1000)).await?;
+    let (mut agent, _) = bench.cold_sync(&pod, 3000).await?;
+    bench.settle(&[&agent]).await?;
+    agent.terminate();
+    let peak = async || {
+        let mut agent = pod.start();
+        agent.says(200, "syncing").await;
+        bench.settle(&[&agent]).await?;
+        let peak = agent.peak_rss();
+        agent.terminate();
+        anyhow::Ok(peak)
+    };
+    let (without, mut unrelated) = (peak().await?, secret("", &filler(100 << 10)));
+    unrelated["metadata"]["annotations"] = json!({"kubectl.kubernetes.io/last-applied-configuration": unrelated.to_string()});
+    let named = |index| {
+        unrelated["metadata"]["name"] = json!(name("unrelated", index));
+        unrelated.clone()
+    };
+    create(bench.source(), NAMESPACE, (0..5000).map(named)).await?;
+    table.memory("added to the agent's peak RSS", peak().await?.saturating_sub(without), 10.0);
+    Ok(())
+}

@@ -1,0 +1,58 @@
+//! `cargo benchmark`: release binaries against real API servers, beside a direct client measured in the same run.
+
+mod arrivals;
+mod bench;
+mod fleet;
+mod large;
+mod standard;
+mod table;
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
+use nexus_tests::{Product, Profile};
+
+use crate::{bench::Mode, table::Table};
+
+/// Prints a table of measurements. Each part starts API servers of its own, on loopback.
+#[derive(Parser)]
+#[command(bin_name = "cargo benchmark")]
+struct Args {
+    /// [default: all of them]
+    parts: Vec<Part>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    /// 1,000 algorithms with access: Namespace
+    Namespace,
+    /// 1,000 algorithms with access: Referenced, then 100 shards' worth of reports
+    Referenced,
+    /// 10,000 algorithms, in both access modes
+    Large,
+    /// One Secret shared by 1,000 and by 10,000 algorithms
+    Shared,
+    /// 5,000 large Secrets that nothing uses
+    Unrelated,
+    /// 1, 10 and 100 real agents
+    Shards,
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let args = Args::parse();
+    let product = Product::build(Profile::Release)?;
+    let mut table = Table::new();
+    let size = table::mib(product.agent.metadata()?.len());
+    table.at_most("stripped agent binary", format!("{size:.1} MiB"), size, 15.0, " MiB");
+    for part in if args.parts.is_empty() { Part::value_variants() } else { &args.parts } {
+        match part {
+            Part::Namespace => standard::run(product, Mode::Namespace, &mut table).await?,
+            Part::Referenced => standard::run(product, Mode::Referenced, &mut table).await?,
+            Part::Large => large::many_algorithms(product, &mut table).await?,
+            Part::Shared => large::shared_secret(product, &mut table).await?,
+            Part::Unrelated => large::unrelated_secrets(product, &mut table).await?,
+            Part::Shards => fleet::real_agents(product, &mut table).await?,
+        }
+    }
+    Ok(())
+}
