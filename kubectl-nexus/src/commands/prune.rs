@@ -1,8 +1,8 @@
 //! `prune`: releases held removals, exactly those that it listed.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::{BTreeMap, BTreeSet}, time::Duration};
 
-use nexus_shared::{api::State, digest::Digest, key::Key, names::annotation, text};
+use nexus_shared::{api::State, digest::Digest, key::Key, names::annotation, stream::{Outage, Stream}, text};
 
 use crate::{
     connection::ConnectionArgs,
@@ -38,22 +38,34 @@ pub struct Args {
 
 type Holds = BTreeMap<String, Vec<(Key, Digest)>>;
 
+fn copies(count: usize) -> String {
+    if count == 1 { "1 copy".into() } else { format!("{count} copies") }
+}
+
 impl Args {
     pub async fn run(self, connection: &ConnectionArgs) -> Outcome {
         let mut fleet = Fleet::follow(connection.controller().await?).await?.require()?;
-        let holds = self.list(&fleet)?;
+        let (holds, unconfirmable) = self.list(&fleet)?;
+        let rest = || {
+            let names = text::some_of(&unconfirmable, 8);
+            let why = format!(
+                "cannot prune {names}: without its CRD the controller cluster cannot say that a source is gone; \
+                 install the CRD again, or delete the copies on the shards"
+            );
+            if unconfirmable.is_empty() { Ok(()) } else { Err(Failure::not_so(why)) }
+        };
         let count = holds.values().map(Vec::len).sum::<usize>();
         if count == 0 {
+            rest()?;
             return output::say("nothing is held");
         }
-        let copies = if count == 1 { "1 copy".into() } else { format!("{count} copies") };
-        output::confirm(&format!("Remove {copies}, and what only they use?"), self.yes)?;
+        output::confirm(&format!("Remove {}, and what only they use?", copies(count)), self.yes)?;
         for (shard, holds) in &holds {
             // What an earlier prune released on a shard that has not acted yet stays released.
             let member = fleet.shard(shard)?;
             let earlier =
                 fleet.view.entries(member).filter_map(|entry| entry.hold).filter(|id| member.pruned.contains(id));
-            let ids: std::collections::BTreeSet<_> =
+            let ids: BTreeSet<_> =
                 holds.iter().map(|(_, id)| id.to_string()).chain(earlier.map(|id| id.to_string())).collect();
             let ids = Vec::from_iter(ids).join(",");
             Scope::Shard(shard.clone()).annotate(&fleet, &[(annotation::PRUNE, Some(ids))].into()).await?;
@@ -82,20 +94,36 @@ impl Args {
                 Scope::Shard(name.clone()).annotate(&fleet, &[(annotation::PRUNE, None)].into()).await?;
             }
         }
-        output::say(&format!("removed {copies} from {}", text::count(holds.len(), "shard")))
+        let (mut removed, mut shards) = (0, BTreeSet::new());
+        for (name, holds) in &holds {
+            for (key, _) in holds {
+                if fleet.view.entry(fleet.shard(name)?, key).is_some() {
+                    output::warn(&format!("{name} keeps {key}: its source came back after it was listed"));
+                } else {
+                    removed += 1;
+                    shards.insert(name);
+                }
+            }
+        }
+        output::say(&format!("removed {} from {}", copies(removed), text::count(shards.len(), "shard")))?;
+        rest()
     }
 
-    fn list(&self, fleet: &Fleet) -> Outcome<Holds> {
+    /// Prints and returns what can be released, and returns what is held but no agent would remove.
+    fn list(&self, fleet: &Fleet) -> Outcome<(Holds, BTreeSet<Key>)> {
         let (view, now, only) = (&fleet.view, fleet.now(), self.shard.as_deref());
         only.map(|name| fleet.shard(name)).transpose()?;
         let keys = Selection { names: self.names.clone(), selector: None }.keys(fleet, Shared::Refuse)?;
         let (mut holds, mut table) = (Holds::new(), Table::with_header(&["SHARD", "NAME", "WHY"]));
+        let mut unconfirmable = BTreeSet::new();
+        let lacks_crd = |key: &Key| matches!(view.listing(&Stream::Sources(key.kind.clone())), Some(Err(Outage::NotInstalled)));
         for shard in view.topology.shards.values().filter(|shard| only.is_none_or(|name| name == shard.name)) {
-            let held: Vec<_> = keys
+            let (stuck, held): (Vec<_>, Vec<_>) = keys
                 .iter()
                 .filter_map(|key| view.entry(shard, key))
                 .filter_map(|entry| Some((entry, entry.hold?)))
-                .collect();
+                .partition(|(entry, _)| lacks_crd(&entry.name));
+            unconfirmable.extend(stuck.into_iter().map(|(entry, _)| entry.name.clone()));
             if let Some(why) = view.topology.freeze(shard, now).filter(|_| !held.is_empty()) {
                 return Err(Failure::not_so(format!(
                     "cannot prune {} while {why}; resume it, or choose another --shard",
@@ -122,6 +150,6 @@ impl Args {
             table.write(&mut page);
             page.print()?;
         }
-        Ok(holds)
+        Ok((holds, unconfirmable))
     }
 }

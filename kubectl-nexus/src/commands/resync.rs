@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use clap::ArgGroup;
 use jiff::Timestamp;
-use nexus_shared::{api::State, controls::Token, digest::Digest, fleet::View, key::Key, names::annotation, text};
+use nexus_shared::{api::State, controls::Token, digest::Digest, fleet::View, key::Key, names::annotation, object::Version, text};
 
 use crate::{
     connection::ConnectionArgs,
@@ -43,8 +43,9 @@ impl Args {
             if self.wait.wait { Fleet::follow(connection).await? } else { Fleet::load(connection).await? }.require()?;
         let scopes = targets(&fleet.view, Scope::chosen(&fleet, &self.selection, self.shard.as_deref())?, fleet.now())?;
         let token = format!("{}-{}", fleet.now().strftime("%FT%TZ"), Digest::random());
+        let mut versions = Vec::new();
         for scope in &scopes {
-            scope.annotate(&fleet, &[(annotation::RESYNC, Some(token.clone()))].into()).await?;
+            versions.push(scope.annotate(&fleet, &[(annotation::RESYNC, Some(token.clone()))].into()).await?);
         }
         let what = text::some_of(&scopes, 10);
         if !self.wait.wait {
@@ -54,13 +55,14 @@ impl Args {
         let progress = waiting::until(&mut fleet, self.wait.timeout, |view, now| {
             let mut round = Round {
                 view,
-                token: &token,
                 now,
                 progress: Progress::default(),
                 asked: BTreeSet::new(),
                 skipped: BTreeSet::new(),
             };
-            scopes.iter().for_each(|scope| round.look(scope));
+            for (scope, version) in scopes.iter().zip(&versions) {
+                round.look(scope, &[&token, latest(view, scope, *version).unwrap_or(&token)]);
+            }
             skipped = round.skipped;
             Progress { done: round.asked.len(), ..round.progress }
         });
@@ -127,10 +129,20 @@ fn targets(view: &View, scopes: Vec<Scope>, now: Timestamp) -> Outcome<Vec<Scope
     Ok(targets)
 }
 
+/// The token that the scope has now, if that is `since` or later. Someone else's resync may have replaced ours, and
+/// answers for it too.
+fn latest<'a>(view: &'a View, scope: &Scope, since: Version) -> Option<&'a Token> {
+    let (version, token) = match scope {
+        Scope::Fleet => (view.topology.fleet.resource_version, &view.topology.fleet.steering.resync),
+        Scope::Shard(name) => view.topology.shards.get(name).map(|it| (it.resource_version, &it.steering.resync))?,
+        Scope::Object(key) => view.algorithms.get(key).map(|it| (it.algorithm.resource_version, &it.algorithm.resync))?,
+    };
+    token.as_ref().filter(|_| version >= since)
+}
+
 /// One look at how the resync stands.
 struct Round<'a> {
     view: &'a View,
-    token: &'a Token,
     now: Timestamp,
     progress: Progress,
     asked: BTreeSet<&'a str>,
@@ -138,10 +150,10 @@ struct Round<'a> {
 }
 
 impl Round<'_> {
-    fn look(&mut self, scope: &Scope) {
+    fn look(&mut self, scope: &Scope, tokens: &[&Token]) {
         let view = self.view;
         let only = match scope {
-            Scope::Object(key) => return self.look_at(key, None, true),
+            Scope::Object(key) => return self.look_at(key, None, Some(tokens)),
             Scope::Shard(name) => Some(name.as_str()),
             Scope::Fleet => None,
         };
@@ -154,23 +166,25 @@ impl Round<'_> {
                 continue;
             }
             self.asked.insert(&shard.name);
-            if done != Some(self.token) {
+            if !done.is_some_and(|done| tokens.contains(&done)) {
                 self.progress.awaits(view, &shard.name, self.now, || "no answer yet".into());
             }
         }
         if self.progress.waiting.is_empty() {
-            view.algorithms.keys().for_each(|key| self.look_at(key, only, false));
+            view.algorithms.keys().for_each(|key| self.look_at(key, only, None));
         }
     }
 
-    /// An algorithm that was `named` carries the token itself, and may not be passed over for a pause.
-    fn look_at(&mut self, key: &Key, only: Option<&str>, named: bool) {
+    /// An algorithm that was named carries one of `tokens` itself, and may not be passed over for a pause.
+    fn look_at(&mut self, key: &Key, only: Option<&str>, tokens: Option<&[&Token]>) {
+        let named = tokens.is_some();
         let item = self.view.item(key, only, self.now);
         if item.algorithm.is_none() {
             self.progress.failed.push(format!("{key}: it was deleted"));
         }
         for shard in item.targeted() {
-            let has_answered = !named || shard.entry.is_some_and(|entry| entry.resync.as_ref() == Some(self.token));
+            let done = shard.entry.and_then(|entry| entry.resync.as_ref());
+            let has_answered = tokens.is_none_or(|tokens| done.is_some_and(|done| tokens.contains(&done)));
             let cause = || format!("{key}: {}", shard.message.as_deref().unwrap_or("no answer yet"));
             self.asked.extend(named.then_some(shard.name));
             match shard.state {

@@ -85,6 +85,7 @@ async fn kinds_are_followed_as_their_crds_come_differ_and_go() {
     scene.shows("t", "Held", "CRD").await;
     scene.source.delete(CRD, &crd_name(WORKGROUP)).await;
     scene.shows("w", "Held", "CRD").await;
+    scene.nexus("prune w --yes", 1, "install the CRD again");
     assert_none(&scene.on_shard(before).verb("delete"));
 
     scene.source.install_crds(&[crd(WORKGROUP, &open)]).await;

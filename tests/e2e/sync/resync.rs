@@ -66,3 +66,25 @@ async fn shards_that_do_not_answer_are_named_and_catch_up_later() {
     scene.nexus("pause a", 0, "acknowledged by 2 shards");
     assert_eq!(scene.fleet.shard("us").client.secret_value("db").await.unwrap(), "one");
 }
+
+#[tokio::test]
+async fn a_resync_is_answered_by_a_later_one_that_replaced_its_token() {
+    let (scene, mut agent) = Scene::running().await;
+    scene.put(&[mla("a", "v1", &[])]).await;
+    scene.synced("a").await;
+    agent.terminate();
+    let mut waiting = Vec::new();
+    for (target, kind, name) in [("a", MLA, "a"), ("--shard eu", SHARD, "eu"), ("--all", FLEET, "default")] {
+        waiting.push(scene.fleet.kubectl.command(&format!("nexus resync {target} --timeout 80s")).spawn());
+        let has_token = async || {
+            let object = scene.source.get(kind, name).await.unwrap_or_default();
+            object["metadata"]["annotations"]["nexus.sneaksanddata.com/resync"].is_string()
+        };
+        eventually_eq("the first token", true, has_token).await;
+        scene.annotate(kind, name, "resync", Some("later")).await;
+    }
+    let _agent = scene.start().await;
+    for resync in waiting {
+        resync.output().success();
+    }
+}
