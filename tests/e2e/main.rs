@@ -7,6 +7,7 @@ mod harness;
 mod sync;
 
 // What the agent survives.
+mod survival;
 
 // The coordinator and the plugin.
 

@@ -112,6 +112,11 @@ impl ControlPlane {
         Access { server: self.url.clone(), ca_pem: self.pki.ca.pem(), token: token.clone(), namespace: None }
     }
 
+    /// A certificate that authenticates as `user`, and its key, both in PEM.
+    pub fn client_certificate(&self, user: &str) -> Result<(String, String)> {
+        self.pki.client_certificate(user)
+    }
+
     pub fn audit(&self) -> &AuditLog {
         &self.audit
     }

@@ -13,6 +13,7 @@ use rustls::{ClientConfig, RootCertStore, ServerConfig};
 /// Elliptic-curve keys throughout: the API server would spend a good part of its start on making RSA ones.
 pub(crate) struct Pki {
     pub(crate) ca: Certificate,
+    issuer: CertifiedIssuer<'static, KeyPair>,
     serving: Certificate,
     serving_key: KeyPair,
     signing_key: KeyPair,
@@ -26,12 +27,19 @@ impl Pki {
         let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate()?)?;
         let serving_key = KeyPair::generate()?;
         let serving = CertificateParams::new(["127.0.0.1".into(), "localhost".into()])?.signed_by(&serving_key, &ca)?;
-        Ok(Self { ca: ca.as_ref().clone(), serving, serving_key, signing_key: KeyPair::generate()? })
+        Ok(Self { ca: ca.as_ref().clone(), issuer: ca, serving, serving_key, signing_key: KeyPair::generate()? })
+    }
+
+    pub(crate) fn client_certificate(&self, user: &str) -> Result<(String, String)> {
+        let (mut params, key) = (CertificateParams::default(), KeyPair::generate()?);
+        params.distinguished_name.push(DnType::CommonName, user);
+        Ok((params.signed_by(&key, &self.issuer)?.pem(), key.serialize_pem()))
     }
 
     /// Writes what the API server needs into `folder`, and returns the flags that name the files.
     pub(crate) fn write(&self, folder: &Path) -> Result<Vec<String>> {
         [
+            ("client-ca-file", self.ca.pem()),
             ("tls-cert-file", self.serving.pem()),
             ("tls-private-key-file", self.serving_key.serialize_pem()),
             ("service-account-key-file", self.signing_key.public_key_pem()),

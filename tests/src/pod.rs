@@ -1,8 +1,11 @@
 //! Runs one of our Deployments as a local process: with its arguments, variables, credential and service account.
 
 use std::{
+    collections::BTreeMap,
+    ffi::OsString,
     fs,
     ops::{Deref, DerefMut},
+    path::Path,
     sync::Arc,
 };
 
@@ -11,13 +14,16 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::{Access, ControlPlane, Daemon, Kubeconfig, Product, Program, SECRET, eventually, free_port, scratch_dir};
+use crate::{
+    Access, ControlPlane, Daemon, Kubeconfig, Product, Program, Relay, SECRET, eventually, free_port, scratch_dir,
+};
 
 pub const SYSTEM_NAMESPACE: &str = "nexus-system";
 
 #[derive(Clone)]
 pub struct Pod {
     program: Program,
+    variables: BTreeMap<OsString, OsString>,
     /// The pod's service account in its own cluster. Change its server to go through a relay.
     pub own: Access,
     _volumes: Arc<TempDir>,
@@ -42,19 +48,20 @@ impl Pod {
         let deployment = system.get(("apps/v1", "Deployment"), deployment).await.expect("the Deployment was applied");
         let pod = &deployment["spec"]["template"]["spec"];
         let (container, volumes) = (&pod["containers"][0], scratch_dir());
-        let mut program = product.agent().args(container["args"].as_array().into_iter().flatten().map(text));
+        let mut variables = BTreeMap::new();
+        let program = product.agent().args(container["args"].as_array().into_iter().flatten().map(text));
         for variable in container["env"].as_array().into_iter().flatten() {
-            program = program.env(text(&variable["name"]), text(&variable["value"]));
+            variables.insert(text(&variable["name"]).into(), text(&variable["value"]).into());
         }
         if let Some(name) = pod["volumes"][0]["secret"]["secretName"].as_str() {
             let secret = system.get(SECRET, name).await.expect("the credential was stored");
             let file = volumes.path().join("kubeconfig");
             fs::write(&file, STANDARD.decode(text(&secret["data"]["kubeconfig"])).expect("base64"))
                 .expect("a writable folder");
-            program = program.env("NEXUS_CONTROLLER_KUBECONFIG", file);
+            variables.insert("NEXUS_CONTROLLER_KUBECONFIG".into(), file.into());
         }
         let token = system.service_account_token(text(&pod["serviceAccountName"])).await;
-        Self { program, own: plane.admin().token(&token), _volumes: Arc::new(volumes) }
+        Self { program, variables, own: plane.admin().token(&token), _volumes: Arc::new(volumes) }
     }
 
     /// `line` is split at white space.
@@ -62,14 +69,30 @@ impl Pod {
         Self { program: self.program.args(line.split_whitespace()), ..self }
     }
 
-    pub fn env(self, name: &str, value: impl AsRef<std::ffi::OsStr>) -> Self {
-        Self { program: self.program.env(name, value), ..self }
+    pub fn env(mut self, name: &str, value: impl AsRef<std::ffi::OsStr>) -> Self {
+        self.variables.insert(name.into(), value.as_ref().into());
+        self
+    }
+
+    /// Reaches its own cluster through `relay`.
+    pub fn through(self, relay: &Relay) -> Self {
+        Self { own: self.own.server(relay.url()), ..self }
+    }
+
+    /// Reaches the controller cluster by this file, and not by the credential that `join` stored.
+    pub fn controller_kubeconfig(mut self, file: &Path) -> Self {
+        self.variables.remove(&OsString::from("NEXUS_CREDENTIAL_SECRET"));
+        self.env("NEXUS_CONTROLLER_KUBECONFIG", file)
     }
 
     pub fn start(&self) -> Running {
         let (kubeconfig, port) = (self.own.clone().kubeconfig(), free_port());
-        let program =
-            self.program.clone().env("NEXUS_KUBECONFIG", &kubeconfig).env("NEXUS_LISTEN", format!("127.0.0.1:{port}"));
+        let program = self
+            .program
+            .clone()
+            .envs(self.variables.clone())
+            .env("NEXUS_KUBECONFIG", &kubeconfig)
+            .env("NEXUS_LISTEN", format!("127.0.0.1:{port}"));
         Running { daemon: program.spawn(), port, kubeconfig, _volumes: self._volumes.clone() }
     }
 }

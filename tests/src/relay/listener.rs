@@ -9,20 +9,19 @@ use std::sync::Arc;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use rustls::ServerConfig;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{self, JoinSet};
 use tokio_rustls::TlsAcceptor;
 
-use super::{Forwarder, Link};
+use super::{Forwarder, Link, Tls};
 use crate::wait::POLL;
 
 pub(super) struct Listener {
     port: u16,
     socket: Option<TcpListener>,
     link: Link,
-    tls: TlsAcceptor,
+    tls: Tls,
     forwarder: Arc<Forwarder>,
     connections: JoinSet<()>,
     /// A second descriptor for each connection, which can keep it open after its task has gone.
@@ -31,12 +30,12 @@ pub(super) struct Listener {
 }
 
 impl Listener {
-    pub(super) async fn bind(port: u16, tls: Arc<ServerConfig>, forwarder: Arc<Forwarder>) -> io::Result<Self> {
+    pub(super) async fn bind(port: u16, tls: Tls, forwarder: Arc<Forwarder>) -> io::Result<Self> {
         Ok(Self {
             port,
             socket: Some(listen(port).await?),
             link: Link::Up,
-            tls: tls.into(),
+            tls,
             forwarder,
             connections: JoinSet::new(),
             spares: HashMap::new(),
@@ -69,7 +68,8 @@ impl Listener {
             return self.black_holes.push(spare);
         }
         let _ = stream.set_nodelay(true);
-        let (handshake, forwarder) = (self.tls.accept(stream), self.forwarder.clone());
+        let (handshake, forwarder) =
+            (TlsAcceptor::from(self.tls.lock().clone()).accept(stream), self.forwarder.clone());
         let task = self.connections.spawn(async move {
             if let Ok(stream) = handshake.await {
                 let service = service_fn(|request| forwarder.clone().handle(request));

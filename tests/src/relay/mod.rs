@@ -10,10 +10,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use http::{Method, StatusCode};
+use parking_lot::Mutex;
+use rustls::ServerConfig;
 use tokio::sync::{mpsc, oneshot};
 
 use self::forward::Forwarder;
 use self::listener::Listener;
+use crate::pki::Pki;
 use crate::ports::retry_lost_race;
 use crate::runtime::RUNTIME;
 use crate::{ControlPlane, block_on, free_port};
@@ -22,6 +25,7 @@ use crate::{ControlPlane, block_on, free_port};
 pub struct Relay {
     url: String,
     forwarder: Arc<Forwarder>,
+    tls: Tls,
     links: mpsc::UnboundedSender<(Link, oneshot::Sender<()>)>,
 }
 
@@ -59,19 +63,20 @@ enum Fault {
     Stall,
 }
 
+type Tls = Arc<Mutex<Arc<ServerConfig>>>;
 type Rule = Arc<dyn Fn(&Request) -> Option<Fault> + Send + Sync>;
 
 impl Relay {
     pub fn start(plane: &ControlPlane) -> Result<Self> {
         let _entered = RUNTIME.enter();
         let forwarder = Arc::new(Forwarder::new(plane)?);
-        let tls = plane.pki.server_config()?;
+        let tls = Arc::new(Mutex::new(plane.pki.server_config()?));
         retry_lost_race(|| {
             let port = free_port();
             let listener = block_on(Listener::bind(port, tls.clone(), forwarder.clone()))?;
             let (links, changes) = mpsc::unbounded_channel();
             RUNTIME.spawn(listener.run(changes));
-            Ok(Self { url: format!("https://127.0.0.1:{port}"), forwarder: forwarder.clone(), links })
+            Ok(Self { url: format!("https://127.0.0.1:{port}"), forwarder: forwarder.clone(), tls: tls.clone(), links })
         })
     }
 
@@ -82,6 +87,15 @@ impl Relay {
     /// Ends any fault. What was delayed goes on at once; what was stalled stays silent.
     pub fn pass(&self) {
         self.set(Link::Up, Arc::new(|_| None));
+    }
+
+    /// Closes every connection, and from now on serves under a new CA, which it returns in PEM.
+    pub fn rotate_ca(&self) -> Result<String> {
+        let pki = Pki::generate()?;
+        *self.tls.lock() = pki.server_config()?;
+        self.cut();
+        self.pass();
+        Ok(pki.ca.pem())
     }
 
     /// Closes every connection and refuses new ones.

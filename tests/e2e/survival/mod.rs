@@ -1,0 +1,9 @@
+//! What the agent survives, and what it tells while it does.
+
+mod credentials;
+mod discretion;
+mod leadership;
+mod linked;
+mod outages;
+mod proxy;
+mod telemetry;

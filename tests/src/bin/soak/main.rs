@@ -1,0 +1,107 @@
+//! `cargo soak`: three shards under random edits, crashes and link faults, and then a check of what they hold.
+
+mod member;
+mod sources;
+mod verdict;
+
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use fastrand::Rng;
+use nexus_tests::{ControlPlane, Etcd, Fleet, Product, Profile, workspace_root};
+
+use crate::{member::Member, sources::Sources};
+
+/// Shakes a local fleet of real API servers, and fails unless it ends converged with nothing harmed.
+#[derive(Parser)]
+#[command(bin_name = "cargo soak")]
+struct Args {
+    /// How long edits and faults go on
+    #[arg(long, default_value = "10m", value_parser = humantime::parse_duration)]
+    duration: Duration,
+    /// Decides the random choices, though not how they interleave with the agents [default: random]
+    #[arg(long)]
+    seed: Option<u64>,
+}
+
+/// Name, region and access.
+const SHARDS: [(&str, &str, &str); 3] =
+    [("eu-1", "eu", "referenced"), ("eu-2", "eu", "namespace"), ("us-1", "us", "referenced")];
+const BETWEEN_STEPS: Duration = Duration::from_millis(200);
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let args = Args::parse();
+    let seed = args.seed.unwrap_or_else(|| fastrand::u64(..1_000_000));
+    println!("Soaking three shards for {}, with seed {seed}", humantime::format_duration(args.duration));
+    let fleet = start_fleet().await?;
+    let coordinator_pod = fleet.coordinator().await;
+    let mut coordinator = coordinator_pod.start();
+    let mut members = Vec::new();
+    for (name, region, access) in SHARDS {
+        members.push(Member::join(&fleet, name, region, access).await?);
+    }
+    let mut rng = Rng::with_seed(seed);
+    let mut sources = Sources::create(fleet.controller.client.clone(), &mut rng).await;
+    verdict::converge(&fleet, &sources, &members).await?;
+
+    let (mut done, started) = (BTreeMap::<&str, usize>::new(), Instant::now());
+    while started.elapsed() < args.duration {
+        for member in &mut members {
+            member.tend()?;
+            // Before the step, so that a deletion is judged by what was wanted when it was asked for.
+            member.audit(&sources);
+        }
+        ensure!(coordinator.is_running(), "the coordinator exited:\n{}", coordinator.log());
+        let member = &mut members[rng.usize(..SHARDS.len())];
+        let step = match rng.u32(..1000) {
+            0..250 => sources.edit(&mut rng).await,
+            250..550 => sources.rotate(&mut rng).await,
+            550..650 => sources.add_or_delete(&mut rng).await,
+            650..710 => sources.pause_or_resume(&member.name, &mut rng).await,
+            710..968 => member.drift(&sources, &mut rng).await,
+            968..990 => member.break_link(&mut rng),
+            990..998 => member.crash(),
+            _ => {
+                coordinator.kill();
+                coordinator = coordinator_pod.start();
+                "coordinator SIGKILLs"
+            }
+        };
+        *done.entry(step).or_default() += 1;
+        tokio::time::sleep(BETWEEN_STEPS).await;
+    }
+
+    sources.resume_all().await;
+    members.iter_mut().for_each(Member::mend);
+    let calm = Instant::now();
+    let converged = verdict::converge(&fleet, &sources, &members).await;
+    let took = calm.elapsed();
+    println!("\n{} steps", done.values().sum::<usize>());
+    done.iter().for_each(|(step, count)| println!("{count:>6}  {step}"));
+    let harm = verdict::tally(&sources, &mut members).await;
+    let prunes = converged?;
+    println!("\nConverged {:.1} s after the last fault ended, with {prunes} prunes of held copies", took.as_secs_f64());
+    harm
+}
+
+async fn start_fleet() -> Result<Fleet> {
+    let product = Product::build(Profile::Dev)?;
+    let etcd = Arc::new(Etcd::start()?);
+    let start = || ControlPlane::builder().shared_etcd(&etcd).start().map(Arc::new);
+    let (controller, planes) = (start()?, [start()?, start()?, start()?]);
+    let shards: Vec<_> = SHARDS.iter().map(|(name, ..)| *name).zip(&planes).collect();
+    let fleet = Fleet::new(product, "nexus", &controller, &shards)?;
+    fleet.install();
+    controller.start_controllers()?;
+    for plane in &planes {
+        plane.client().install_crds_from(workspace_root().join("manifests/mla")).await;
+        plane.start_controllers()?;
+    }
+    Ok(fleet)
+}
