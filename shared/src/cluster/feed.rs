@@ -5,6 +5,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use kube::client::Body;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -157,7 +158,7 @@ impl Feeds {
             self.running.entry(target.stream.clone()).or_insert_with(|| {
                 let (api_version, progress) = (target.api_version.clone(), Arc::<Progress>::default());
                 let (keep, sink, orders) = (keep.clone(), sink.clone(), self.orders.subscribe());
-                let feed = Feed { target, keep, sink, orders, progress: progress.clone() };
+                let feed = Feed { target, keep, sink, orders, progress: progress.clone(), watch_failed: false };
                 Running { api_version, task: self.tasks.spawn(feed.run()), progress }
             });
         }
@@ -193,6 +194,7 @@ struct Feed<K, S> {
     sink: S,
     orders: watch::Receiver<Orders>,
     progress: Arc<Progress>,
+    watch_failed: bool,
 }
 
 #[derive(Deserialize)]
@@ -233,6 +235,11 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
         let relist = self.orders.borrow_and_update().relist;
         let stream = &self.target.stream;
         let (collection, items, mut version) = self.target.list(max_age, |object| (self.keep)(stream, object)).await?;
+        // A list ends the outage, so one that cannot be followed by a watch would make us look healthy by turns.
+        if self.watch_failed {
+            self.try_watching(&collection, version).await.map_err(Outage::from)?;
+            self.watch_failed = false;
+        }
         *self.progress.collection.lock() = Some(collection.clone());
         (self.sink)(stream, Event::Change(Change::Listed(items, version)));
         let mut warming_up = 0;
@@ -262,18 +269,35 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
                     tokio::time::sleep(SHORTEST_RETRY).await;
                 }
                 Err(Error::Expired) => return Err(None),
-                Err(error) => return Err(Some(error.into())),
+                Err(error) => {
+                    self.watch_failed = true;
+                    return Err(Some(error.into()));
+                }
             }
         }
     }
 
-    async fn watch(&self, collection: &Collection, version: &mut Version, seconds: u64) -> Result<(), Error> {
+    async fn open(&self, collection: &Collection, version: Version, seconds: u64) -> Result<Body, Error> {
         let Target { cluster, filter, detail, .. } = &self.target;
         let (path, filter) = (collection.path(None), filter.query());
         let path = format!(
             "{path}?watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={version}{filter}"
         );
-        let mut body = cluster.send(Request::get(path).accept(detail.accept(false)).about(collection)).await?;
+        cluster.send(Request::get(path).accept(detail.accept(false)).about(collection)).await
+    }
+
+    /// Sits through the shortest watch, and drops its events.
+    async fn try_watching(&self, collection: &Collection, version: Version) -> Result<(), Error> {
+        let (cluster, mut body) = (&self.target.cluster, self.open(collection, version, 1).await?);
+        let to_the_end = async {
+            while cluster.chunk(&mut body).await?.is_some() {}
+            Ok(())
+        };
+        cluster.within(WATCH_GRACE, to_the_end).await
+    }
+
+    async fn watch(&self, collection: &Collection, version: &mut Version, seconds: u64) -> Result<(), Error> {
+        let (cluster, mut body) = (&self.target.cluster, self.open(collection, *version, seconds).await?);
         let events = async {
             let mut line = Vec::new();
             while let Some(chunk) = cluster.chunk(&mut body).await? {

@@ -105,12 +105,23 @@ async fn watches_that_die_in_silence_are_noticed_while_all_else_answers() {
     publish(fleet, "silent-watches").await;
     shard.delete(MLA, "b").await;
     assert_ne!(fleet.item("a")["state"], "Synced");
+    logs(&agent, "did not answer").await;
+    let logged = agent.log().len();
+    fleet.reaches("a", "Unknown").await;
+    // Lists still work, but must not pass for sight: a second round of them shows that the watches were given up again.
+    let relay = linked.relay(Side::Controller);
+    let before = relay.requests().len();
+    eventually("the Shards to be listed twice more", async || {
+        let lists = relay.requests()[before..].iter().filter(|request| request.path.contains("/shards?limit")).count();
+        if lists >= 2 { Ok(()) } else { Err(lists) }
+    })
+    .await;
+    assert!(!agent.log()[logged..].contains("INFO syncing"), "{}", agent.log());
     for side in [Side::Controller, Side::Shard] {
         linked.relay(side).pass();
     }
     linked.caught_up(&agent, "silent-watches").await;
     eventually_eq("the deleted copy", Some("v1".to_owned()), async || shard.image_tag("b").await).await;
-    logs(&agent, "did not answer").await;
     linked.assert_nothing_was_deleted();
 }
 
