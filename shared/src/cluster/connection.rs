@@ -1,6 +1,7 @@
 //! The client for one cluster. It is built again whenever its credentials or its connections may have gone bad.
 
 use std::{
+    io::{IsTerminal, stderr, stdin},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -8,7 +9,7 @@ use std::{
 use http::{Method, header};
 use http_body_util::BodyExt;
 use jiff::{SignedDuration, Timestamp};
-use kube::{Client, Config, client::Body};
+use kube::{Client, Config, client::Body, config::ExecInteractiveMode};
 use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Serialize, de::DeserializeOwned};
@@ -212,7 +213,16 @@ impl Cluster {
         config.default_retry = false;
         let agent = format!("{}/{}", self.0.manager, env!("CARGO_PKG_VERSION"));
         config.headers.extend(agent.parse().ok().map(|agent| (header::USER_AGENT, agent)));
-        let interactive = config.auth_info.exec.is_some() && std::io::IsTerminal::is_terminal(&std::io::stdin());
+        // kube would panic.
+        if config.auth_info.token.as_ref().is_some_and(|token| token.expose_secret().contains(char::is_control)) {
+            return Err(Error::Config("the token has a line break or another control character in it".into()));
+        }
+        // kube tells a plugin that it may prompt even with nobody there, and lets it write into our log.
+        if let Some(exec) = config.auth_info.exec.as_mut().filter(|_| !stdin().is_terminal() && !stderr().is_terminal())
+        {
+            exec.interactive_mode = Some(ExecInteractiveMode::Never);
+        }
+        let interactive = config.auth_info.exec.is_some() && stdin().is_terminal();
         let limit = if interactive { Duration::from_secs(600) } else { self.0.timeout.max(Duration::from_secs(30)) };
         // Building a client runs the credential plugin, which blocks.
         match tokio::time::timeout(limit, tokio::task::spawn_blocking(|| Client::try_from(config))).await {
