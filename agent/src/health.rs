@@ -34,7 +34,9 @@ impl Health {
         if changed {
             match &state {
                 Ok(doing) => tracing::info!("{doing}"),
-                Err(problem) if problem.starts_with("still listing") => tracing::debug!("{problem}"),
+                Err(problem) if problem == "starting" || problem.starts_with("still listing") => {
+                    tracing::debug!("{problem}")
+                }
                 Err(problem) => tracing::warn!("{problem}"),
             }
             *self.0.lock() = state;

@@ -59,8 +59,58 @@ impl Heartbeat {
     }
 }
 
+/// Whether another cluster bears this shard's name.
+#[derive(Default)]
+pub struct Rivalry {
+    /// Once refused: the first and the last of an unbroken run of looks at the other's heartbeat.
+    watched: Option<(Timestamp, Timestamp)>,
+}
+
+impl Rivalry {
+    /// A longer time between two looks means that the controller cluster was out of reach.
+    const GAP: SignedDuration = SignedDuration::from_secs(10);
+
+    /// An outage of the controller cluster makes every heartbeat stale, so a cluster that was once refused takes the
+    /// name only after it has itself watched the heartbeat stand still.
+    pub fn is_claimed(&mut self, cluster: &str, stored: Option<&Heartbeat>, now: Timestamp) -> bool {
+        let other = stored.filter(|stored| stored.beat.cluster != cluster);
+        let is_fresh = other.is_some_and(|other| other.is_fresh(now));
+        self.watched = match self.watched.filter(|_| other.is_some()) {
+            Some((first, last)) if now.duration_since(last).abs() <= Self::GAP => Some((first, now)),
+            Some(_) => Some((now, now)),
+            None => is_fresh.then_some((now, now)),
+        };
+        is_fresh || self.watched.is_some_and(|(first, _)| now.duration_since(first) <= STALE_AFTER)
+    }
+}
+
 /// When an election Lease was last renewed, by the API server's clock, if anyone holds it.
 pub fn held_since(lease: &Object) -> Option<Timestamp> {
     let holder = lease.spec::<LeaseSpec>().ok()?.holder_identity?;
     lease.meta.written(|_| true).filter(|_| !holder.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::at;
+
+    /// When the name is first free, given a heartbeat of `cluster` at second 0.
+    fn free_at(cluster: &str, looks: impl IntoIterator<Item = i64>) -> Option<i64> {
+        let stored = Heartbeat { beat: Beat { cluster: cluster.into(), ..Beat::default() }, at: Some(at(0)) };
+        let mut rivalry = Rivalry::default();
+        looks.into_iter().find(|second| !rivalry.is_claimed("us", Some(&stored), at(*second)))
+    }
+
+    #[test]
+    fn a_name_is_free_once_the_other_clusters_heartbeat_is_stale() {
+        assert_eq!(free_at("us", 0..99), Some(0));
+        assert_eq!(free_at("them", 0..99), Some(31));
+        assert_eq!(free_at("them", 50..99), Some(50));
+    }
+
+    #[test]
+    fn a_heartbeat_that_went_stale_during_an_outage_frees_nothing_at_once() {
+        assert_eq!(free_at("them", (0..5).chain(50..99)), Some(81));
+    }
 }

@@ -20,24 +20,10 @@ pub struct Ledger {
     pub deletions: Deletions,
 }
 
-#[derive(Debug, PartialEq, Eq)]
-pub enum Continuity {
-    Unbroken,
-    /// The controller cluster is new to us, or was replaced or restored.
-    Broken,
-    /// Another cluster is beating under this shard's name.
-    Claimed,
-}
-
 impl Ledger {
-    pub fn continuity(&self, shard_uid: &str, cluster: &str, stored: Option<&Heartbeat>, now: Timestamp) -> Continuity {
-        if stored.is_some_and(|stored| stored.beat.cluster != cluster && stored.is_fresh(now)) {
-            Continuity::Claimed
-        } else if self.shard_uid != shard_uid || stored.map_or(0, |stored| stored.beat.sequence) < self.sequence {
-            Continuity::Broken
-        } else {
-            Continuity::Unbroken
-        }
+    /// False if the controller cluster is new to us, or was replaced or restored.
+    pub fn continues(&self, shard_uid: &str, stored: Option<&Heartbeat>) -> bool {
+        self.shard_uid == shard_uid && stored.map_or(0, |stored| stored.beat.sequence) >= self.sequence
     }
 
     pub fn begin_epoch(&mut self, shard_uid: &str, epoch: Digest) {
@@ -137,16 +123,10 @@ mod tests {
     #[test]
     fn a_new_shard_uid_or_an_older_heartbeat_breaks_continuity() {
         let ledger = Ledger { shard_uid: "uid".into(), sequence: 7, ..Ledger::default() };
-        let stored = |cluster: &str, sequence| Heartbeat {
-            beat: Beat { cluster: cluster.into(), sequence, ..Beat::default() },
-            at: Some(at(0)),
-        };
-        let check = |uid, stored: Option<Heartbeat>, now| ledger.continuity(uid, "us", stored.as_ref(), at(now));
-        assert_eq!(check("uid", Some(stored("us", 8)), 1), Continuity::Unbroken);
-        assert_eq!(check("new", Some(stored("us", 8)), 1), Continuity::Broken);
-        assert_eq!(check("uid", Some(stored("us", 6)), 1), Continuity::Broken);
-        assert_eq!(check("uid", None, 1), Continuity::Broken);
-        assert_eq!(check("uid", Some(stored("them", 9)), 1), Continuity::Claimed);
-        assert_eq!(check("uid", Some(stored("them", 1)), 31), Continuity::Broken);
+        let stored = |sequence| Heartbeat { beat: Beat { sequence, ..Beat::default() }, at: Some(at(0)) };
+        assert!(ledger.continues("uid", Some(&stored(8))));
+        assert!(!ledger.continues("new", Some(&stored(8))));
+        assert!(!ledger.continues("uid", Some(&stored(6))));
+        assert!(!ledger.continues("uid", None));
     }
 }

@@ -7,7 +7,6 @@ use nexus_shared::{
     cluster::Error,
     digest::Digest,
     heartbeat::{Beat, Heartbeat, STALE_AFTER},
-    ledger::Continuity,
     limits,
     names::{self, annotation, label},
     object::Version,
@@ -112,12 +111,11 @@ impl Heart {
         let lease =
             get_or_make(&agent.controller, &agent.in_controller("Lease"), &names::heartbeat(&agent.args.shard)).await?;
         let stored = Heartbeat::read(&lease.meta);
-        let continuity =
-            agent.ledger.lock().continuity(&self.shard_uid, &self.cluster, stored.as_ref(), agent.controller.now());
-        match continuity {
-            Continuity::Claimed => return Err(Missed::Claimed(agent.args.shard.clone())),
-            Continuity::Broken => return Err(Missed::Restored),
-            Continuity::Unbroken => {}
+        if agent.rivalry.lock().is_claimed(&self.cluster, stored.as_ref(), agent.controller.now()) {
+            return Err(Missed::Claimed(agent.args.shard.clone()));
+        }
+        if !agent.ledger.lock().continues(&self.shard_uid, stored.as_ref()) {
+            return Err(Missed::Restored);
         }
         *version = Some(
             self.write(agent, lease.meta.resource_version, stored.map_or(0, |stored| stored.beat.sequence)).await?,

@@ -16,7 +16,7 @@ use anyhow::{Context, Result, bail};
 use nexus_shared::{
     api::ShardSpec,
     cluster::{Cluster, Collection, Detail, Error, Mode, Resource},
-    heartbeat::Validity,
+    heartbeat::{Rivalry, Validity},
     ledger::Ledger,
     names::{self, annotation},
     placement::Member,
@@ -46,6 +46,7 @@ pub struct Agent {
     shard_namespace: String,
     election: Election,
     ledger: Mutex<Ledger>,
+    rivalry: Mutex<Rivalry>,
     credential: Mutex<Option<Validity>>,
     /// Held for reading by each replacement, so that shutting down waits for it.
     replacing: Arc<RwLock<()>>,
@@ -66,6 +67,7 @@ pub async fn run(args: SyncArgs) -> Result<()> {
         metrics: Arc::new(Metrics::for_sync(&controller, &shard)),
         statsd: Statsd::from_environment(&args.statsd_prefix, &args.shard)?,
         ledger: Mutex::default(),
+        rivalry: Mutex::default(),
         credential: Mutex::default(),
         replacing: Arc::default(),
         health: Health::default(),
@@ -104,7 +106,9 @@ impl Agent {
             let mut checked = (Instant::now(), Ok(()));
             let waiting = async |holder: Result<String, String>| {
                 if checked.0.elapsed() > Duration::from_secs(10) {
-                    checked = (Instant::now(), self.namespace_uid(Side::Controller).await.map(drop));
+                    let (controller, shard) =
+                        tokio::join!(self.namespace_uid(Side::Controller), self.namespace_uid(Side::Shard));
+                    checked = (Instant::now(), controller.and(shard).map(drop));
                 }
                 let state =
                     checked.1.clone().and(holder).map(|holder| format!("standing by while {holder} syncs this shard"));
@@ -115,6 +119,8 @@ impl Agent {
             *self.ledger.lock() = ledger.unwrap_or_default();
             self.metrics.leader.set(1);
             let lost = tokio::select! {
+                // A process that was frozen must see that its term is over before it does anything else.
+                biased;
                 lost = self.election.keep() => lost,
                 never = self.lead(&cluster, &mut may_create_shard) => match never {},
             };
