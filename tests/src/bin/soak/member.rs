@@ -92,8 +92,8 @@ impl Member {
         }
     }
 
-    pub fn log(&self) -> String {
-        self.agent.log()
+    pub fn warnings(&self) -> String {
+        self.agent.log().split_inclusive('\n').filter(|line| !line.contains(" INFO ")).collect()
     }
 
     pub fn crash(&mut self) -> &'static str {
@@ -124,7 +124,8 @@ impl Member {
         let path = format!("/{root}/{}/namespaces/nexus/{}/{name}", kind.0, plural(kind));
         let patch = match (rng.u8(..5), kind == MLA) {
             (0, _) => None,
-            (1, _) => Some(json!({"metadata": {"labels": {OWNER_LABEL: null}}})),
+            // A copy without its label is never deleted, so only those that stay wanted lose it.
+            (1, _) if Sources::is_permanent(&name) => Some(json!({"metadata": {"labels": {OWNER_LABEL: null}}})),
             (_, true) => Some(json!({"spec": {"imageTag": "drifted"}})),
             (2, false) => Some(json!({"metadata": {"ownerReferences": null}})),
             (3, false) => Some(json!({"data": {"added": "ZHJpZnQ="}})),

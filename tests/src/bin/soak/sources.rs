@@ -47,6 +47,10 @@ impl Sources {
         sources
     }
 
+    pub fn is_permanent(name: &str) -> bool {
+        name == ANCHOR || SHARED.iter().any(|(_, shared)| *shared == name)
+    }
+
     /// The copies that a shard in `region` should hold.
     pub fn wanted(&self, region: &str) -> BTreeSet<Name> {
         let placed = self.algorithms.iter().filter(|(_, place)| place.is_none_or(|place| place == region));

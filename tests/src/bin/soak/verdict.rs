@@ -37,7 +37,7 @@ pub async fn converge(fleet: &Fleet, sources: &Sources, members: &[Member]) -> R
             return Ok(prunes);
         }
         if started.elapsed() > PATIENCE {
-            members.iter().for_each(|member| eprintln!("--- the agent of {} ---\n{}", member.name, member.log()));
+            members.iter().for_each(|member| eprintln!("--- the agent of {} ---\n{}", member.name, member.warnings()));
             bail!("not converged after {PATIENCE:?}:\n{}", wrong.join("\n"));
         }
         if items().any(|item| item["state"] == "Held") {
@@ -70,7 +70,14 @@ fn differences(member: &Member, sources: &Sources, originals: &Contents, mut cop
         Some(copy) if name.0 != MLA && owners(copy) != users(&name.1, &copies) => Some("has the wrong owners"),
         Some(_) => None,
     };
-    names.into_iter().filter_map(|name| Some(format!("{} {} {}", name.0.1, name.1, fault(name)?))).collect()
+    let marks = |name: &Name| {
+        let metadata = copies.get(name).map_or(&Value::Null, |copy| &copy["metadata"]);
+        ["labels", "annotations", "ownerReferences"].map(|field| metadata[field].to_string()).join(" ")
+    };
+    names
+        .into_iter()
+        .filter_map(|name| Some(format!("{} {} {}: {}", name.0.1, name.1, fault(name)?, marks(name))))
+        .collect()
 }
 
 fn owners(copy: &Value) -> BTreeSet<&str> {
