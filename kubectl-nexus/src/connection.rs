@@ -70,25 +70,30 @@ pub struct Connection {
     pub namespace: String,
     /// For messages: `namespace "nexus" of context "prod"`.
     pub place: String,
+    /// The flags that chose this cluster, each after a space.
+    cluster_flags: String,
+    namespace_was_given: bool,
 }
 
 impl ConnectionArgs {
     pub fn options(&self) -> Options {
         let path = self.kubeconfig.clone().filter(|path| !path.as_os_str().is_empty());
+        // As in kubectl, an empty value is the same as none.
+        let given = |value: &Option<String>| value.clone().filter(|value| !value.is_empty());
         Options {
             path,
-            context: self.context.clone(),
-            cluster: self.cluster.clone(),
-            user: self.user.clone(),
-            server: self.server.clone(),
-            token: self.token.clone(),
-            certificate_authority: self.certificate_authority.clone(),
-            client_certificate: self.client_certificate.clone(),
-            client_key: self.client_key.clone(),
+            context: given(&self.context),
+            cluster: given(&self.cluster),
+            user: given(&self.user),
+            server: given(&self.server),
+            token: given(&self.token),
+            certificate_authority: given(&self.certificate_authority),
+            client_certificate: given(&self.client_certificate),
+            client_key: given(&self.client_key),
             insecure_skip_tls_verify: self.insecure_skip_tls_verify,
-            tls_server_name: self.tls_server_name.clone(),
-            impersonate: self.impersonate.clone(),
-            impersonate_uid: self.as_uid.clone(),
+            tls_server_name: given(&self.tls_server_name),
+            impersonate: given(&self.impersonate),
+            impersonate_uid: given(&self.as_uid),
             impersonate_groups: self.as_group.clone(),
         }
     }
@@ -120,16 +125,41 @@ impl ConnectionArgs {
         let timeout = self.request_timeout.unwrap_or(Duration::from_secs(20));
         let timeout = if timeout.is_zero() { Duration::from_hours(24 * 365) } else { timeout };
         let namespace = namespace.unwrap_or(names::DEFAULT_NAMESPACE);
+        let chosen = self.options();
+        let file = chosen.path.map(|path| path.display().to_string());
+        let flags =
+            [("kubeconfig", file), ("context", chosen.context), ("cluster", chosen.cluster), ("user", chosen.user)];
+        let flags = flags.into_iter().filter_map(|(name, value)| Some(format!(" --{name} {}", quoted(&value?))));
         let context = context.map(|context| format!(" of context \"{context}\"")).unwrap_or_default();
         Connection {
             cluster: Cluster::new(source, "kubectl-nexus", timeout),
             namespace: namespace.into(),
             place: format!("namespace \"{namespace}\"{context}"),
+            cluster_flags: flags.collect(),
+            namespace_was_given: self.namespace.is_some(),
         }
     }
 }
 
+/// One word for a shell.
+fn quoted(word: &str) -> String {
+    let is_plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@".contains(c));
+    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
 impl Connection {
+    /// Gives the `kubectl nexus` commands in `advice` the flags that chose this fleet. Pasted without them,
+    /// a `resume` or a `prune` would act on another.
+    pub fn aimed(&self, advice: &str) -> String {
+        let namespace = if self.namespace_was_given { format!(" -n {}", self.namespace) } else { String::new() };
+        advice.replace("kubectl nexus ", &format!("kubectl nexus{}{namespace} ", self.cluster_flags))
+    }
+
+    /// The start of a kubectl command for the fleet's namespace.
+    pub fn kubectl(&self) -> String {
+        format!("kubectl{} -n {}", self.cluster_flags, self.namespace)
+    }
+
     /// One of Kubernetes' kinds or of ours, in the fleet's namespace.
     pub fn collection(&self, kind: &str) -> Collection {
         Resource::known(kind).within(&self.namespace)

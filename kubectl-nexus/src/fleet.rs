@@ -165,20 +165,29 @@ impl Fleet {
         self.target(&stream).locate(DISCOVERY_AGE).await.map_err(|outage| Failure::Error(outage.explain(&stream)))
     }
 
+    fn unlisted_kinds(&self) -> impl Iterator<Item = (Stream, &Outage)> {
+        let streams = self.view.topology.fleet.kinds.keys().map(|kind| Stream::Sources(kind.clone()));
+        streams.filter_map(|stream| Some((stream.clone(), self.view.listing(&stream)?.err()?)))
+    }
+
+    /// What is wrong with the entries of `Fleet.spec.kinds`, whoever asks.
+    pub fn kind_faults(&self) -> Vec<String> {
+        let faults = self.unlisted_kinds().filter(|(_, outage)| !matches!(outage, Outage::Forbidden(_)));
+        let refused = self.view.topology.fleet.refused_kinds.iter().cloned();
+        refused.chain(faults.map(|(stream, outage)| outage.explain(&stream))).collect()
+    }
+
     /// What a reader of the states should know.
     pub fn caveats(&self) -> Vec<String> {
         let view = &self.view;
-        let kinds = view.topology.fleet.kinds.keys().map(|kind| Stream::Sources(kind.clone()));
-        let kinds = kinds.filter_map(|stream| match view.listing(&stream)?.err()? {
-            Outage::Forbidden(_) => Some(format!("you may not list {stream}, so those are not shown")),
-            outage => Some(outage.explain(&stream)),
-        });
+        let kinds = self.unlisted_kinds().filter(|(_, outage)| matches!(outage, Outage::Forbidden(_)));
+        let kinds = kinds.map(|(stream, _)| format!("you may not list {stream}, so those are not shown"));
         let is_hidden = Kind::DEPENDENCIES.into_iter().any(|kind| view.listing(&Stream::Sources(kind)) != Some(Ok(())));
         let is_published =
             view.has_coordinator(self.now()) && view.index.values().any(|slice| !slice.entries.is_empty());
         let trusting = "you may not list Secrets or ConfigMaps and no coordinator publishes their versions, so a \
                         rotation of the last moments may not show yet";
         let trusting = (is_hidden && !is_published).then(|| trusting.to_owned());
-        view.topology.fleet.refused_kinds.iter().cloned().chain(kinds).chain(trusting).collect()
+        self.kind_faults().into_iter().chain(kinds).chain(trusting).collect()
     }
 }

@@ -9,5 +9,7 @@ mod sync;
 // What the agent survives.
 
 // The coordinator and the plugin.
+mod coordinator;
+mod plugin;
 
 // Installation.

@@ -38,11 +38,22 @@ pub fn warn(line: &str) {
 
 pub fn json(value: &impl Serialize) -> Outcome<Page> {
     let text = serde_json::to_string_pretty(value).map_err(|error| Failure::Error(error.to_string()))?;
-    Ok(Page::verbatim(text + "\n"))
+    // JSON itself escapes only the first 32 characters. The others can stand only inside strings.
+    let mut escaped = String::with_capacity(text.len() + 1);
+    for c in text.chars().chain(['\n']) {
+        if is_acted_on(c) { escaped.push_str(&format!("\\u{:04x}", u32::from(c))) } else { escaped.push(c) }
+    }
+    Ok(Page::verbatim(escaped))
+}
+
+fn is_acted_on(c: char) -> bool {
+    c > '~' && printable(c.encode_utf8(&mut [0; 4])).starts_with('\\')
 }
 
 pub fn yaml(value: &impl Serialize) -> Outcome<String> {
-    serde_saphyr::to_string(value).map_err(|error| Failure::Error(error.to_string()))
+    let text = serde_saphyr::to_string(value).map_err(|error| Failure::Error(error.to_string()))?;
+    // The serializer leaves some of these bare, where YAML has no escapes. JSON is YAML too, and has.
+    if text.contains(is_acted_on) { json(value).map(Page::into_text) } else { Ok(text) }
 }
 
 pub fn is_terminal() -> bool {

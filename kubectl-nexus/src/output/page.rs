@@ -79,6 +79,10 @@ impl Page {
         Self { text, ..Self::default() }
     }
 
+    pub(super) fn into_text(self) -> String {
+        self.text
+    }
+
     fn push(&mut self, text: &str, tone: Tone) {
         let style = match tone {
             _ if !self.colour || text.is_empty() => return self.text.push_str(text),

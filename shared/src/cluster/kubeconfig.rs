@@ -151,6 +151,10 @@ impl Options {
         if !self.impersonate_groups.is_empty() {
             user.impersonate_groups = Some(self.impersonate_groups.clone());
         }
+        let has_groups = user.impersonate_groups.as_ref().is_some_and(|groups| !groups.is_empty());
+        if user.impersonate.is_none() && (has_groups || user.impersonate_uid.is_some()) {
+            return Err(invalid("a group or a UID cannot be impersonated without a user; add --as".into()));
+        }
 
         let name = || "chosen".to_owned();
         let chosen = Kubeconfig {

@@ -127,7 +127,10 @@ impl View {
         let (floor, problem) = match &target {
             Some(Err(problem)) => (State::Failed, Some(problem.0.clone())),
             Some(Ok(_)) if self.topology.shards.is_empty() => (State::Pending, Some("the fleet has no shards".into())),
-            Some(Ok(_)) if shards.is_empty() => (State::Pending, Some("no shard takes it".into())),
+            Some(Ok(_)) if shards.is_empty() => {
+                let problem = only.map_or("no shard takes it".into(), |shard| format!("it is not placed on {shard}"));
+                (State::Pending, Some(problem))
+            }
             _ => (State::Synced, None),
         };
         let state = shards.iter().map(|shard| shard.state).fold(floor, State::max);

@@ -61,7 +61,11 @@ impl Seen {
             })),
             Stream::Reports => {
                 let mut slice = object.spec::<ShardReportSpec>().ok();
-                slice.iter_mut().for_each(|slice| slice.entries.sort_by(|a, b| a.name.cmp(&b.name)));
+                if let Some((slice, (_, number))) = slice.as_mut().zip(names::shard_of_report(&object.meta.name)) {
+                    // An entry in another slice than its own would be listed but never found.
+                    slice.entries.retain(|entry| entry.name.slice(limits::REPORT_SLICES) == number);
+                    slice.entries.sort_by(|a, b| a.name.cmp(&b.name));
+                }
                 Part::Report(object.meta.name, slice)
             }
             _ => Part::Whole(Box::new(object)),
@@ -268,6 +272,10 @@ impl View {
 
     pub fn entries(&self, shard: &Member) -> impl Iterator<Item = &Entry> {
         (0..limits::REPORT_SLICES).filter_map(move |slice| self.slice(shard, slice)).flat_map(|slice| &slice.entries)
+    }
+
+    pub fn has_malformed_report(&self, shard: &Member) -> bool {
+        self.reports.get(&shard.name).is_some_and(|slices| slices.values().any(Option::is_none))
     }
 
     pub(super) fn is_report_malformed(&self, shard: &Member, key: &Key) -> bool {

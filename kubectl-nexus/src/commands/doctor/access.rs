@@ -10,7 +10,10 @@ use nexus_shared::{
 use serde_json::{Value, json};
 
 use super::{Check, serious, warning};
-use crate::{fleet::Fleet, setup::crds};
+use crate::{
+    fleet::Fleet,
+    setup::{Names, crds},
+};
 
 /// Whether `who`, or else the caller, may do this in the fleet's namespace.
 async fn may(fleet: &Fleet, who: Option<&Subject>, verb: &str, resource: &Resource, name: &str) -> Result<bool, Error> {
@@ -91,6 +94,28 @@ pub async fn of_shards(fleet: &Fleet) -> Check {
             }
         }
         Ok(findings)
+    };
+    check.await.map_err(|error: Error| error.to_string())
+}
+
+/// It grants the dependencies of only the kinds that it can see.
+pub async fn of_coordinator(fleet: &Fleet) -> Check {
+    let check = async {
+        let name = Names { namespace: &fleet.connection.namespace, shard: "" }.system_name("coordinator");
+        let namespace = Some(names::SYSTEM_NAMESPACE.into());
+        let (who, mut denied) =
+            (Subject { kind: "ServiceAccount".into(), name, namespace, api_group: None }, Vec::new());
+        // Unless `install` set it up, we do not know which identity it has.
+        if may(fleet, Some(&who), "watch", &Resource::known("Shard"), "").await? {
+            for resource in crds::served(&fleet.connection, &fleet.view.topology).await? {
+                if !may(fleet, Some(&who), "watch", &resource, "").await? {
+                    denied.push(resource.plural);
+                }
+            }
+        }
+        let what =
+            format!("the coordinator may not watch {}, so it grants none of their Secrets", text::some_of(&denied, 5));
+        Ok((!denied.is_empty()).then(|| serious(what, "kubectl nexus install")).into_iter().collect())
     };
     check.await.map_err(|error: Error| error.to_string())
 }

@@ -1,6 +1,6 @@
 //! Checks of the running processes, from their Leases.
 
-use nexus_shared::{api::Access, text};
+use nexus_shared::{api::Access, placement::Member, text};
 
 use super::{Check, serious, warning};
 use crate::fleet::Fleet;
@@ -23,6 +23,15 @@ pub fn heartbeats(fleet: &Fleet) -> Check {
         Some(serious(format!("shard {name} is offline: {why}{age}"), fix))
     });
     Ok(offline.collect())
+}
+
+pub fn reports(fleet: &Fleet) -> Check {
+    let unreadable = fleet.view.topology.shards.values().filter(|shard| fleet.view.has_malformed_report(shard));
+    let finding = |shard: &Member| {
+        let fix = "restart its agent; if that does not last, someone else is using its credential";
+        serious(format!("the report of shard {} cannot be read", shard.name), fix)
+    };
+    Ok(unreadable.map(finding).collect())
 }
 
 pub fn coordinator(fleet: &Fleet) -> Check {

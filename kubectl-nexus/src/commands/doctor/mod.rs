@@ -64,7 +64,7 @@ impl Args {
             |stream: &Stream| stream.kind().is_none() && fleet.view.listing(stream) == Some(Err(&Outage::NotInstalled));
         if fleet.view.streams().iter().any(is_missing) {
             let what = format!("our CRDs are not all installed for {}", fleet.connection.place);
-            return report(vec![("CRDs", Ok(vec![serious(what, "kubectl nexus install")]))]);
+            return report(&fleet.connection, vec![("CRDs", Ok(vec![serious(what, "kubectl nexus install")]))]);
         }
         fleet.check()?;
         let fleet = &fleet.require()?;
@@ -76,28 +76,33 @@ impl Args {
             }
         };
         let (sources, inside) = (sources::Sources::read(fleet).await, inside.as_ref());
-        report(vec![
-            ("CRDs and schemas", schemas::check(fleet, inside).await),
-            ("your permissions", access::of_caller(fleet).await),
-            ("the shards' permissions", access::of_shards(fleet).await),
-            ("heartbeats", agents::heartbeats(fleet)),
-            ("the coordinator", agents::coordinator(fleet)),
-            ("versions", agents::versions(fleet)),
-            ("credentials", agents::credentials(fleet)),
-            ("algorithms", states::failures(fleet)),
-            ("annotations", sources.annotations()),
-            ("references and keys", sources.references(fleet)),
-            ("pauses", states::pauses(fleet).await),
-            ("holds", states::holds(fleet)),
-            ("NCC", ncc::check(fleet, &sources, inside).await),
-            ("owners of source Secrets", sources::garbage_collection(fleet)),
-            ("kubeconfig Secrets", sources.kubeconfigs(fleet)),
-        ])
+        report(
+            &fleet.connection,
+            vec![
+                ("CRDs and schemas", schemas::check(fleet, inside).await),
+                ("your permissions", access::of_caller(fleet).await),
+                ("the shards' permissions", access::of_shards(fleet).await),
+                ("the coordinator's permissions", access::of_coordinator(fleet).await),
+                ("reports", agents::reports(fleet)),
+                ("heartbeats", agents::heartbeats(fleet)),
+                ("the coordinator", agents::coordinator(fleet)),
+                ("versions", agents::versions(fleet)),
+                ("credentials", agents::credentials(fleet)),
+                ("algorithms", states::failures(fleet)),
+                ("annotations", sources.annotations()),
+                ("references and keys", sources.references(fleet)),
+                ("pauses", states::pauses(fleet).await),
+                ("holds", states::holds(fleet)),
+                ("NCC", ncc::check(fleet, &sources, inside).await),
+                ("owners of source Secrets", sources::garbage_collection(fleet)),
+                ("kubeconfig Secrets", sources.kubeconfigs(fleet)),
+            ],
+        )
     }
 }
 
 /// Problems come last, where they stay in sight.
-fn report(mut checks: Vec<(&str, Check)>) -> Outcome {
+fn report(connection: &Connection, mut checks: Vec<(&str, Check)>) -> Outcome {
     checks.sort_by_key(|(_, check)| {
         check.as_ref().map_or(1, |findings| findings.iter().map(|f| 2 + u8::from(f.serious)).max().unwrap_or(0))
     });
@@ -119,7 +124,7 @@ fn report(mut checks: Vec<(&str, Check)>) -> Outcome {
         for Finding { serious, what, fix } in findings.iter().take(MOST_SHOWN) {
             let lead = if *serious { Tone::Bad.of("problem  ") } else { Tone::Warning.of("warning  ") };
             page.hanging(vec![lead], &what.as_str().into());
-            page.hanging(vec![Tone::Faint.of("         fix: ")], &fix.as_str().into());
+            page.hanging(vec![Tone::Faint.of("         fix: ")], &connection.aimed(fix).into());
         }
         if findings.len() > MOST_SHOWN {
             page.line([format!("         and {} more about {name}", findings.len() - MOST_SHOWN).into()]);

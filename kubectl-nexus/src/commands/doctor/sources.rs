@@ -163,7 +163,7 @@ impl Sources {
                 return Some(serious(what, "move it to another namespace, or join again with --access referenced"));
             }
             view.dependencies.get(key).filter(|found| found.dependency.may_leave())?;
-            let fix = format!("kubectl -n {} annotate {key} {}=false", fleet.connection.namespace, annotation::EXPORT);
+            let fix = format!("{} annotate {key} {}=false", fleet.connection.kubectl(), annotation::EXPORT);
             Some(match view.users(key).next() {
                 Some(user) => {
                     serious(format!("{holds}, and shards can read it because {} refers to it", user.key), fix)
@@ -186,8 +186,8 @@ pub fn garbage_collection(fleet: &Fleet) -> Check {
         let owners: Vec<_> = found.owners.iter().filter(is_algorithm).map(Key::of_owner).collect();
         let what = format!("Kubernetes will delete {} when {} is deleted", key.described(), text::some_of(&owners, 3));
         let disown = format!(
-            "kubectl -n {} patch {key} --type=merge -p '{{\"metadata\":{{\"ownerReferences\":null}}}}'",
-            fleet.connection.namespace
+            "{} patch {key} --type=merge -p '{{\"metadata\":{{\"ownerReferences\":null}}}}'",
+            fleet.connection.kubectl()
         );
         match lacking.contains(key) {
             true => Some(serious(

@@ -1,5 +1,7 @@
 //! Checks of how algorithms stand: failures, holds and pauses.
 
+use std::collections::BTreeMap;
+
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use nexus_shared::{
@@ -31,17 +33,22 @@ pub fn failures(fleet: &Fleet) -> Check {
     let shards = view.topology.shards.values();
     let steerings = shards.clone().map(|shard| (format!("shard/{}", shard.name), &shard.steering));
     for (scope, steering) in steerings.chain([("fleet/default".into(), &view.topology.fleet.steering)]) {
-        findings.extend(
-            steering
-                .unreadable
-                .iter()
-                .map(|why| serious(format!("{scope} is frozen: its {why}"), format!("kubectl edit {scope}"))),
-        );
+        findings.extend(steering.unreadable.iter().map(|why| {
+            serious(format!("{scope} is frozen: its {why}"), format!("{} edit {scope}", fleet.connection.kubectl()))
+        }));
     }
-    let reported = shards.filter_map(|shard| view.summary(shard)).flat_map(|summary| &summary.warnings);
-    let kinds: std::collections::BTreeSet<_> = reported.chain(&view.topology.fleet.refused_kinds).collect();
-    for text in kinds {
-        let (what, fix) = text.split_once("; ").unwrap_or((text, "read the agent's log"));
+    let (own, mut reported) = (fleet.kind_faults(), BTreeMap::<_, Vec<_>>::new());
+    for shard in shards {
+        let warnings = view.summary(shard).into_iter().flat_map(|summary| &summary.warnings);
+        warnings
+            .filter(|text| !own.contains(text))
+            .for_each(|text| reported.entry(text).or_default().push(&shard.name));
+    }
+    // These words are the shards' own, fix and all, so they go under their names.
+    let reported =
+        reported.into_iter().map(|(text, shards)| format!("{}: {}", text::some_of(shards, 3), text::capped(text, 600)));
+    for text in own.iter().cloned().chain(reported) {
+        let (what, fix) = text.split_once("; ").unwrap_or((&text, "read the agent's log"));
         findings.push(serious(what, fix));
     }
     for (what, count, limit) in [

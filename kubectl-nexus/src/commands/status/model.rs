@@ -15,11 +15,13 @@ use nexus_shared::{
 };
 use serde::Serialize;
 
-use crate::fleet::Fleet;
+use crate::{connection::Connection, fleet::Fleet};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Status<'a> {
+    #[serde(skip)]
+    pub connection: &'a Connection,
     pub namespace: &'a str,
     pub items: Vec<ItemStatus<'a>>,
     pub shards: Vec<ShardStatus<'a>>,
@@ -133,6 +135,7 @@ impl<'a> Status<'a> {
         let shards = members.iter().map(shard).collect();
         let warnings = warnings(fleet, &members, keys);
         Self {
+            connection: &fleet.connection,
             namespace: &fleet.connection.namespace,
             items,
             shards,

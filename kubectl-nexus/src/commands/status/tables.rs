@@ -28,7 +28,10 @@ pub fn write(status: &Status<'_>, wide: bool, page: &mut Page) {
     }
     page.blank();
     if status.shards.is_empty() {
-        return page.line(["No shards. Add one: kubectl nexus join NAME --shard-context CONTEXT".into()]);
+        return page.line([status
+            .connection
+            .aimed("No shards. Add one: kubectl nexus join NAME --shard-context CONTEXT")
+            .into()]);
     }
     let mut shards = Table::with_header(&columns(
         &["SHARD", "HEARTBEAT", "SYNCED", "ACCESS", "VERSION", "LABELS"],
@@ -80,7 +83,10 @@ fn footnotes(status: &Status<'_>, page: &mut Page) {
         );
     }
     if status.items.iter().flat_map(|item| &item.shards).any(|shard| shard.state == State::Held) {
-        notes.push((Tone::Warning.of("held: "), "to remove those copies, run: kubectl nexus prune".into()));
+        notes.push((
+            Tone::Warning.of("held: "),
+            status.connection.aimed("run `kubectl nexus prune` to remove those copies"),
+        ));
     }
     if !notes.is_empty() || !status.warnings.is_empty() {
         page.blank();

@@ -6,7 +6,10 @@ use nexus_shared::{
 };
 
 use super::model::{ItemStatus, Status};
-use crate::output::{Page, Span, Table, Tone};
+use crate::{
+    connection::Connection,
+    output::{Page, Span, Table, Tone},
+};
 
 const MOST_USERS: usize = 20;
 
@@ -33,7 +36,7 @@ pub fn write(status: &Status<'_>, page: &mut Page) {
             }
             table.write(page);
         }
-        let steps = next_steps(item, status.namespace);
+        let steps = next_steps(item, status.connection);
         if !steps.is_empty() {
             page.blank();
             page.line([Tone::Heading.of("Next:")]);
@@ -77,11 +80,10 @@ fn sections(status: &Status<'_>, item: &ItemStatus<'_>) -> Vec<(&'static str, Ro
 }
 
 /// Each with its reason.
-fn next_steps(item: &ItemStatus<'_>, namespace: &str) -> Vec<(String, String)> {
+fn next_steps(item: &ItemStatus<'_>, connection: &Connection) -> Vec<(String, String)> {
     let (key, mut steps) = (&item.key, Vec::new());
-    let flag =
-        if namespace == nexus_shared::names::DEFAULT_NAMESPACE { String::new() } else { format!(" -n {namespace}") };
     let mut step = |why: &str, command: String| {
+        let command = connection.aimed(&command);
         if !steps.iter().any(|(_, known)| *known == command) {
             steps.push((why.to_owned(), command));
         }
@@ -92,29 +94,30 @@ fn next_steps(item: &ItemStatus<'_>, namespace: &str) -> Vec<(String, String)> {
             None if covering.on == "fleet" => String::new(),
             None => format!(" {}", covering.on),
         };
-        step("end the pause", format!("kubectl nexus resume{target}{flag}"));
+        step("end the pause", format!("kubectl nexus resume{target}"));
     }
-    let object = format!("{}/{} -n {namespace}", key.kind.name().to_ascii_lowercase(), key.name);
+    let kind = if key.kind.is_custom() { key.kind.to_string() } else { key.kind.name().into() };
+    let object = format!("{}/{}", kind.to_ascii_lowercase(), key.name);
     for shard in &item.shards {
         match (shard.state, shard.reason) {
-            (State::Held, _) => step("remove the held copies", format!("kubectl nexus prune {key}{flag}")),
-            (State::Unknown, _) => step("find out why a shard is silent", format!("kubectl nexus doctor{flag}")),
+            (State::Held, _) => step("remove the held copies", format!("kubectl nexus prune {key}")),
+            (State::Unknown, _) => step("find out why a shard is silent", "kubectl nexus doctor".into()),
             (State::Failed, Some(Reason::ErrResourceExists)) if !key.kind.is_dependency() => step(
                 "delete the shard's own object, or let ours overwrite a Secret or ConfigMap",
-                format!("kubectl annotate {object} {}=true", annotation::ADOPT),
+                format!("{} annotate {object} {}=true", connection.kubectl(), annotation::ADOPT),
             ),
             (State::Failed, Some(Reason::ErrResourceMissing)) => {
-                step("create what is missing or drop the reference; then", format!("kubectl nexus wait {key}{flag}"));
+                step("create what is missing or drop the reference; then", format!("kubectl nexus wait {key}"));
             }
             (State::Failed, _) => {
-                step("after fixing the cause, try again at once", format!("kubectl nexus resync {key}{flag}"))
+                step("after fixing the cause, try again at once", format!("kubectl nexus resync {key}"))
             }
-            (State::Pending, _) => step("wait for it to arrive", format!("kubectl nexus wait {key}{flag}")),
+            (State::Pending, _) => step("wait for it to arrive", format!("kubectl nexus wait {key}")),
             (State::Paused, _) if item.pauses.is_empty() => {
                 for dependency in
                     item.dependencies.iter().filter(|dependency| shard.holds(dependency.key) == Some(false))
                 {
-                    step("see who is freezing it", format!("kubectl nexus status {}{flag}", dependency.key));
+                    step("see who is freezing it", format!("kubectl nexus status {}", dependency.key));
                 }
             }
             (State::Paused | State::Synced, _) => {}

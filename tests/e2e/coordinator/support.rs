@@ -1,0 +1,109 @@
+//! What the tests of the coordinator and of the plugin share.
+
+use nexus_tests::{
+    Client, Fleet, Kind, Running,
+    audit::{Mark, Requests},
+    eventually, eventually_eq,
+    objects::*,
+};
+use serde_json::{Value, json};
+
+pub const ROLE: Kind = ("rbac.authorization.k8s.io/v1", "Role");
+pub const BINDING: Kind = ("rbac.authorization.k8s.io/v1", "RoleBinding");
+
+pub async fn coordinating(fleet: &Fleet, flags: &str) -> Running {
+    let coordinator = fleet.coordinator().await.flags(flags).start();
+    coordinator.says(200, "coordinating").await;
+    coordinator
+}
+
+/// Joins a shard with `access: Referenced` and the label `region=<its name>`, and starts its agent.
+pub async fn referenced(fleet: &Fleet, shard: &str) -> Running {
+    fleet.join(shard, &format!("--label region={shard}"));
+    let agent = fleet.agent(shard).await.start();
+    agent.says(200, "syncing").await;
+    agent
+}
+
+pub fn coordinator_writes(fleet: &Fleet, mark: Mark) -> Requests {
+    let requests = fleet.controller.plane.audit().since(mark).namespace(&fleet.namespace);
+    requests.writes().filter(|request| request.user.ends_with("-coordinator"))
+}
+
+/// What the coordinator wrote, besides its Lease, from `mark` until it has renewed that twice more.
+pub async fn writes_until_later(fleet: &Fleet, mark: Mark) -> Requests {
+    let now = fleet.controller.plane.audit().mark();
+    eventually("two renewals", async || match coordinator_writes(fleet, now).resource("leases").len() {
+        2.. => Ok(()),
+        renewals => Err(renewals),
+    })
+    .await;
+    coordinator_writes(fleet, mark).except_resource("leases")
+}
+
+pub async fn assert_at_rest(fleet: &Fleet) {
+    let writes = writes_until_later(fleet, fleet.controller.plane.audit().mark()).await;
+    assert!(writes.is_empty(), "{writes:#?}");
+}
+
+/// Waits until the first condition has this reason and speaks of the current generation. Returns the status.
+pub async fn condition(client: &Client, kind: Kind<'_>, name: &str, reason: &str) -> Value {
+    eventually(&format!("{name} to have the reason {reason}"), async || {
+        let object = client.get(kind, name).await.unwrap();
+        let first = &object["status"]["conditions"][0];
+        let is_it = first["reason"] == reason && first["observedGeneration"] == object["metadata"]["generation"];
+        if is_it { Ok(object["status"].clone()) } else { Err(object["status"].to_string()) }
+    })
+    .await
+}
+
+/// The reasons of an object's Events, sorted.
+pub async fn events(client: &Client, name: &str) -> Vec<String> {
+    let events = client.list(("v1", "Event")).await;
+    let own = events.iter().filter(|event| event["involvedObject"]["name"] == name);
+    let mut reasons: Vec<_> = own.map(|event| event["reason"].as_str().unwrap().to_owned()).collect();
+    reasons.sort();
+    reasons
+}
+
+pub async fn holds(client: &Client, kind: Kind<'_>, names: &[&str]) {
+    eventually_eq(&format!("the names of {}", kind.1), names, async || client.names(kind).await).await;
+}
+
+pub async fn relabel(fleet: &Fleet, shard: &str, labels: Value) {
+    fleet.controller.client.patch(SHARD, shard, &json!({"metadata": {"labels": labels}})).await;
+}
+
+/// A CRD with any spec. It has the status subresource, whose schema is `status` unless that is `Null`.
+pub fn crd((api_version, kind): Kind<'_>, plural: &str, status: Value) -> Value {
+    let (group, version) = api_version.split_once('/').unwrap();
+    let mut properties = json!({"spec": anything()});
+    if !status.is_null() {
+        properties["status"] = status;
+    }
+    let schema = json!({"openAPIV3Schema": {"type": "object", "properties": properties}});
+    let version =
+        json!({"name": version, "served": true, "storage": true, "subresources": {"status": {}}, "schema": schema});
+    let spec = json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
+    object(nexus_tests::CRD, &format!("{plural}.{group}"), json!({"spec": spec}))
+}
+
+pub fn anything() -> Value {
+    json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "no {part:?} in:\n{text}");
+    }
+}
+
+/// Waits until `kubectl nexus` prints each of `parts`.
+pub async fn prints(fleet: &Fleet, line: &str, parts: &[&str]) -> nexus_tests::Output {
+    eventually(&format!("`{line}` to print {parts:?}"), async || {
+        let output = fleet.nexus(line);
+        if parts.iter().all(|part| output.stdout.contains(part)) { Ok(output) } else { Err(output) }
+    })
+    .await
+}

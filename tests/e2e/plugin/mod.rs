@@ -1,0 +1,6 @@
+//! The commands of `kubectl nexus` that only look, run through real kubectl.
+
+mod connection;
+mod diff;
+mod doctor;
+mod status;
