@@ -10,5 +10,7 @@ mod sync;
 mod survival;
 
 // The coordinator and the plugin.
+mod coordinator;
+mod plugin;
 
 // Installation.
