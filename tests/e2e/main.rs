@@ -11,3 +11,7 @@ mod sync;
 // The coordinator and the plugin.
 
 // Installation.
+mod install;
+mod join;
+mod leave;
+mod manifests;

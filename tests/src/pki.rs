@@ -25,7 +25,9 @@ impl Pki {
         ca.distinguished_name.push(DnType::CommonName, "nexus-tests");
         let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate()?)?;
         let serving_key = KeyPair::generate()?;
-        let serving = CertificateParams::new(["127.0.0.1".into(), "localhost".into()])?.signed_by(&serving_key, &ca)?;
+        // The last two are where real pods find the API servers of their two clusters.
+        let names = ["127.0.0.1", "localhost", "10.0.0.1", "10.0.1.1"].map(String::from);
+        let serving = CertificateParams::new(names)?.signed_by(&serving_key, &ca)?;
         Ok(Self { ca: ca.as_ref().clone(), serving, serving_key, signing_key: KeyPair::generate()? })
     }
 

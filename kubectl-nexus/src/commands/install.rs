@@ -31,25 +31,35 @@ impl Args {
         let fleet = Fleet::snapshot(connection.controller().await?).await;
         let controller = &fleet.connection;
         let names = Names { namespace: &controller.namespace, shard: "" };
-        let served = match crds::served(controller, &fleet.view.topology).await {
+        names.check()?;
+        let mut manifests = names.render(&[Part::Namespaces, Part::Crds]);
+        let (served, deployed) = match crds::served(controller, &fleet.view.topology).await {
             Err(error @ Error::Unreachable(_)) if self.dry_run => {
                 output::warn(&format!(
                     "leaving out the MachineLearningAlgorithm CRD, which the cluster may have: {}",
                     explain(&error)
                 ));
-                None
+                Default::default()
             }
-            served => Some(served.doing(format_args!("see {}", controller.place))?),
+            served => {
+                let served = served.doing(format_args!("see {}", controller.place))?;
+                if !served.iter().any(|resource| resource.kind == Kind::Mla.name()) {
+                    for crd in names.render(&[Part::MlaCrd]) {
+                        if crds::has_like(controller, &crd).await.doing("read the CRDs")? {
+                            output::warn("the MachineLearningAlgorithm CRD here serves no namespaced v1 to sync");
+                        } else {
+                            manifests.push(crd);
+                        }
+                    }
+                }
+                (served, setup::deployed(controller, &names.system_name("coordinator")).await?)
+            }
         };
-        let lacks_mla =
-            served.as_ref().is_some_and(|served| !served.iter().any(|resource| resource.kind == Kind::Mla.name()));
-        let parts =
-            [Some(Part::Namespaces), Some(Part::Crds), lacks_mla.then_some(Part::MlaCrd), Some(Part::Coordinator)];
-        let mut manifests = names.render(&parts.into_iter().flatten().collect::<Vec<_>>());
-        let image = setup::choose_image(self.image.as_deref(), controller, &names.system_name("coordinator")).await;
+        manifests.extend(names.render(&[Part::Coordinator]));
+        let image = setup::choose_image(self.image.as_deref(), &deployed);
         for manifest in &mut manifests {
             manifest.set_image(&image);
-            manifest.extend_to(served.as_deref().unwrap_or_default());
+            manifest.extend_to(&served);
         }
         if self.dry_run {
             return setup::print("controller", &manifests);

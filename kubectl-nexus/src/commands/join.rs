@@ -6,7 +6,7 @@ use clap::{ArgAction, builder::BoolishValueParser};
 use k8s_openapi::api::rbac::v1::Subject;
 use nexus_shared::{
     api::Access,
-    cluster::{Resource, kubeconfig},
+    cluster::{Error, Resource, kubeconfig},
     limits, names,
     object::Tags,
     placement::Member,
@@ -19,7 +19,10 @@ use crate::{
     failure::{Doing, Failure, Outcome},
     fleet::Fleet,
     output,
-    setup::{self, Manifest, Names, Part, Presence, crds, credential},
+    setup::{
+        self, Manifest, Names, Part, Presence, crds,
+        credential::{self, Stored},
+    },
     waiting::{self, Progress},
 };
 
@@ -54,9 +57,9 @@ pub struct Args {
     /// The owner label of the copies; to take over from NCC, its alias [default: controller-cluster]
     #[arg(long, value_name = "NAME", value_parser = names::parse_owner)]
     owner: Option<String>,
-    /// How long a token lasts, and so how long the agent may be down; the server may grant less
-    #[arg(long, default_value = "30d", value_parser = crate::cli::duration, value_name = "DURATION")]
-    token_lifetime: Duration,
+    /// How long a token lasts, and so how long the agent may be down; the server may grant less [default: 30d]
+    #[arg(long, value_parser = credential::parse_lifetime, value_name = "DURATION", conflicts_with = "subject")]
+    token_lifetime: Option<Duration>,
     /// Bind this identity and issue no token: User:NAME, Group:NAME or ServiceAccount:NAMESPACE/NAME
     #[arg(long, value_name = "KIND:NAME", value_parser = credential::parse_subject)]
     subject: Vec<Subject>,
@@ -103,6 +106,7 @@ struct Plan<'a> {
 impl Args {
     pub async fn run(self, connection: &ConnectionArgs) -> Outcome {
         let controller = connection.controller().await?;
+        Names { namespace: &controller.namespace, shard: &self.shard }.check()?;
         let shard = connection.shard(&self.shard_context, &controller).await?;
         let fleet = Fleet::snapshot(controller.clone()).await;
         // YAML for Git may be wanted before anything is installed.
@@ -112,7 +116,11 @@ impl Args {
         let plan = self.plan(&fleet, fleet.view.topology.shards.get(&self.shard)).await?;
         let owner = self.owner.clone().unwrap_or_else(|| presence.owner(&fleet, &self.shard));
         let (here, mut there) = (plan.for_controller(), self.for_shard(&plan, &fleet, &shard, &owner).await?);
-        let url = self.controller_url(&plan, &controller, &shard).await?;
+        let stored = match Stored::read(&shard, plan.names).await {
+            Err(Error::Forbidden(_)) if self.dry_run.is_some() => Stored::default(),
+            stored => stored.doing("read the shard's credential")?,
+        };
+        let url = self.controller_url(&controller, &stored).await?;
         if let Some(sides) = self.dry_run {
             setup::print("controller", if sides == Sides::Shard { &[] } else { &here })?;
             setup::print("shard", if sides == Sides::Controller { &[] } else { &there })?;
@@ -121,6 +129,11 @@ impl Args {
             return Ok(());
         }
         let supplied = self.supplied_kubeconfig().await?;
+        if presence.is_other_than(&fleet, &self.shard) {
+            // The cluster that had this name holds a token, which ends only with its service account.
+            let account = plan.names.render(&[Part::Account]);
+            setup::remove(&controller, "controller", account.iter().map(Manifest::address)).await?;
+        }
         setup::apply(&controller, "controller", &here).await?;
         let unwanted =
             [(plan.access == Access::Referenced, Part::NamespaceAccess), (!plan.subjects.is_empty(), Part::Account)];
@@ -128,12 +141,12 @@ impl Args {
             plan.names.render(&unwanted.into_iter().filter_map(|(is, part)| is.then_some(part)).collect::<Vec<_>>());
         setup::remove(&controller, "controller", unwanted.iter().map(Manifest::address)).await?;
 
-        let kubeconfig = match supplied {
-            Some(text) => Some(text),
-            None => self.issue(&plan, &controller, &shard, &url).await?,
+        let secret = match supplied {
+            Some(text) => Some(credential::secret(plan.names, &text, None)),
+            None => self.issue(&plan, &controller, &stored, &url).await?,
         };
         // Before the Deployment, so that its pod finds it.
-        there.splice(there.len() - 1..there.len() - 1, kubeconfig.map(|text| credential::secret(plan.names, &text)));
+        there.splice(there.len() - 1..there.len() - 1, secret);
         setup::apply(&shard, "shard", &there).await?;
         if plan.access == Access::Referenced && !fleet.view.has_coordinator(fleet.now()) {
             output::warn("no coordinator is running yet, and the shard gets no Secret until one is");
@@ -149,10 +162,13 @@ impl Args {
     async fn check(&self, fleet: &Fleet, shard: &Connection) -> Outcome<Presence> {
         fleet.check()?;
         let (presence, name, shards) = (Presence::find(fleet, shard).await?, &self.shard, &fleet.view.topology.shards);
-        let is_beating = fleet.view.heartbeats.get(name).is_some_and(|heartbeat| heartbeat.is_fresh(fleet.now()));
-        let refusal = match presence.shard.as_ref().filter(|other| *other != name && shards.contains_key(*other)) {
-            Some(other) => format!("that cluster is already shard {other}; first run `kubectl nexus leave {other}`"),
-            None if is_beating && presence.is_other_than(fleet, name) => {
+        let refusal = match presence.shard.as_ref().filter(|other| *other != name) {
+            Some(other) => format!(
+                "that cluster is already shard {other}{}; first run `kubectl nexus leave {other} --shard-context {}`",
+                if shards.contains_key(other) { "" } else { ", of another fleet or an earlier one" },
+                self.shard_context
+            ),
+            None if presence.is_replaced(fleet, name) => {
                 format!(
                     "another cluster is already shard {name}; choose another name, or first run `kubectl nexus leave {name}`"
                 )
@@ -212,7 +228,10 @@ impl Args {
             let crd = crds::definition(&fleet.connection, resource)
                 .await
                 .doing(format_args!("read the {} CRD", resource.kind))?;
-            let has_other_version = crds::definition(shard, resource).await.doing("read the shard's CRDs")?.is_some();
+            let has_other_version = match &crd {
+                Some(crd) => crds::has_like(shard, crd).await.doing("read the shard's CRDs")?,
+                None => false,
+            };
             match crd.filter(|crd| crd.0["spec"]["conversion"]["strategy"] != "Webhook" && !has_other_version) {
                 Some(crd) => manifests.push(crd),
                 None => output::warn(&format!(
@@ -222,7 +241,8 @@ impl Args {
             }
             kinds.push(resource.clone());
         }
-        let image = setup::choose_image(self.image.as_deref(), shard, &plan.names.system_name("agent")).await;
+        let deployed = setup::deployed(shard, &plan.names.system_name("agent")).await?;
+        let image = setup::choose_image(self.image.as_deref(), &deployed);
         for mut manifest in plan.names.render(&[Part::Agent]) {
             manifest.set_image(&image);
             manifest.set_variable("NEXUS_OWNER", owner);
@@ -232,11 +252,8 @@ impl Args {
         Ok(manifests)
     }
 
-    async fn controller_url(&self, plan: &Plan<'_>, controller: &Connection, shard: &Connection) -> Outcome<String> {
-        let own = controller.cluster.config().await?;
-        let stored = credential::stored(shard, plan.names)
-            .await
-            .and_then(|file| file.clusters.into_iter().next()?.cluster?.server);
+    async fn controller_url(&self, controller: &Connection, stored: &Stored) -> Outcome<String> {
+        let (own, stored) = (controller.cluster.config().await?, stored.url());
         let own_url = kubeconfig::shown_url(&own.cluster_url);
         if let Some(stored) = stored.as_ref().filter(|stored| self.controller_url.is_none() && **stored != own_url) {
             output::note(&format!("keeping the controller URL {stored}; pass --controller-url to change it"));
@@ -257,7 +274,14 @@ impl Args {
 
     async fn supplied_kubeconfig(&self) -> Outcome<Option<String>> {
         let Some(path) = &self.agent_kubeconfig else { return Ok(None) };
-        kubeconfig::Options { path: Some(path.clone()), ..Default::default() }.merged()?;
+        let file = kubeconfig::Options { path: Some(path.clone()), ..Default::default() }.merged()?;
+        if file.clusters.len() != 1 || file.auth_infos.len() > 1 {
+            return Err(Failure::Error(format!(
+                "all of {} would be stored in the shard, so it must hold one cluster and one user; \
+                 see `kubectl config view --minify --flatten`",
+                path.display()
+            )));
+        }
         let text = std::fs::read_to_string(path)
             .map_err(|error| Failure::Error(format!("cannot read {}: {error}", path.display())))?;
         Ok(Some(text.trim_start_matches('\u{feff}').into()))
@@ -268,24 +292,25 @@ impl Args {
         &self,
         plan: &Plan<'_>,
         controller: &Connection,
-        shard: &Connection,
+        stored: &Stored,
         url: &str,
-    ) -> Outcome<Option<String>> {
+    ) -> Outcome<Option<Manifest>> {
         let own = controller.cluster.config().await?;
         if !plan.subjects.is_empty() {
-            let is_settled = self.subject.is_empty()
-                && self.controller_url.is_none()
-                && credential::stored(shard, plan.names).await.is_some();
-            return Ok((!is_settled).then(|| credential::kubeconfig(&own, url, None)));
+            let is_settled = self.controller_url.is_none() && stored.kubeconfig.is_some() && stored.lifetime.is_none();
+            return Ok(
+                (!is_settled).then(|| credential::secret(plan.names, &credential::kubeconfig(&own, url, None), None))
+            );
         }
         let account = names::shard_account(plan.names.namespace, &self.shard);
-        let seconds = self.token_lifetime.as_secs().try_into().unwrap_or(i64::MAX);
+        let lifetime = self.token_lifetime.or(stored.lifetime).unwrap_or(credential::DEFAULT_LIFETIME);
+        let seconds = lifetime.as_secs().try_into().unwrap_or(i64::MAX);
         let token = controller
             .cluster
             .request_token(names::SYSTEM_NAMESPACE, &account, seconds)
             .await
             .doing("issue a token")?;
-        Ok(Some(credential::kubeconfig(&own, url, Some(&token))))
+        Ok(Some(credential::secret(plan.names, &credential::kubeconfig(&own, url, Some(&token)), Some(lifetime))))
     }
 
     async fn await_heartbeat(&self, controller: Connection, names: Names<'_>) -> Outcome {

@@ -2,7 +2,7 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 use nexus_shared::{
-    cluster::{Collection, Detail, Filter, Mode, Resource},
+    cluster::{Collection, Detail, Error, Filter, Mode, Resource},
     key::Kind,
     names::{self, label},
     object::Meta,
@@ -51,14 +51,12 @@ impl Args {
             fleet.check()?;
         }
         let Some(context) = &self.shard_context else {
-            if setup::revoke(&fleet.connection, &self.shard).await? == 0 {
-                fleet.shard(&self.shard)?;
-            }
+            self.revoke_unseen(&fleet).await?;
             return output::say(&format!("{} has left. Its agent and copies are still on the shard.", self.shard));
         };
         let shard = connection.shard(context, &fleet.connection).await?;
         if let Err(error) = shard.namespace_uid().await {
-            setup::revoke(&fleet.connection, &self.shard).await?;
+            self.revoke_unseen(&fleet).await?;
             output::say(&format!("{} has left: its access is revoked.", self.shard))?;
             let left =
                 format!("cannot reach the shard ({error}), so its agent and copies stay; run this again if it returns");
@@ -69,7 +67,13 @@ impl Args {
         self.check_it_is_the_one(&fleet, &presence)?;
         let copies = if self.purge { self.choose_copies(&fleet, &shard, &presence).await? } else { Vec::new() };
 
-        setup::revoke(&fleet.connection, &self.shard).await?;
+        let who = if presence.is_replaced(&fleet, &self.shard) {
+            output::warn(&format!("another cluster is now shard {}, and it keeps its access", self.shard));
+            format!("The former {}", self.shard)
+        } else {
+            setup::revoke(&fleet.connection, &self.shard).await?;
+            self.shard.clone()
+        };
         let names = Names { namespace: &shard.namespace, shard: &self.shard };
         let secret = (Resource::known("Secret").within(names::SYSTEM_NAMESPACE), credential::secret_name(names));
         let lease = (shard.collection("Lease"), names::AGENT_LEASE.into());
@@ -79,16 +83,20 @@ impl Args {
             names.render(&[Part::Agent]).iter().rev().map(Manifest::address).chain([secret, lease]),
         )
         .await?;
-        let delete = async |(collection, meta): &(Collection, Meta)| {
-            let deleted = shard
-                .cluster
-                .delete(collection, &meta.name, Some((&meta.uid, meta.resource_version)), Mode::Real)
-                .await;
-            deleted.map(drop).doing(format_args!("delete {} {}", collection.resource.kind, meta.name))
-        };
-        stream::iter(&copies).map(Ok).try_for_each_concurrent(8, delete).await?;
+        stream::iter(&copies)
+            .map(Ok)
+            .try_for_each_concurrent(8, |(collection, meta)| purge(&shard, collection, meta))
+            .await?;
         let copies = if self.purge { format!("Copies deleted: {}.", copies.len()) } else { "Its copies stay.".into() };
-        output::say(&format!("{} has left. {copies}", self.shard))
+        output::say(&format!("{who} has left. {copies}"))
+    }
+
+    /// With no shard to look at, only the controller cluster can tell a mistyped name.
+    async fn revoke_unseen(&self, fleet: &Fleet) -> Outcome {
+        if setup::revoke(&fleet.connection, &self.shard).await? == 0 {
+            fleet.shard(&self.shard)?;
+        }
+        Ok(())
     }
 
     fn check_it_is_the_one(&self, fleet: &Fleet, presence: &Presence) -> Outcome {
@@ -136,4 +144,26 @@ impl Args {
         )?;
         Ok(copies)
     }
+}
+
+/// Deletes a copy unless it has stopped being ours. Its status or owners may well have changed since it was listed.
+async fn purge(shard: &Connection, collection: &Collection, listed: &Meta) -> Outcome {
+    let is_same = |now: &Meta| {
+        now.uid == listed.uid && [label::APP, label::OWNER].iter().all(|name| now.label(name) == listed.label(name))
+    };
+    let delete = async {
+        let mut version = listed.resource_version;
+        for _ in 0..5 {
+            match shard.cluster.delete(collection, &listed.name, Some((&listed.uid, version)), Mode::Real).await {
+                Err(Error::Conflict) => {}
+                other => return other.map(drop),
+            }
+            match shard.cluster.get(collection, &listed.name, Detail::Metadata).await? {
+                Some(now) if is_same(&now.meta) => version = now.meta.resource_version,
+                _ => return Ok(()),
+            }
+        }
+        Err(Error::Conflict)
+    };
+    delete.await.doing(format_args!("delete {} {}", collection.resource.kind, listed.name))
 }

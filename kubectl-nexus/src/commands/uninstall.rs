@@ -58,6 +58,7 @@ impl Args {
         } else {
             setup::remove(controller, "controller", names.render(&[Part::Crds]).iter().map(Manifest::address)).await?;
         }
+        output::say(&format!("No fleet is left in {}.", controller.place))?;
         for shard in &shards {
             output::say(&format!("to remove the agent too: kubectl nexus leave {shard} --shard-context CONTEXT"))?;
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use nexus_shared::{
-    cluster::{Detail, Error, Resource},
+    cluster::{Detail, Error, Filter, Resource},
     placement::Topology,
 };
 use serde_json::{Value, json};
@@ -22,6 +22,21 @@ pub async fn served(connection: &Connection, topology: &Topology) -> Result<Vec<
     Ok(resources)
 }
 
+/// Whether the cluster has a CRD of this one's name or kind. Discovery would miss one that serves another version.
+pub async fn has_like(connection: &Connection, crd: &Manifest) -> Result<bool, Error> {
+    let crds = crd.collection();
+    let (names, _) = connection.cluster.list(&crds, &Filter::All, Detail::Metadata, |object| object.meta.name).await?;
+    let group = |name: &str| name.split_once('.').map(|(_, group)| group.to_owned());
+    for name in names.iter().filter(|name| group(name) == group(crd.name())) {
+        let other = connection.cluster.get(&crds, name, Detail::Whole).await?;
+        let spec: Value = other.and_then(|other| other.spec().ok()).unwrap_or_default();
+        if name == crd.name() || spec["names"]["kind"] == crd.0["spec"]["names"]["kind"] {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 /// The CRD behind a resource, fit to be applied in another cluster.
 pub async fn definition(connection: &Connection, resource: &Resource) -> Result<Option<Manifest>, Error> {
     let (crds, name) = (
@@ -32,13 +47,17 @@ pub async fn definition(connection: &Connection, resource: &Resource) -> Result<
     let mut manifest = json!({
         "apiVersion": crds.resource.api_version,
         "kind": crds.resource.kind,
-        "metadata": {"name": name},
+        // Once applied it is left out of the next dry run, and pruning it would delete every copy.
+        "metadata": {"name": name, "annotations": {
+            "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+            "kustomize.toolkit.fluxcd.io/prune": "disabled",
+        }},
         "spec": crd.spec::<Value>().unwrap_or_default(),
     });
     // A CRD in a group of the Kubernetes project is refused without it.
     const APPROVAL: &str = "api-approved.kubernetes.io";
     if let Some(approval) = crd.meta.annotation(APPROVAL) {
-        manifest["metadata"]["annotations"] = json!({APPROVAL: approval});
+        manifest["metadata"]["annotations"][APPROVAL] = json!(approval);
     }
     Ok(Some(Manifest(manifest)))
 }

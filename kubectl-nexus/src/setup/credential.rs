@@ -1,14 +1,14 @@
 //! The kubeconfig with which an agent reaches the controller cluster.
 
-use std::net::IpAddr;
+use std::{net::IpAddr, time::Duration};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use http::Uri;
 use k8s_openapi::api::rbac::v1::Subject;
 use kube::config::Kubeconfig;
 use nexus_shared::{
-    cluster::{Detail, Resource},
-    names::SYSTEM_NAMESPACE,
+    cluster::{Detail, Error, Resource},
+    names::{SYSTEM_NAMESPACE, is_object_name},
     object::Tags,
 };
 use secrecy::{ExposeSecret, SecretString};
@@ -18,6 +18,8 @@ use super::{Manifest, Names};
 use crate::connection::Connection;
 
 const KEY: &str = "kubeconfig";
+const LIFETIME: &str = "nexus.sneaksanddata.com/token-lifetime";
+pub const DEFAULT_LIFETIME: Duration = Duration::from_hours(30 * 24);
 /// Where the Deployment mounts the pod's own token for the controller cluster.
 const IDENTITY_TOKEN: &str = "/var/run/nexus/identity/token";
 
@@ -25,24 +27,48 @@ pub fn secret_name(names: Names<'_>) -> String {
     names.system_name("agent-credential")
 }
 
-pub fn secret(names: Names<'_>, kubeconfig: &str) -> Manifest {
+/// `lifetime` is given for a token that `join` issued.
+pub fn secret(names: Names<'_>, kubeconfig: &str, lifetime: Option<Duration>) -> Manifest {
+    let annotations: Tags =
+        lifetime.iter().map(|lifetime| (LIFETIME.into(), humantime::format_duration(*lifetime).to_string())).collect();
     Manifest(json!({
         "apiVersion": "v1",
         "kind": "Secret",
-        "metadata": {"name": secret_name(names), "namespace": SYSTEM_NAMESPACE},
+        "metadata": {"name": secret_name(names), "namespace": SYSTEM_NAMESPACE, "annotations": annotations},
         "data": {KEY: STANDARD.encode(kubeconfig)},
     }))
 }
 
-/// The kubeconfig that an earlier `join` left in the shard.
-pub async fn stored(shard: &Connection, names: Names<'_>) -> Option<Kubeconfig> {
-    let secret = shard
-        .cluster
-        .get(&Resource::known("Secret").within(SYSTEM_NAMESPACE), &secret_name(names), Detail::Whole)
-        .await
-        .ok()??;
-    let bytes = STANDARD.decode(secret.content.parse::<Tags>("data").ok()?.get(KEY)?).ok()?;
-    Kubeconfig::from_yaml(std::str::from_utf8(&bytes).ok()?).ok()
+/// What an earlier `join` left in the shard.
+#[derive(Default)]
+pub struct Stored {
+    pub kubeconfig: Option<Kubeconfig>,
+    /// Known only if it holds a token that `join` issued.
+    pub lifetime: Option<Duration>,
+}
+
+impl Stored {
+    pub async fn read(shard: &Connection, names: Names<'_>) -> Result<Self, Error> {
+        let secrets = Resource::known("Secret").within(SYSTEM_NAMESPACE);
+        let Some(secret) = shard.cluster.get(&secrets, &secret_name(names), Detail::Whole).await? else {
+            return Ok(Self::default());
+        };
+        let kubeconfig = || {
+            let bytes = STANDARD.decode(secret.content.parse::<Tags>("data").ok()?.get(KEY)?).ok()?;
+            Kubeconfig::from_yaml(std::str::from_utf8(&bytes).ok()?).ok()
+        };
+        let lifetime = secret.meta.annotation(LIFETIME).and_then(|text| parse_lifetime(text).ok());
+        Ok(Self { kubeconfig: kubeconfig(), lifetime })
+    }
+
+    pub fn url(&self) -> Option<String> {
+        self.kubeconfig.as_ref()?.clusters.first()?.cluster.as_ref()?.server.clone()
+    }
+}
+
+pub fn parse_lifetime(text: &str) -> Result<Duration, String> {
+    let lifetime = Some(crate::cli::duration(text)?).filter(|lifetime| *lifetime >= Duration::from_mins(10));
+    lifetime.ok_or_else(|| "Kubernetes issues no token for less than 10m".into())
 }
 
 /// Trusts the server as the caller's own configuration does. Without a token, the pod presents its own identity.
@@ -114,7 +140,9 @@ pub fn parse_subject(text: &str) -> Result<Subject, String> {
             api_group: Some("rbac.authorization.k8s.io".into()),
         });
     }
-    let (namespace, name) = name.split_once(['/', ':']).ok_or_else(usage)?;
+    let account =
+        name.split_once(['/', ':']).filter(|(namespace, name)| is_object_name(namespace) && is_object_name(name));
+    let (namespace, name) = account.ok_or_else(usage)?;
     Ok(Subject { kind: kind.into(), name: name.into(), namespace: Some(namespace.into()), api_group: None })
 }
 

@@ -1,13 +1,17 @@
 //! Renders `manifests/`, which is compiled in. It fills in names and adds nothing of its own.
 
 use nexus_shared::{
-    cluster::{Collection, Detail, Resource},
-    names::{DEFAULT_NAMESPACE, NEXUS_GROUP, SYSTEM_NAMESPACE},
+    cluster::{Collection, Detail, Error, Resource},
+    names::{DEFAULT_NAMESPACE, NEXUS_GROUP, SYSTEM_NAMESPACE, parse_namespace},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{connection::Connection, output};
+use crate::{
+    connection::Connection,
+    failure::{Doing, Failure, Outcome},
+    output,
+};
 
 macro_rules! files {
     ($($path:literal),*) => { &[$(include_str!(concat!("../../../manifests/", $path))),*] };
@@ -66,6 +70,16 @@ pub struct Names<'a> {
 }
 
 impl Names<'_> {
+    /// Fails for a namespace that cannot hold a fleet.
+    pub fn check(self) -> Outcome {
+        let problem = match parse_namespace(self.namespace) {
+            Ok(name) if name == SYSTEM_NAMESPACE => "it holds the agents' credentials, which no Job may mount".into(),
+            Ok(_) => return Ok(()),
+            Err(problem) => problem,
+        };
+        Err(Failure::Error(format!("namespace {:?} cannot hold a fleet: {problem}; correct -n", self.namespace)))
+    }
+
     pub fn render(self, parts: &[Part]) -> Vec<Manifest> {
         let files = parts.iter().flat_map(|part| part.files());
         // A test parses every part.
@@ -150,8 +164,20 @@ impl Manifest {
     }
 }
 
-/// The image that was asked for; else the running one, if someone chose that; else this release's.
-pub async fn choose_image(asked: Option<&str>, connection: &Connection, deployment: &str) -> String {
+/// The container of one of our Deployments as it is now, or `Null`. A failed read must not pass for "no settings".
+pub async fn deployed(connection: &Connection, deployment: &str) -> Outcome<Value> {
+    let deployments = Resource::known("Deployment").within(SYSTEM_NAMESPACE);
+    let found = match connection.cluster.get(&deployments, deployment, Detail::Whole).await {
+        // A viewer, who cannot change it either.
+        Err(Error::Forbidden(_)) => None,
+        found => found.doing(format_args!("read deployment/{deployment}"))?,
+    };
+    let spec: Value = found.and_then(|found| found.spec().ok()).unwrap_or_default();
+    Ok(spec["template"]["spec"]["containers"][0].clone())
+}
+
+/// The image that was asked for; else the deployed one, if someone chose that; else this release's.
+pub fn choose_image(asked: Option<&str>, deployed: &Value) -> String {
     #[derive(Default, Deserialize)]
     struct Release {
         image: String,
@@ -160,10 +186,7 @@ pub async fn choose_image(asked: Option<&str>, connection: &Connection, deployme
         return asked.into();
     }
     let release: Release = serde_saphyr::from_str(include_str!("../../../manifests/release.yaml")).unwrap_or_default();
-    let deployments = Resource::known("Deployment").within(SYSTEM_NAMESPACE);
-    let running = connection.cluster.get(&deployments, deployment, Detail::Whole).await.ok().flatten();
-    let spec: Value = running.and_then(|running| running.spec().ok()).unwrap_or_default();
-    match spec["template"]["spec"]["containers"][0]["image"].as_str() {
+    match deployed["image"].as_str() {
         Some(image) if !image.starts_with(&format!("{}:", release.image)) => {
             output::note(&format!("keeping the image {image}; pass --image to change it"));
             image.into()

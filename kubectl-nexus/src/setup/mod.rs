@@ -7,5 +7,5 @@ mod manifests;
 mod presence;
 
 pub use apply::{apply, print, remove, revoke};
-pub use manifests::{Manifest, Names, Part, choose_image};
+pub use manifests::{Manifest, Names, Part, choose_image, deployed};
 pub use presence::Presence;

@@ -1,11 +1,10 @@
 //! What a cluster already is to the fleet, so that no command acts on the wrong one.
 
 use nexus_shared::{
-    cluster::{Detail, Resource},
+    cluster::Detail,
     ledger::Ledger,
     names::{self, annotation},
 };
-use serde_json::Value;
 
 use super::Names;
 use crate::{
@@ -40,20 +39,16 @@ impl Presence {
                 "--shard-context names the controller cluster itself; name the shard's context".into(),
             ));
         }
-        // These two only refine what a viewer without access to them is shown.
+        // It only refines what a viewer without access to it is shown.
         let lease =
             shard.cluster.get(&shard.collection("Lease"), names::AGENT_LEASE, Detail::Metadata).await.ok().flatten();
         let name = Names { namespace: &shard.namespace, shard: "" }.system_name("agent");
-        let deployment = shard
-            .cluster
-            .get(&Resource::known("Deployment").within(names::SYSTEM_NAMESPACE), &name, Detail::Whole)
-            .await;
+        let container = super::deployed(shard, &name).await?;
 
         let ledger = lease.and_then(|lease| serde_json::from_str(lease.meta.annotation(annotation::LEDGER)?).ok());
         let ledger: Ledger = ledger.unwrap_or_default();
-        let spec: Value = deployment.ok().flatten().and_then(|deployment| deployment.spec().ok()).unwrap_or_default();
         let variable = |name: &str| {
-            let mut variables = spec["template"]["spec"]["containers"][0]["env"].as_array()?.iter();
+            let mut variables = container["env"].as_array()?.iter();
             variables.find(|variable| variable["name"] == name)?["value"].as_str().map(str::to_owned)
         };
         let by_ledger = fleet.view.topology.shards.values().find(|member| member.uid == ledger.shard_uid);
@@ -66,6 +61,12 @@ impl Presence {
         let beating =
             || fleet.view.heartbeats.get(shard).and_then(|heartbeat| names::parse_owner(&heartbeat.beat.owner).ok());
         self.deployed_owner.clone().or_else(beating).unwrap_or_else(|| names::DEFAULT_OWNER.into())
+    }
+
+    /// Whether some other cluster than this one is at work as `shard` right now.
+    pub fn is_replaced(&self, fleet: &Fleet, shard: &str) -> bool {
+        let is_beating = fleet.view.heartbeats.get(shard).is_some_and(|heartbeat| heartbeat.is_fresh(fleet.now()));
+        is_beating && self.is_other_than(fleet, shard)
     }
 
     /// Whether the heartbeat of `shard` comes from some other cluster than this one.

@@ -25,6 +25,7 @@ pub(super) fn install(conda: &Path, bundle: Bundle, prefix: &Path) -> Result<()>
             // 3.7 drops the `--experimental-` flags.
             "etcd<3.7".into(),
         ],
+        Bundle::Node => ["server", "node"].map(|part| format!("kubernetes-{part}={KUBERNETES_VERSION}")).into(),
         Bundle::Helm => vec!["kubernetes-helm=4".into()],
     };
     Program::new(conda)

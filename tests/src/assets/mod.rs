@@ -19,6 +19,8 @@ pub enum Tool {
     ApiServer,
     ControllerManager,
     Kubectl,
+    Kubelet,
+    Scheduler,
     Helm,
 }
 
@@ -41,12 +43,18 @@ impl Tool {
             Self::ApiServer => "kube-apiserver",
             Self::ControllerManager => "kube-controller-manager",
             Self::Kubectl => "kubectl",
+            Self::Kubelet => "kubelet",
+            Self::Scheduler => "kube-scheduler",
             Self::Helm => "helm",
         }
     }
 
     fn bundle(self) -> Bundle {
-        if self == Self::Helm { Bundle::Helm } else { Bundle::Kubernetes }
+        match self {
+            Self::Etcd | Self::ApiServer | Self::ControllerManager | Self::Kubectl => Bundle::Kubernetes,
+            Self::Kubelet | Self::Scheduler => Bundle::Node,
+            Self::Helm => Bundle::Helm,
+        }
     }
 }
 
@@ -54,6 +62,8 @@ impl Tool {
 #[derive(Clone, Copy)]
 enum Bundle {
     Kubernetes,
+    /// What only real pods need.
+    Node,
     Helm,
 }
 
@@ -61,6 +71,7 @@ impl Bundle {
     fn folder(self) -> String {
         match self {
             Self::Kubernetes => format!("kubernetes-{KUBERNETES_VERSION}"),
+            Self::Node => format!("node-{KUBERNETES_VERSION}"),
             Self::Helm => "helm-4".into(),
         }
     }

@@ -57,6 +57,7 @@ impl Releases {
                 self.kubernetes(Tool::ControllerManager),
                 self.kubernetes(Tool::Kubectl),
             ],
+            Bundle::Node => vec![self.kubernetes(Tool::Kubelet), self.kubernetes(Tool::Scheduler)],
             Bundle::Helm => vec![self.helm()],
         };
         let bin = prefix.join("bin");

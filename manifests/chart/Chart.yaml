@@ -1,0 +1,6 @@
+apiVersion: v2
+name: nexus-sync
+description: Pulls Nexus algorithms, with their Secrets and ConfigMaps, from a controller cluster into shards
+type: application
+version: 0.1.0
+appVersion: v0.1.0

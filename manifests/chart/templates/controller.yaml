@@ -1,0 +1,48 @@
+{{- if eq .Values.role "controller" }}
+{{- $role := dict "labels" (include "nexus.labels" .) "account" (include "nexus.name" .) }}
+{{ include "nexus.role" (merge (dict "name" "nexus-coordinator" "namespace" (include "nexus.namespace" .)) $role) }}
+rules:
+  {{- include "nexus.algorithmRules" (list . "list, watch") | nindent 2 }}
+  - apiGroups: [science.sneaksanddata.com]
+    resources:
+      - algorithms/status
+      - machinelearningalgorithms/status
+      - nexusalgorithmtemplates/status
+      - nexusalgorithmworkgroups/status
+    verbs: [patch]
+  # It must hold `get` to grant it. `patch` is for owner references.
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [nexus.sneaksanddata.com]
+    resources: [fleets, partitionsets]
+    verbs: [list, watch]
+  - apiGroups: [nexus.sneaksanddata.com]
+    resources: [shards]
+    verbs: [get, list, watch]
+  - apiGroups: [nexus.sneaksanddata.com]
+    resources: [shardreports]
+    verbs: [list, watch, delete]
+  - apiGroups: [nexus.sneaksanddata.com]
+    resources: [partitionsets/status]
+    verbs: [patch]
+  - apiGroups: [nexus.sneaksanddata.com]
+    resources: [partitions]
+    verbs: [list, watch, create, update, delete]
+  - apiGroups: [nexus.sneaksanddata.com]
+    resources: [dependencyindexes]
+    verbs: [list, watch, create, patch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, watch, delete]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [nexus-coordinator]
+    verbs: [get, create, patch]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: [list, watch, create, update, delete]
+{{- end }}

@@ -1,0 +1,126 @@
+{{- if ne .Values.role "member" }}
+{{- $isAgent := eq .Values.role "shard" }}
+{{- $name := include "nexus.name" . }}
+{{- $image := .Values.image.repository | default (.Files.Get "files/release.yaml" | fromYaml).image }}
+{{- $requests := dict "cpu" "20m" "memory" ($isAgent | ternary "32Mi" "64Mi") }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: nexus-system
+  labels: {{- include "nexus.labels" . | nindent 4 }}
+  {{- with .Values.serviceAccountAnnotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $name }}
+  namespace: nexus-system
+  labels: {{- include "nexus.labels" . | nindent 4 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels: {{- include "nexus.labels" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- merge (include "nexus.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ $name }}
+      enableServiceLinks: false
+      {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "priorityClassName" }}
+      {{- with get $.Values $field }}
+      {{ $field }}: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- end }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: {{ include "nexus.component" . }}
+          image: "{{ required "set image.repository" $image }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          {{- with .Values.image.pullPolicy }}
+          imagePullPolicy: {{ . }}
+          {{- end }}
+          args: [{{ $isAgent | ternary "sync" "coordinate" }}]
+          env:
+            - name: NEXUS_NAMESPACE
+              value: {{ include "nexus.namespace" . | quote }}
+            - name: NEXUS_LISTEN
+              value: ":8080"
+            {{- if $isAgent }}
+            - name: NEXUS_SHARD
+              value: {{ include "nexus.shard" . | quote }}
+            - name: NEXUS_OWNER
+              value: {{ required "set shard.owner" .Values.shard.owner | quote }}
+            - name: NEXUS_CONTROLLER_KUBECONFIG
+              value: /var/run/nexus/credential/kubeconfig
+            - name: NEXUS_CREDENTIAL_SECRET
+              value: nexus-system/{{ $name }}-credential
+            {{- end }}
+            {{- with .Values.env }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          envFrom:
+            - {{ $isAgent | ternary "configMapRef" "secretRef" }}:
+                name: {{ $name }}
+                optional: true
+          ports:
+            - name: http
+              containerPort: 8080
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: http
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: http
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources: {{- mergeOverwrite (dict "requests" $requests) .Values.resources | toYaml | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          {{- if or $isAgent .Values.volumeMounts }}
+          volumeMounts:
+            {{- if $isAgent }}
+            - name: credential
+              mountPath: /var/run/nexus/credential
+              readOnly: true
+            - name: identity
+              mountPath: /var/run/nexus/identity
+              readOnly: true
+            {{- end }}
+            {{- with .Values.volumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          {{- end }}
+      {{- if or $isAgent .Values.volumes }}
+      volumes:
+        {{- if $isAgent }}
+        - name: credential
+          secret:
+            secretName: {{ $name }}-credential
+        - name: identity
+          projected:
+            sources:
+              - serviceAccountToken:
+                  audience: nexus-controller
+                  path: token
+        {{- end }}
+        {{- with .Values.volumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- end }}
+{{- end }}

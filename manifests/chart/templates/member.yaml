@@ -1,0 +1,82 @@
+{{- if eq .Values.role "member" }}
+{{- if not (has .Values.shard.access (list "Referenced" "Namespace")) }}
+{{- fail "set shard.access to Referenced or Namespace" }}
+{{- end }}
+{{- $namespace := include "nexus.namespace" . }}
+{{- $shard := include "nexus.shard" . }}
+{{- $account := printf "%s-shard-%s" $namespace $shard }}
+{{- $label := printf "nexus.sneaksanddata.com/shard: %q" $shard }}
+{{- $grant := printf "%s\nnexus.sneaksanddata.com/grant: %%s" $label }}
+{{- $role := dict "namespace" $namespace "account" $account "subjects" .Values.shard.subjects }}
+apiVersion: nexus.sneaksanddata.com/v1
+kind: Shard
+metadata:
+  name: {{ $shard | quote }}
+  namespace: {{ $namespace | quote }}
+  {{- with .Values.shard.labels }}
+  labels:
+    {{- range $key, $value := . }}
+    {{ $key | quote }}: {{ $value | toString | quote }}
+    {{- end }}
+  {{- end }}
+spec:
+  access: {{ .Values.shard.access }}
+  {{- with .Values.shard.subjects }}
+  subjects: {{- toYaml . | nindent 4 }}
+  {{- end }}
+  {{- with .Values.shard.selector }}
+  selector: {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{ include "nexus.role" (merge (dict "name" (printf "nexus-shard-%s" $shard) "labels" (printf $grant "member")) $role) }}
+rules:
+  {{- include "nexus.algorithmRules" (list . "get, list, watch") | nindent 2 }}
+  - apiGroups: [nexus.sneaksanddata.com]
+    resources: [fleets, shards, partitions, dependencyindexes]
+    verbs: [list, watch]
+  - apiGroups: [nexus.sneaksanddata.com]
+    resources: [shards]
+    resourceNames: [{{ $shard | quote }}]
+    verbs: [get]
+  - apiGroups: [nexus.sneaksanddata.com]
+    resources: [shardreports]
+    resourceNames:
+      {{- range until 8 }}
+      - "{{ $shard }}.{{ . }}"
+      {{- end }}
+    verbs: [get, create, patch, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [nexus-shard-{{ $shard }}]
+    verbs: [get, create, patch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [nexus-coordinator]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [{{ $namespace | quote }}]
+    verbs: [get]
+{{- if eq .Values.shard.access "Namespace" }}
+{{ include "nexus.role" (merge (dict "name" (printf "nexus-shard-%s:namespace" $shard) "labels" (printf $grant "namespace")) $role) }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: [get, list, watch]
+{{- end }}
+{{- if not .Values.shard.subjects }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $account }}
+  namespace: nexus-system
+  labels: {{- $label | nindent 4 }}
+automountServiceAccountToken: false
+{{ include "nexus.role" (dict "name" $account "namespace" "nexus-system" "labels" $label "account" $account) }}
+rules:
+  - apiGroups: [""]
+    resources: [serviceaccounts/token]
+    resourceNames: [{{ $account }}]
+    verbs: [create]
+{{- end }}
+{{- end }}

@@ -1,0 +1,27 @@
+{{- if eq .Values.role "shard" }}
+{{- $name := include "nexus.name" . }}
+{{- $role := dict "labels" (include "nexus.labels" .) "account" $name }}
+{{ include "nexus.role" (merge (dict "name" "nexus-agent" "namespace" (include "nexus.namespace" .)) $role) }}
+rules:
+  {{- include "nexus.algorithmRules" (list . "get, list, watch, create, patch, delete") | nindent 2 }}
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [nexus-agent]
+    verbs: [get, create, patch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [{{ include "nexus.namespace" . | quote }}]
+    verbs: [get]
+{{ include "nexus.role" (merge (dict "name" $name "namespace" "nexus-system") $role) }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ $name }}-credential]
+    verbs: [get, patch]
+{{- end }}
