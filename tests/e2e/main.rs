@@ -14,3 +14,7 @@ mod coordinator;
 mod plugin;
 
 // Installation.
+mod install;
+mod join;
+mod leave;
+mod manifests;
