@@ -1,8 +1,18 @@
 //! `prune`: releases held removals, exactly those that it listed.
 
-use std::{collections::{BTreeMap, BTreeSet}, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
-use nexus_shared::{api::State, digest::Digest, key::Key, names::annotation, stream::{Outage, Stream}, text};
+use nexus_shared::{
+    api::State,
+    digest::Digest,
+    key::Key,
+    names::annotation,
+    stream::{Outage, Stream},
+    text,
+};
 
 use crate::{
     connection::ConnectionArgs,
@@ -116,7 +126,8 @@ impl Args {
         let keys = Selection { names: self.names.clone(), selector: None }.keys(fleet, Shared::Refuse)?;
         let (mut holds, mut table) = (Holds::new(), Table::with_header(&["SHARD", "NAME", "WHY"]));
         let mut unconfirmable = BTreeSet::new();
-        let lacks_crd = |key: &Key| matches!(view.listing(&Stream::Sources(key.kind.clone())), Some(Err(Outage::NotInstalled)));
+        let lacks_crd =
+            |key: &Key| matches!(view.listing(&Stream::Sources(key.kind.clone())), Some(Err(Outage::NotInstalled)));
         for shard in view.topology.shards.values().filter(|shard| only.is_none_or(|name| name == shard.name)) {
             let (stuck, held): (Vec<_>, Vec<_>) = keys
                 .iter()

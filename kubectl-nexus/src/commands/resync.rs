@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use clap::ArgGroup;
 use jiff::Timestamp;
-use nexus_shared::{api::State, controls::Token, digest::Digest, fleet::View, key::Key, names::annotation, object::Version, text};
+use nexus_shared::{
+    api::State, controls::Token, digest::Digest, fleet::View, key::Key, names::annotation, object::Version, text,
+};
 
 use crate::{
     connection::ConnectionArgs,
@@ -53,13 +55,8 @@ impl Args {
         }
         let (token, mut skipped) = (Token::new(&token), BTreeSet::new());
         let progress = waiting::until(&mut fleet, self.wait.timeout, |view, now| {
-            let mut round = Round {
-                view,
-                now,
-                progress: Progress::default(),
-                asked: BTreeSet::new(),
-                skipped: BTreeSet::new(),
-            };
+            let mut round =
+                Round { view, now, progress: Progress::default(), asked: BTreeSet::new(), skipped: BTreeSet::new() };
             for (scope, version) in scopes.iter().zip(&versions) {
                 round.look(scope, &[&token, latest(view, scope, *version).unwrap_or(&token)]);
             }
@@ -135,7 +132,9 @@ fn latest<'a>(view: &'a View, scope: &Scope, since: Version) -> Option<&'a Token
     let (version, token) = match scope {
         Scope::Fleet => (view.topology.fleet.resource_version, &view.topology.fleet.steering.resync),
         Scope::Shard(name) => view.topology.shards.get(name).map(|it| (it.resource_version, &it.steering.resync))?,
-        Scope::Object(key) => view.algorithms.get(key).map(|it| (it.algorithm.resource_version, &it.algorithm.resync))?,
+        Scope::Object(key) => {
+            view.algorithms.get(key).map(|it| (it.algorithm.resource_version, &it.algorithm.resync))?
+        }
     };
     token.as_ref().filter(|_| version >= since)
 }

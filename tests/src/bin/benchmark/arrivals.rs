@@ -31,11 +31,16 @@ impl Arrivals {
             let request = http::Request::get(format!("{path}?watch=true&resourceVersion={version}"))
                 .header("accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1")
                 .body(Vec::new())?;
-            let lines = client.with_kube(|kube| async move { kube.request_stream(request).await.map(Box::pin) }).await?.lines();
+            let lines =
+                client.with_kube(|kube| async move { kube.request_stream(request).await.map(Box::pin) }).await?.lines();
             let sender = sender.clone();
             watches.spawn(lines.for_each(move |line| {
-                let (at, event) = (Instant::now(), serde_json::from_str::<Value>(&line.unwrap_or_default()).unwrap_or_default());
-                event["object"]["metadata"]["name"].as_str().into_iter().for_each(|name| _ = sender.send((name.to_owned(), at)));
+                let (at, event) =
+                    (Instant::now(), serde_json::from_str::<Value>(&line.unwrap_or_default()).unwrap_or_default());
+                event["object"]["metadata"]["name"]
+                    .as_str()
+                    .into_iter()
+                    .for_each(|name| _ = sender.send((name.to_owned(), at)));
                 async {}
             }));
         }
@@ -43,7 +48,8 @@ impl Arrivals {
     }
 
     async fn take(&mut self) -> Result<Instant> {
-        let (name, at) = tokio::time::timeout(PATIENCE, self.events.recv()).await.ok().flatten().context("nothing more arrived")?;
+        let (name, at) =
+            tokio::time::timeout(PATIENCE, self.events.recv()).await.ok().flatten().context("nothing more arrived")?;
         self.seen.entry(name).or_default().push(at);
         Ok(at)
     }
@@ -61,7 +67,8 @@ impl Arrivals {
     /// How long after `since` the `nth` event of this name came, counting from 1.
     pub async fn after(&mut self, since: Instant, name: &str, nth: usize) -> Result<Duration> {
         loop {
-            if let Some(at) = self.seen.get(name).and_then(|times| times.iter().filter(|at| **at >= since).nth(nth - 1)) {
+            if let Some(at) = self.seen.get(name).and_then(|times| times.iter().filter(|at| **at >= since).nth(nth - 1))
+            {
                 return Ok(*at - since);
             }
             self.take().await?;

@@ -30,8 +30,12 @@ pub enum Mode {
 
 pub fn path(kind: &str, namespace: &str) -> String {
     match kind {
-        "MachineLearningAlgorithm" => format!("/apis/science.sneaksanddata.com/v1/namespaces/{namespace}/machinelearningalgorithms"),
-        "Shard" | "ShardReport" => format!("/apis/nexus.sneaksanddata.com/v1/namespaces/{namespace}/{}s", kind.to_lowercase()),
+        "MachineLearningAlgorithm" => {
+            format!("/apis/science.sneaksanddata.com/v1/namespaces/{namespace}/machinelearningalgorithms")
+        }
+        "Shard" | "ShardReport" => {
+            format!("/apis/nexus.sneaksanddata.com/v1/namespaces/{namespace}/{}s", kind.to_lowercase())
+        }
         "Lease" => format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"),
         _ => format!("/api/v1/namespaces/{namespace}/{}s", kind.to_lowercase()),
     }
@@ -49,14 +53,21 @@ pub fn filler(bytes: usize) -> String {
 pub fn workload(algorithms: usize) -> impl Iterator<Item = Value> {
     (0..algorithms).flat_map(|index| {
         let [a, s, c] = ["a", "s", "c"].map(|prefix| name(prefix, index));
-        [secret(&s, &filler(1024)), config_map(&c, &filler(1024)), mla(&a, "v1", &[&format!("secret/{s}"), &format!("configmap/{c}")])]
+        [
+            secret(&s, &filler(1024)),
+            config_map(&c, &filler(1024)),
+            mla(&a, "v1", &[&format!("secret/{s}"), &format!("configmap/{c}")]),
+        ]
     })
 }
 
 /// The direct client: plain creates over 8 connections.
 pub async fn create(client: &Client, namespace: &str, objects: impl Iterator<Item = Value>) -> Result<()> {
     let post = async |object: Value| {
-        client.request(Method::POST, &path(object["kind"].as_str().unwrap_or_default(), namespace), Some(&object)).await.map(drop)
+        client
+            .request(Method::POST, &path(object["kind"].as_str().unwrap_or_default(), namespace), Some(&object))
+            .await
+            .map(drop)
     };
     Ok(stream::iter(objects).map(Ok).try_for_each_concurrent(8, post).await?)
 }
@@ -87,7 +98,11 @@ impl Bench {
     }
 
     /// With `objects` in the controller cluster, the shard joined, and any coordinator done with them.
-    pub async fn prepared(product: &'static Product, mode: Mode, objects: impl Iterator<Item = Value>) -> Result<(Self, Pod)> {
+    pub async fn prepared(
+        product: &'static Product,
+        mode: Mode,
+        objects: impl Iterator<Item = Value>,
+    ) -> Result<(Self, Pod)> {
         let mut bench = Self::installed(product)?;
         bench.fleet.join(SHARD, &format!("--access {mode:?}"));
         // An API server holds back creates for the first five seconds of a CRD.
@@ -116,7 +131,11 @@ impl Bench {
     }
 
     pub async fn arrivals(&self, namespace: &str) -> Result<Arrivals> {
-        Arrivals::of(self.shard(), &["Secret", "ConfigMap", "MachineLearningAlgorithm"].map(|kind| path(kind, namespace))).await
+        Arrivals::of(
+            self.shard(),
+            &["Secret", "ConfigMap", "MachineLearningAlgorithm"].map(|kind| path(kind, namespace)),
+        )
+        .await
     }
 
     /// How long the direct client takes to create the workload in the namespace `floor` of the shard.

@@ -1,6 +1,6 @@
 //! Many shards: real agents with few algorithms, and copies of one agent's reports with many.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
@@ -45,7 +45,8 @@ pub async fn real_agents(product: &'static Product, table: &mut Table) -> Result
             let took = began.elapsed();
             bench.settle(&[]).await?;
             let [requests, _] = bench.requests(marks, "nexus-");
-            let fetches = requests.iter().filter(|request| request.verb == "get" && request.resource == "secrets").count();
+            let fetches =
+                requests.iter().filter(|request| request.verb == "get" && request.resource == "secrets").count();
             result += &format!("; {} for {what}, `Synced` in {:.1} s", writes(&requests) + fetches, took.as_secs_f64());
         }
         table.note(&format!("shards: {count}"), result);
@@ -54,12 +55,14 @@ pub async fn real_agents(product: &'static Product, table: &mut Table) -> Result
 }
 
 async fn start_agent(bench: &Bench, shard: &str, own: &Kubeconfig) -> Result<(nexus_tests::Daemon, Kubeconfig)> {
-    let yaml = bench.fleet.nexus(&format!("join {shard} --shard-context {SHARD} --dry-run=controller")).success().stdout;
+    let yaml =
+        bench.fleet.nexus(&format!("join {shard} --shard-context {SHARD} --dry-run=controller")).success().stdout;
     for manifest in serde_saphyr::from_multiple::<Value>(&yaml)? {
         bench.source().apply(&manifest).await;
     }
     bench.shard().create_namespace(shard).await;
-    let token = bench.source().namespace(SYSTEM_NAMESPACE).service_account_token(&format!("{NAMESPACE}-shard-{shard}")).await;
+    let token =
+        bench.source().namespace(SYSTEM_NAMESPACE).service_account_token(&format!("{NAMESPACE}-shard-{shard}")).await;
     let credential = bench.fleet.controller.plane.admin().token(&token).kubeconfig();
     let agent = bench.fleet.product.agent().args(["sync", "--shard", shard, "--shard-namespace", shard]);
     Ok((agent.arg("--kubeconfig").arg(own).arg("--controller-kubeconfig").arg(&credential).spawn(), credential))
@@ -99,12 +102,17 @@ pub async fn replayed_reports(bench: &Bench, agent: &Running, table: &mut Table)
 /// Copies the real agent's slices that are not in `replayed` yet.
 async fn replay(bench: &Bench, shards: &[Value], replayed: &mut Vec<Value>) -> Result<()> {
     for slice in 0..8 {
-        let spec = bench.source().get(REPORT, &format!("{SHARD}.{slice}")).await.context("a slice is missing")?["spec"].take();
+        let spec =
+            bench.source().get(REPORT, &format!("{SHARD}.{slice}")).await.context("a slice is missing")?["spec"].take();
         if replayed.contains(&spec) {
             continue;
         }
         for shard in shards {
-            let mut report = object(REPORT, &format!("{}.{slice}", shard["metadata"]["name"].as_str().unwrap_or_default()), json!({"spec": spec}));
+            let mut report = object(
+                REPORT,
+                &format!("{}.{slice}", shard["metadata"]["name"].as_str().unwrap_or_default()),
+                json!({"spec": spec}),
+            );
             report["spec"]["shardUid"] = shard["metadata"]["uid"].clone();
             bench.source().apply(&report).await;
         }
@@ -120,8 +128,12 @@ async fn beat(bench: &Bench, shards: &[Value]) -> Result<usize> {
             let name = format!("nexus-shard-{}", shard["metadata"]["name"].as_str().unwrap_or_default());
             let annotations = json!({"nexus.sneaksanddata.com/heartbeat": json!({"sequence": sequence}).to_string()});
             let lease = object(LEASE, &name, json!({"metadata": {"annotations": annotations}}));
-            let (method, name) = if sequence == 1 { (Method::POST, String::new()) } else { (Method::PATCH, format!("/{name}")) };
-            bench.source().request(method, &format!("{}{name}?fieldManager=nexus-agent", path("Lease", NAMESPACE)), Some(&lease)).await
+            let (method, name) =
+                if sequence == 1 { (Method::POST, String::new()) } else { (Method::PATCH, format!("/{name}")) };
+            bench
+                .source()
+                .request(method, &format!("{}{name}?fieldManager=nexus-agent", path("Lease", NAMESPACE)), Some(&lease))
+                .await
         });
         try_join_all(beats).await?;
         sleep(Duration::from_secs(8)).await;

@@ -36,10 +36,12 @@ pub async fn many_algorithms(product: &'static Product, table: &mut Table) -> Re
 pub async fn shared_secret(product: &'static Product, table: &mut Table) -> Result<()> {
     for (users, title) in [(1000, "1,000"), (10_000, "10,000")] {
         table.section(&format!("One Secret shared by {title} algorithms"));
-        let (bench, pod) = Bench::prepared(product, Mode::Namespace, [secret("shared", &filler(1024))].into_iter()).await?;
+        let (bench, pod) =
+            Bench::prepared(product, Mode::Namespace, [secret("shared", &filler(1024))].into_iter()).await?;
         let (marks, agent) = (bench.marks(), pod.start());
         agent.says(200, "syncing").await;
-        create(bench.source(), NAMESPACE, (0..users).map(|index| mla(&name("a", index), "v1", &["secret/shared"]))).await?;
+        create(bench.source(), NAMESPACE, (0..users).map(|index| mla(&name("a", index), "v1", &["secret/shared"])))
+            .await?;
         bench.fleet.nexus("wait --all").success();
         let [_, mut requests] = bench.requests(marks, "nexus-agent");
         requests.retain(|request| request.resource == "secrets");
@@ -71,7 +73,8 @@ pub async fn unrelated_secrets(product: &'static Product, table: &mut Table) -> 
         anyhow::Ok(peak)
     };
     let (without, mut unrelated) = (peak().await?, secret("", &filler(100 << 10)));
-    unrelated["metadata"]["annotations"] = json!({"kubectl.kubernetes.io/last-applied-configuration": unrelated.to_string()});
+    unrelated["metadata"]["annotations"] =
+        json!({"kubectl.kubernetes.io/last-applied-configuration": unrelated.to_string()});
     let named = |index| {
         unrelated["metadata"]["name"] = json!(name("unrelated", index));
         unrelated.clone()

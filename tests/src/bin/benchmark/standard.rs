@@ -81,7 +81,10 @@ async fn at_rest(bench: &Bench, agent: &Running, table: &mut Table) {
     table.count("at rest: writes other than Leases", writes(&all), 0);
     table.memory("agent RSS once settled", agent.rss(), 25.0);
     if let Some(coordinator) = &bench.coordinator {
-        table.note("coordinator at rest", format!("{} requests a minute, {:.1} MiB", all.len() - requests.len(), mib(coordinator.rss())));
+        table.note(
+            "coordinator at rest",
+            format!("{} requests a minute, {:.1} MiB", all.len() - requests.len(), mib(coordinator.rss())),
+        );
     }
 }
 
@@ -104,7 +107,9 @@ async fn restart(bench: &Bench, pod: &Pod, mut agent: Running, table: &mut Table
     bench.settle(&[&agent]).await?;
     let [controller, shard] = bench.requests(marks, "nexus-agent");
     let bodies = controller.iter().chain(&shard).filter(|request| {
-        request.verb == "get" && request.namespace == NAMESPACE && ["secrets", "configmaps"].contains(&&*request.resource)
+        request.verb == "get"
+            && request.namespace == NAMESPACE
+            && ["secrets", "configmaps"].contains(&&*request.resource)
     });
     table.count("restart: writes to the shard, and bodies fetched", writes(&shard) + bodies.count(), 0);
     Ok(agent)

@@ -18,7 +18,11 @@ pub fn median(mut samples: Vec<Duration>) -> Duration {
 }
 
 fn shown(duration: Duration) -> String {
-    if duration < Duration::from_secs(1) { format!("{:.1} ms", millis(duration)) } else { format!("{:.2} s", duration.as_secs_f64()) }
+    if duration < Duration::from_secs(1) {
+        format!("{:.1} ms", millis(duration))
+    } else {
+        format!("{:.2} s", duration.as_secs_f64())
+    }
 }
 
 impl Table {
