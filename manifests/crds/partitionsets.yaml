@@ -142,7 +142,7 @@ spec:
                 default: 0
                 description: How many Partitions the set has.
                 format: uint32
-                minimum: 0.0
+                minimum: 0
                 type: integer
             type: object
         required:

@@ -33,7 +33,7 @@ spec:
                 default: 0
                 description: How many entries this slice has.
                 format: uint32
-                minimum: 0.0
+                minimum: 0
                 type: integer
               entries:
                 default: []
@@ -111,7 +111,7 @@ spec:
                 default: 0
                 description: The version of this format.
                 format: uint32
-                minimum: 0.0
+                minimum: 0
                 type: integer
               shardUid:
                 default: ""

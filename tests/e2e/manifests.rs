@@ -23,9 +23,11 @@ pub fn objects(output: Output) -> Objects {
     let documents: Vec<Value> = serde_saphyr::from_multiple(&output.success().stdout).unwrap();
     let entry = |mut object: Value| {
         let metadata = object["metadata"].as_object_mut().unwrap();
-        if let Some(Value::Object(mut annotations)) = metadata.remove("annotations") {
-            annotations.remove("helm.sh/resource-policy");
-            metadata.extend((!annotations.is_empty()).then(|| ("annotations".into(), annotations.into())));
+        for (field, mark) in [("annotations", "helm.sh/resource-policy"), ("labels", "app.kubernetes.io/managed-by")] {
+            if let Some(Value::Object(mut tags)) = metadata.remove(field) {
+                tags.remove(mark);
+                metadata.extend((!tags.is_empty()).then(|| (field.into(), tags.into())));
+            }
         }
         if let Some(Value::Array(rules)) = object.get_mut("rules") {
             rules.sort_by_key(Value::to_string);

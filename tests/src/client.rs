@@ -148,7 +148,11 @@ impl Client {
     }
 
     async fn send(&self, method: Method, path: &str, content_type: &str, body: Option<&Value>) -> kube::Result<Value> {
-        let body = body.map(|body| body.to_string().into_bytes()).unwrap_or_default();
+        // An apply is read as YAML, which takes these only when they are escaped.
+        let escaped =
+            |c: char| if c.is_control() || c == '\u{ffff}' { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+        let text = body.map(Value::to_string).unwrap_or_default();
+        let body = if content_type == APPLY_PATCH { text.chars().map(escaped).collect() } else { text }.into_bytes();
         let request = http::Request::builder().method(method).uri(path).header(CONTENT_TYPE, content_type).body(body);
         let request = request.map_err(kube::Error::HttpError)?;
         self.with_kube(|kube| async move { kube.request(request).await }).await

@@ -20,7 +20,7 @@ pub use list::Filter;
 pub use resource::{Collection, Detail, Resource};
 use secrecy::SecretString;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{json, value::RawValue};
 
 use self::connection::Request;
 use crate::object::{Object, Version};
@@ -88,7 +88,8 @@ impl Cluster {
     /// Server-side apply, forced. Unlike a plain create, RBAC can limit it to named objects.
     pub async fn apply(&self, collection: &Collection, name: &str, body: &impl Serialize) -> Result<Object, Error> {
         let path = format!("{}?fieldManager={}&force=true", collection.path(Some(name)), self.manager());
-        self.json(Request::new(Method::PATCH, path).about(collection).body("application/apply-patch+yaml", body)).await
+        let request = Request::new(Method::PATCH, path).about(collection);
+        self.json(request.body("application/apply-patch+yaml", &also_yaml(body))).await
     }
 
     /// Deletes the object if it is still the one `observed`. Returns it if a finalizer keeps it for now.
@@ -142,5 +143,28 @@ impl Cluster {
         let strict = if collection.resource.api_version == crate::names::API_VERSION { "Ignore" } else { "Strict" };
         Request::new(method, format!("{path}?fieldManager={}&fieldValidation={strict}{dry_run}", self.manager()))
             .about(collection)
+    }
+}
+
+/// The server reads an apply as YAML, which refuses or folds some characters that JSON leaves as they are.
+fn also_yaml(body: &impl Serialize) -> Option<Box<RawValue>> {
+    let mut escaped = String::new();
+    for c in serde_json::to_string(body).ok()?.chars() {
+        match c {
+            '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
+                escaped += &format!("\\u{:04x}", u32::from(c));
+            }
+            c => escaped.push(c),
+        }
+    }
+    RawValue::from_string(escaped).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_apply_escapes_what_yaml_would_refuse() {
+        let body = super::also_yaml(&["é\u{9b}\u{2028}\u{ffff}\n"]).unwrap();
+        assert_eq!(body.get(), r#"["é\u009b\u2028\uffff\n"]"#);
     }
 }

@@ -1,12 +1,10 @@
 //! The Nexus kinds under CRDs that keep all, some or none of the status.
 
-use std::io::Write;
-
-use nexus_tests::{Fleet, SECRET, client::read_yaml, eventually_eq, objects::*, workspace_root};
+use nexus_tests::{Fleet, SECRET, client::read_yaml, eventually_eq, objects::*};
 use serde_json::{Value, json};
 
 use super::support::*;
-use crate::common::private;
+use crate::common::{private, published_crds};
 
 /// `crds` have algorithms with no status, templates with all of it, and workgroups with only conditions.
 async fn all_three_kinds_sync_and_settle(crds: &[Value]) -> Fleet {
@@ -59,11 +57,6 @@ async fn only_what_a_schema_keeps_is_written_and_a_misplaced_template_is_pointed
 
 #[tokio::test]
 async fn the_published_crds_work_as_they_are() {
-    let folder = workspace_root().join("../shared/nexus-crds");
-    if folder.is_dir() {
-        all_three_kinds_sync_and_settle(&read_yaml(folder)).await;
-    } else {
-        // Unlike `eprintln!`, this is not captured.
-        writeln!(std::io::stderr(), "NOT TESTED: the published Nexus CRDs; put them in {}", folder.display()).unwrap();
-    }
+    let Some(published) = published_crds() else { return };
+    all_three_kinds_sync_and_settle(&read_yaml(published)).await;
 }

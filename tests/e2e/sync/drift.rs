@@ -130,10 +130,12 @@ async fn labels_and_annotations_merge_three_way_and_bookkeeping_stays_behind() {
 fn stamp(request: &Value) -> Value {
     let path = if request["kind"]["kind"] == MLA.1 { "/spec/workgroup" } else { "/data/stamp" };
     let unique = request["uid"].as_str().unwrap().replace('-', "");
-    json!([
-        {"op": "add", "path": path, "value": unique},
-        {"op": "add", "path": "/metadata/labels/team", "value": "mutated"},
-    ])
+    let label = json!({"op": "add", "path": "/metadata/labels/team", "value": "mutated"});
+    // Changing its data would make every update of an immutable object fail.
+    if request["oldObject"]["immutable"] == true {
+        return json!([label]);
+    }
+    json!([{"op": "add", "path": path, "value": unique}, label])
 }
 
 #[tokio::test]
@@ -162,7 +164,9 @@ async fn writes_settle_under_a_mutating_webhook() {
     scene.settle().await;
     assert_none(&scene.on_shard(before).writes().filter(|request| request.name != "canary"));
 
+    // A new process cannot tell the mutation from drift, so its first resync writes once more.
     scene.nexus("resync a", 0, "resynced");
+    let before = scene.mark();
     scene.nexus("resync a", 0, "resynced");
     assert_none(&scene.on_shard(before).verb("delete").name("sealed"));
 

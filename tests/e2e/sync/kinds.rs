@@ -1,12 +1,10 @@
 //! The three Nexus kinds, and CRDs that come late, differ between the clusters or go.
 
-use std::io::Write;
-
-use nexus_tests::{CONFIG_MAP, CRD, Kind, SECRET, eventually_eq, objects::*, workspace_root};
+use nexus_tests::{CONFIG_MAP, CRD, Kind, SECRET, eventually_eq, objects::*};
 use serde_json::{Value, json};
 
 use super::scene::*;
-use crate::common::private;
+use crate::common::{private, published_crds};
 
 fn crd_name(kind: Kind) -> String {
     format!("{}s.science.sneaksanddata.com", kind.1.to_lowercase())
@@ -97,12 +95,7 @@ async fn kinds_are_followed_as_their_crds_come_differ_and_go() {
 
 #[tokio::test]
 async fn the_published_crds_work_as_they_are() {
-    let published = workspace_root().join("../shared/nexus-crds");
-    if !published.is_dir() {
-        // Unlike `eprintln!`, this is not captured.
-        let note = format!("NOT TESTED: the published Nexus CRDs, since {} does not exist\n", published.display());
-        return std::io::stderr().write_all(note.as_bytes()).unwrap();
-    }
+    let Some(published) = published_crds() else { return };
     let fleet = private();
     for site in [&fleet.controller, fleet.shard("eu")] {
         site.client.install_crds_from(&published).await;
