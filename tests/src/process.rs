@@ -185,6 +185,15 @@ impl Daemon {
         self.memory("VmHWM:")
     }
 
+    /// The processor time of all its threads so far. Linux only.
+    pub fn cpu_time(&self) -> Duration {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.child.id())).expect("list the threads").flatten();
+        let nanos = |thread: fs::DirEntry| {
+            fs::read_to_string(thread.path().join("schedstat")).ok()?.split(' ').next()?.parse::<u64>().ok()
+        };
+        Duration::from_nanos(threads.filter_map(nanos).sum())
+    }
+
     /// Waits for a server to be ready, and fails as soon as it exits.
     pub(crate) fn ready_when(mut self, mut is_ready: impl FnMut(&Self) -> bool) -> Result<Self> {
         let start = Instant::now();

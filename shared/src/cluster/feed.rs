@@ -3,7 +3,7 @@
 //! Unlike kube's watcher it notices a silent connection within a minute, reports every list whole, and can prove
 //! that it has caught up.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
 
 use kube::client::Body;
 use parking_lot::Mutex;
@@ -15,11 +15,13 @@ use tokio::{
     time::Instant,
 };
 
-use super::{Cluster, Collection, Detail, Error, Filter, Resource, connection::Request};
+use super::{
+    Collection, Error, Target,
+    connection::Request,
+    target::{WARMING_UP, is_warming_up},
+};
 use crate::{
-    key::Kind,
     object::{Object, Version},
-    placement::Topology,
     stream::{Change, Outage, Stream},
 };
 
@@ -33,82 +35,6 @@ const LONGEST_RETRY: Duration = Duration::from_secs(8);
 pub enum Event<T> {
     Change(Change<T>),
     Lost(Outage),
-}
-
-#[derive(Clone)]
-pub struct Target {
-    pub cluster: Cluster,
-    pub namespace: String,
-    pub stream: Stream,
-    /// For a kind of algorithm: where to discover it.
-    pub api_version: Option<String>,
-    pub detail: Detail,
-    pub filter: Filter,
-}
-
-impl Target {
-    /// Dependencies are followed by their metadata, everything else whole.
-    pub fn new(cluster: &Cluster, namespace: &str, stream: &Stream, topology: &Topology) -> Self {
-        Self {
-            cluster: cluster.clone(),
-            namespace: namespace.into(),
-            stream: stream.clone(),
-            api_version: stream.kind().and_then(|kind| topology.api_version(kind)).map(Into::into),
-            detail: if stream.kind().is_some_and(Kind::is_dependency) { Detail::Metadata } else { Detail::Whole },
-            filter: match stream {
-                Stream::Grants | Stream::GrantBindings => Filter::Labelled(crate::names::label::GRANT.into()),
-                _ => Filter::All,
-            },
-        }
-    }
-
-    pub async fn locate(&self, max_age: Duration) -> Result<Collection, Outage> {
-        let resource = match (Resource::of(&self.stream), &self.api_version) {
-            (Some(resource), _) => resource,
-            (None, None) => return Err(Outage::NotInstalled),
-            (None, Some(api_version)) => {
-                match self.cluster.discover(api_version, self.stream.kind_name(), max_age).await? {
-                    None => return Err(Outage::NotInstalled),
-                    Some(served) if !served.namespaced => return Err(Outage::ClusterScoped),
-                    Some(served) => served.resource,
-                }
-            }
-        };
-        Ok(resource.within(&self.namespace))
-    }
-
-    /// Lists once. A new CRD answers 429 for a moment, so that is waited out.
-    pub async fn list<T>(
-        &self,
-        max_age: Duration,
-        keep: impl Fn(Object) -> T,
-    ) -> Result<(Collection, Vec<T>, Version), Outage> {
-        let collection = self.locate(max_age).await?;
-        let mut attempts = 0;
-        loop {
-            attempts += 1;
-            match self.cluster.list(&collection, &self.filter, self.detail, &keep).await {
-                Err(Error::Unavailable(message)) if attempts < 10 && is_warming_up(&message) => {
-                    tokio::time::sleep(SHORTEST_RETRY).await;
-                }
-                listed => return Ok(listed.map(|(items, version)| (collection, items, version))?),
-            }
-        }
-    }
-}
-
-fn is_warming_up(message: &str) -> bool {
-    message.contains("storage is (re)initializing")
-}
-
-impl From<Error> for Outage {
-    fn from(error: Error) -> Self {
-        match error {
-            Error::NotFound | Error::NotServed(_) => Self::NotInstalled,
-            Error::Forbidden(message) => Self::Forbidden(message),
-            other => Self::Failing(other.to_string()),
-        }
-    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -209,11 +135,10 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
         let (mut retry, mut max_age) = (SHORTEST_RETRY, Duration::from_secs(1));
         loop {
             let started = Instant::now();
-            let outcome = self.list_and_watch(max_age).await;
+            let Err(outage) = self.list_and_watch(max_age).await;
             if started.elapsed() > LONGEST_RETRY * 2 {
                 retry = SHORTEST_RETRY;
             }
-            let Err(outage) = outcome else { continue };
             let absent = matches!(outage, Some(Outage::NotInstalled | Outage::ClusterScoped));
             if let Some(outage) = outage {
                 (self.sink)(&self.target.stream, Event::Lost(outage));
@@ -226,13 +151,13 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
         }
     }
 
-    /// `Ok` when a new list was ordered; `Err(None)` when one is needed but nothing is wrong.
+    /// Ends with `None` when a new list is needed but nothing is wrong.
     ///
     /// After any fault it lists rather than resumes: a server that was restored accepts a watch from a version that
     /// it has not reached, and says nothing.
-    async fn list_and_watch(&mut self, max_age: Duration) -> Result<(), Option<Outage>> {
+    async fn list_and_watch(&mut self, max_age: Duration) -> Result<Infallible, Option<Outage>> {
         let mut silences = self.target.cluster.silences();
-        let relist = self.orders.borrow_and_update().relist;
+        let mut relist = self.orders.borrow_and_update().relist;
         let stream = &self.target.stream;
         let (collection, items, mut version) = self.target.list(max_age, |object| (self.keep)(stream, object)).await?;
         // A list ends the outage, so one that cannot be followed by a watch would make us look healthy by turns.
@@ -247,14 +172,15 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
             let mut orders = self.orders.clone();
             let order = *orders.borrow_and_update();
             if order.relist != relist {
-                return Ok(());
+                (relist, version) = (order.relist, self.list_while_watching(&collection, version).await?);
+                continue;
             }
             // A short watch that the server ends in good order has replayed all that there was.
             let catching_up = order.catch_up > *self.progress.caught_up.borrow();
             let seconds = if catching_up { 1 } else { fastrand::u64(WATCH_SECONDS) };
             let started = Instant::now();
             let ended = tokio::select! {
-                ended = self.watch(&collection, &mut version, seconds) => ended,
+                ended = self.watch(&collection, &mut version, seconds, |_, _| {}) => ended,
                 _ = silences.changed() => Err(Error::Unreachable("the server stopped answering".into())),
                 _ = orders.changed() => continue,
             };
@@ -266,7 +192,7 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
                 Ok(()) => _ = self.progress.caught_up.send_replace(order.catch_up),
                 Err(Error::Unavailable(message)) if is_warming_up(&message) && warming_up < 10 => {
                     warming_up += 1;
-                    tokio::time::sleep(SHORTEST_RETRY).await;
+                    tokio::time::sleep(WARMING_UP).await;
                 }
                 Err(Error::Expired) => return Err(None),
                 Err(error) => {
@@ -275,6 +201,29 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
                 }
             }
         }
+    }
+
+    /// Keeps delivering changes during a list, which takes long. Returns the version to watch from.
+    async fn list_while_watching(
+        &self,
+        collection: &Collection,
+        mut version: Version,
+    ) -> Result<Version, Option<Outage>> {
+        let Target { cluster, filter, detail, stream, .. } = &self.target;
+        let named = |object: Object| (object.meta.name.clone(), (self.keep)(stream, object));
+        let mut meanwhile = BTreeMap::new();
+        let note = |object: &Object, exists: bool| {
+            let kept = exists.then(|| (self.keep)(stream, object.clone()));
+            meanwhile.insert(object.meta.name.clone(), (object.meta.resource_version, kept));
+        };
+        let (items, as_of) = tokio::select! {
+            listed = cluster.list(collection, filter, *detail, named) => listed.map_err(|_| None)?,
+            // An ordinary list follows, and tells what is wrong, if anything.
+            _ = self.watch(collection, &mut version, WATCH_SECONDS.end, note) => return Err(None),
+        };
+        let (items, as_of) = brought_forward(items, as_of, meanwhile);
+        (self.sink)(stream, Event::Change(Change::Listed(items, as_of)));
+        Ok(as_of)
     }
 
     async fn open(&self, collection: &Collection, version: Version, seconds: u64) -> Result<Body, Error> {
@@ -296,7 +245,14 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
         cluster.within(WATCH_GRACE, to_the_end).await
     }
 
-    async fn watch(&self, collection: &Collection, version: &mut Version, seconds: u64) -> Result<(), Error> {
+    /// `note` is shown each object that is delivered, and whether it still exists.
+    async fn watch(
+        &self,
+        collection: &Collection,
+        version: &mut Version,
+        seconds: u64,
+        mut note: impl FnMut(&Object, bool),
+    ) -> Result<(), Error> {
         let (cluster, mut body) = (&self.target.cluster, self.open(collection, *version, seconds).await?);
         let events = async {
             let mut line = Vec::new();
@@ -304,7 +260,7 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
                 for piece in chunk.as_ref().split_inclusive(|byte| *byte == b'\n') {
                     line.extend_from_slice(piece);
                     if piece.ends_with(b"\n") {
-                        *version = self.deliver(&std::mem::take(&mut line))?;
+                        *version = self.deliver(&std::mem::take(&mut line), &mut note)?;
                     }
                 }
             }
@@ -313,7 +269,7 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
         cluster.within(Duration::from_secs(seconds) + WATCH_GRACE, events).await
     }
 
-    fn deliver(&self, line: &[u8]) -> Result<Version, Error> {
+    fn deliver(&self, line: &[u8], note: &mut impl FnMut(&Object, bool)) -> Result<Version, Error> {
         let undecodable = |error| Error::undecodable(&error);
         let event: WatchEvent<'_> = serde_json::from_slice(line).map_err(undecodable)?;
         if event.r#type == "ERROR" {
@@ -321,11 +277,45 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
         }
         let object: Object = serde_json::from_str(event.object.get()).map_err(undecodable)?;
         let (version, stream) = (object.meta.resource_version, &self.target.stream);
-        match event.r#type {
-            "ADDED" | "MODIFIED" => (self.sink)(stream, Event::Change(Change::Applied((self.keep)(stream, object)))),
-            "DELETED" => (self.sink)(stream, Event::Change(Change::Deleted((self.keep)(stream, object)))),
-            _ => {}
-        }
+        let exists = match event.r#type {
+            "ADDED" | "MODIFIED" => true,
+            "DELETED" => false,
+            _ => return Ok(version),
+        };
+        note(&object, exists);
+        let kept = (self.keep)(stream, object);
+        (self.sink)(stream, Event::Change(if exists { Change::Applied(kept) } else { Change::Deleted(kept) }));
         Ok(version)
+    }
+}
+
+/// A list with the later events of a watch worked in, so that it undoes nothing that was delivered.
+fn brought_forward<T>(
+    items: Vec<(String, T)>,
+    as_of: Version,
+    mut events: BTreeMap<String, (Version, Option<T>)>,
+) -> (Vec<T>, Version) {
+    events.retain(|_, (version, _)| *version > as_of);
+    let as_of = events.values().map(|(version, _)| *version).fold(as_of, Version::max);
+    let mut items: Vec<_> =
+        items.into_iter().filter(|(name, _)| !events.contains_key(name)).map(|(_, item)| item).collect();
+    items.extend(events.into_values().filter_map(|(_, item)| item));
+    (items, as_of)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_gives_way_to_later_events_only() {
+        let items = ["deleted", "edited", "untouched", "recreated"].map(|name| (name.into(), name)).into();
+        let events =
+            [("deleted", 12, None), ("edited", 11, Some("new")), ("made", 13, Some("made")), ("recreated", 9, None)];
+        let events = events.map(|(name, version, item)| (name.into(), (Version(version), item))).into();
+        assert_eq!(
+            brought_forward(items, Version(10), events),
+            (vec!["untouched", "recreated", "new", "made"], Version(13))
+        );
     }
 }

@@ -10,17 +10,19 @@ mod feed;
 pub mod kubeconfig;
 mod list;
 mod resource;
+mod target;
 
 pub use connection::{Cluster, Source};
 pub use discovery::Served;
 pub use error::Error;
-pub use feed::{Event, Feeds, Target};
+pub use feed::{Event, Feeds};
 use http::Method;
 pub use list::Filter;
 pub use resource::{Collection, Detail, Resource};
 use secrecy::SecretString;
 use serde::Serialize;
 use serde_json::{json, value::RawValue};
+pub use target::Target;
 
 use self::connection::Request;
 use crate::object::{Object, Version};

@@ -1,6 +1,6 @@
 //! `resync` reads past every cache and tells the outcome; it and `pause` name the shards that stay silent.
 
-use nexus_tests::{eventually_eq, objects::*};
+use nexus_tests::{eventually_eq, objects::*, relay::Request};
 
 use super::scene::*;
 use crate::common::joined;
@@ -87,4 +87,25 @@ async fn a_resync_is_answered_by_a_later_one_that_replaced_its_token() {
     for resync in waiting {
         resync.output().success();
     }
+}
+
+#[tokio::test]
+async fn a_change_does_not_wait_for_the_lists_of_a_resync() {
+    let mut scene = Scene::new().await;
+    let (relay, _kubeconfig) = scene.relay_controller().await;
+    let _agent = scene.start_with("--request-timeout 5m").await;
+    scene.put(&[mla("a", "v1", &[])]).await;
+    scene.synced("a").await;
+    let is_list = |request: &Request| request.path.contains("/machinelearningalgorithms?limit=");
+    let lists = || relay.requests().into_iter().filter(is_list).count();
+    let earlier = lists();
+    relay.hold_if(is_list);
+    scene.nexus("resync --all --wait=false", 0, "requested");
+    eventually_eq("the lists", earlier + 1, async || lists()).await;
+
+    scene.put(&[mla("new", "v1", &[])]).await;
+    scene.synced("new").await;
+    assert_eq!(lists(), earlier + 1);
+    relay.pass();
+    scene.nexus("resync --all", 0, "resynced on 1 shard");
 }

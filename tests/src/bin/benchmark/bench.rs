@@ -16,7 +16,10 @@ use nexus_tests::{
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use crate::{arrivals::Arrivals, table::median};
+use crate::{
+    arrivals::Arrivals,
+    table::{Table, median, shown},
+};
 
 pub const NAMESPACE: &str = "nexus";
 pub const SHARD: &str = "eu";
@@ -181,14 +184,29 @@ impl Bench {
         [0, 1].map(|side| sites[side].plane.audit().since(marks[side]).user_agent(of).to_vec())
     }
 
-    /// The median of five runs of `kubectl nexus status`, kubectl's own start included.
-    pub fn status_time(&self) -> Duration {
+    /// The median of five runs of the plugin, kubectl's own start included.
+    pub fn time_of(&self, command: &str) -> Duration {
         let run = |_| {
             let began = Instant::now();
-            self.fleet.nexus("status").success();
+            self.fleet.nexus(command).success();
             began.elapsed()
         };
         median((0..5).map(run).collect())
+    }
+
+    /// Beside it, the two parts of its time that are not ours.
+    pub async fn status(&self, limit_ms: f64, table: &mut Table) -> Result<()> {
+        table.within("`kubectl nexus status`", self.time_of("status"), limit_ms);
+        let mut lists = Vec::new();
+        for _ in 0..5 {
+            let request = http::Request::get(path("MachineLearningAlgorithm", NAMESPACE)).body(Vec::new())?;
+            let began = Instant::now();
+            self.source().with_kube(|kube| async move { kube.request_text(request).await }).await?;
+            lists.push(began.elapsed());
+        }
+        let (start, list) = (shown(self.time_of("version")), shown(median(lists)));
+        table.note("kubectl's start; a direct list of the algorithms", format!("{start}; {list}"));
+        Ok(())
     }
 }
 

@@ -93,7 +93,7 @@ pub async fn replayed_reports(bench: &Bench, agent: &Running, table: &mut Table)
         failed = beat(bench, &shards) => failed?,
     };
     table.count("status writes for an edit that reaches them all", status_writes, 10);
-    table.time("`kubectl nexus status`", bench.status_time());
+    table.time("`kubectl nexus status`", bench.time_of("status"));
     let coordinator = bench.coordinator.as_ref().context("no coordinator")?;
     table.note("coordinator RSS at its peak", format!("{:.1} MiB", mib(coordinator.peak_rss())));
     Ok(())

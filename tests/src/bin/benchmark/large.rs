@@ -24,7 +24,7 @@ pub async fn many_algorithms(product: &'static Product, table: &mut Table) -> Re
         table.ratio("cold sync, against 1,000", took, base, 12.0);
         bench.settle(&[&agent]).await?;
         table.memory("agent RSS at its peak", agent.peak_rss(), 100.0);
-        table.within("`kubectl nexus status`", bench.status_time(), 2000.0);
+        bench.status(2000.0, table).await?;
         if let Some(coordinator) = &bench.coordinator {
             table.note("coordinator RSS at its peak", format!("{:.1} MiB", mib(coordinator.peak_rss())));
         }

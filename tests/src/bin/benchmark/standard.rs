@@ -13,9 +13,9 @@ use crate::{
 };
 
 const ALGORITHMS: usize = 1000;
-const SAMPLES: usize = 41;
+const SAMPLES: usize = 61;
 /// Lets the report of one edit be written before the next.
-const BETWEEN_SAMPLES: Duration = Duration::from_millis(150);
+const BETWEEN_SAMPLES: Duration = Duration::from_millis(200);
 
 pub async fn run(product: &'static Product, mode: Mode, table: &mut Table) -> Result<()> {
     table.section(&format!("1,000 algorithms, access: {mode:?}"));
@@ -24,7 +24,7 @@ pub async fn run(product: &'static Product, mode: Mode, table: &mut Table) -> Re
     latencies(&bench, mode, table).await?;
     bench.settle(&[&agent]).await?;
     at_rest(&bench, &agent, table).await;
-    table.within("`kubectl nexus status`", bench.status_time(), 300.0);
+    bench.status(300.0, table).await?;
     during_resync(&bench, &agent, table).await?;
     let agent = restart(&bench, &pod, agent, table).await?;
     if mode == Mode::Referenced {
@@ -46,19 +46,16 @@ async fn cold_sync(bench: &Bench, pod: &Pod, table: &mut Table) -> Result<Runnin
     table.ratio("cold sync, against the floor", arrivals.count(ALGORITHMS * 3).await? - began, floor, 2.0);
     table.within("urgent edit during it, slowest of 5", slowest, 250.0);
     bench.fleet.nexus("wait --all").success();
-    table.time("until all are `Synced`, owner references included", began.elapsed());
-    bench.settle(&[&agent]).await.map(|()| agent)
+    table.time("until all are `Synced`", began.elapsed());
+    bench.settle(&[&agent]).await?;
+    table.time("the agent's processor time for it, owner references included", agent.cpu_time());
+    Ok(agent)
 }
 
 /// Samples of the floor alternate with those of the product, so that both meet the same machine.
 async fn latencies(bench: &Bench, mode: Mode, table: &mut Table) -> Result<()> {
     let (mut copies, mut direct) = (bench.arrivals(NAMESPACE).await?, bench.arrivals("floor").await?);
-    let rotation_limit = if mode == Mode::Referenced { 4.4 } else { 2.2 };
-    for (measure, prefix, is_drift, limit) in [
-        ("edit to shard, median", "a", false, 2.2),
-        ("Secret rotation to shard, median", "s", false, rotation_limit),
-        ("drift of a Secret repaired, median", "s", true, 10.0),
-    ] {
+    let mut medians = async |prefix, is_drift| {
         let (mut floor, mut ours) = (Vec::new(), Vec::new());
         for name in (0..SAMPLES).map(|index| name(prefix, index + usize::from(is_drift) * SAMPLES)) {
             floor.push(direct.after(edit(bench.shard(), "floor", &name).await?, &name, 1).await?);
@@ -67,8 +64,19 @@ async fn latencies(bench: &Bench, mode: Mode, table: &mut Table) -> Result<()> {
             ours.push(copies.after(edit(client, NAMESPACE, &name).await?, &name, nth).await?);
             sleep(BETWEEN_SAMPLES).await;
         }
-        table.ratio(measure, median(ours), median(floor), limit);
-    }
+        anyhow::Ok((median(ours), median(floor)))
+    };
+    let marks = bench.marks();
+    let (ours, floor) = medians("a", false).await?;
+    table.ratio("edit to shard, median", ours, floor, 2.2);
+    let [_, mut requests] = bench.requests(marks, "nexus-agent");
+    requests.retain(|request| request.resource == "machinelearningalgorithms" && request.verb != "watch");
+    table.note("requests to the shard for each edit", format!("{:.1}", requests.len() as f64 / SAMPLES as f64));
+    // A rotation is also a read, and under `Referenced` a write of the index.
+    let (ours, floor) = medians("s", false).await?;
+    table.ratio("Secret rotation to shard, median", ours, floor, if mode == Mode::Referenced { 4.4 } else { 2.2 });
+    let (ours, floor) = medians("s", true).await?;
+    table.ratio("drift of a Secret repaired, median", ours, floor, 10.0);
     Ok(())
 }
 

@@ -17,7 +17,7 @@ pub fn median(mut samples: Vec<Duration>) -> Duration {
     samples[samples.len() / 2]
 }
 
-fn shown(duration: Duration) -> String {
+pub fn shown(duration: Duration) -> String {
     if duration < Duration::from_secs(1) {
         format!("{:.1} ms", millis(duration))
     } else {
