@@ -28,7 +28,7 @@ pub enum Command {
     #[command(
         after_help = "Example:\n  nexus-agent sync --shard eu-1 --controller-kubeconfig controller.yaml --kubeconfig eu-1.yaml"
     )]
-    Sync(SyncArgs),
+    Sync(Box<SyncArgs>),
     /// Keep statuses, events, partitions and access grants in the controller cluster
     #[command(after_help = "Example:\n  nexus-agent coordinate --kubeconfig controller.yaml --listen :8080")]
     Coordinate(CoordinateArgs),

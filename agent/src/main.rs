@@ -20,7 +20,7 @@ async fn main() {
     let command = Cli::parse().command;
     logging::init(command.common());
     let outcome = match command {
-        Command::Sync(args) => sync::run(args).await,
+        Command::Sync(args) => sync::run(*args).await,
         Command::Coordinate(args) => coordinate::run(args).await,
     };
     // Leaves at once: dropping the runtime would wait for a credential plugin that hangs.

@@ -57,7 +57,7 @@ pub fn published_crds() -> Option<PathBuf> {
     let folder = std::env::var_os("NEXUS_CRDS").map(PathBuf::from).or(beside);
     if folder.is_none() {
         // Unlike `eprintln!`, this is not captured.
-        writeln!(std::io::stderr(), "NOT TESTED: the published Nexus CRDs; set NEXUS_CRDS to their folder").unwrap();
+        std::io::stderr().write_all(b"NOT TESTED: the published Nexus CRDs; set NEXUS_CRDS to their folder\n").unwrap();
     }
     folder
 }

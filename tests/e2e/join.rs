@@ -125,7 +125,8 @@ async fn an_existing_identity_replaces_the_token_and_its_kubeconfig_is_kept() {
     let everything = with_file.clone().arg(&fleet.kubeconfig).run().expect_code(2);
     assert!(everything.stderr.contains("one cluster and one user"), "{everything}");
     let bob = fleet.controller.plane.user("bob");
-    with_file.arg(&bob.clone().kubeconfig()).run().success();
+    let file = bob.clone().kubeconfig();
+    with_file.arg(file.path()).run().success();
     fleet.join("eu", "--subject User:bob");
     fleet.join("eu", "");
     assert_eq!(token(&fleet, "eu").await, bob.token);

@@ -5,9 +5,13 @@ use std::collections::BTreeMap;
 use nexus_shared::{
     cluster::{Detail, Mode},
     names,
+    object::Version,
 };
 
 use super::{Coordinator, Turn, all};
+
+/// A kind, a name, and the UID and version that were observed, if known.
+type Leftover = (String, String, Option<(String, Version)>);
 
 pub async fn run(coordinator: &Coordinator) -> Turn {
     let mut leftovers = BTreeMap::<String, Vec<_>>::new();
@@ -32,7 +36,7 @@ pub async fn run(coordinator: &Coordinator) -> Turn {
             leftovers.entry(shard.clone()).or_default().push(("Lease".into(), names::heartbeat(shard), None));
         }
     }
-    let remove = |(shard, objects): (String, Vec<(String, String, Option<(String, _)>)>)| async move {
+    let remove = |(shard, objects): (String, Vec<Leftover>)| async move {
         // The cache may be behind a Shard that was just made.
         if coordinator.cluster.get(&coordinator.collection("Shard"), &shard, Detail::Metadata).await?.is_none() {
             for (kind, name, observed) in objects {

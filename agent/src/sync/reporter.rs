@@ -19,7 +19,7 @@ use crate::{logging::Complaint, telemetry::labels};
 
 /// Lets the steps of one change settle into one write.
 const GATHER: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(8);
+const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 const RETRY: Duration = Duration::from_secs(2);
 /// A shard may not list reports, so it looks at one slice this often to see whether it was edited or deleted.
 const VERIFY: Duration = Duration::from_secs(10);

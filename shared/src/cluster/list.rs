@@ -7,6 +7,8 @@ use serde::Deserialize;
 use super::{Cluster, Collection, Detail, Error, connection::Request, resource::encoded};
 use crate::object::{Object, Version};
 
+/// With an older etcd, the first page is decoded from storage, and later ones can come from the server's cache.
+const FIRST_PAGE: usize = 100;
 const PAGE: usize = 1000;
 
 #[derive(Deserialize)]
@@ -52,8 +54,9 @@ impl Cluster {
     ) -> Result<(Vec<T>, Version), Error> {
         let (mut items, mut token) = (Vec::new(), String::new());
         loop {
-            let from = if token.is_empty() { String::new() } else { format!("&continue={}", encoded(&token)) };
-            let path = format!("{}?limit={PAGE}{}{from}", collection.path(None), filter.query());
+            let page =
+                if token.is_empty() { FIRST_PAGE.to_string() } else { format!("{PAGE}&continue={}", encoded(&token)) };
+            let path = format!("{}?limit={page}{}", collection.path(None), filter.query());
             let mut body = self.send(Request::get(path).accept(detail.accept(true)).about(collection)).await?;
             let mut splitter = Splitter::default();
             while let Some(chunk) = self.within(self.timeout(), self.chunk(&mut body)).await? {

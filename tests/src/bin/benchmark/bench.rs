@@ -100,16 +100,22 @@ impl Bench {
         Ok(Self { fleet, coordinator: None })
     }
 
+    /// With the shard joined.
+    pub async fn joined(product: &'static Product, mode: Mode) -> Result<Self> {
+        let bench = Self::installed(product)?;
+        bench.fleet.join(SHARD, &format!("--access {mode:?}"));
+        // An API server holds back creates for the first five seconds of a CRD.
+        sleep(Duration::from_secs(5)).await;
+        Ok(bench)
+    }
+
     /// With `objects` in the controller cluster, the shard joined, and any coordinator done with them.
     pub async fn prepared(
         product: &'static Product,
         mode: Mode,
         objects: impl Iterator<Item = Value>,
     ) -> Result<(Self, Pod)> {
-        let mut bench = Self::installed(product)?;
-        bench.fleet.join(SHARD, &format!("--access {mode:?}"));
-        // An API server holds back creates for the first five seconds of a CRD.
-        sleep(Duration::from_secs(5)).await;
+        let mut bench = Self::joined(product, mode).await?;
         create(bench.source(), NAMESPACE, objects).await?;
         if mode == Mode::Referenced {
             bench.start_coordinator().await?;
@@ -160,13 +166,24 @@ impl Bench {
 
     /// Waits until none of our processes has queued or written anything for three seconds.
     pub async fn settle(&self, agents: &[&Running]) -> Result<()> {
+        self.settle_but("none", agents).await
+    }
+
+    /// [`Self::settle`], but writes of one kind may go on.
+    pub async fn settle_but(&self, kind: &str, agents: &[&Running]) -> Result<()> {
         let (began, mut last, mut quiet) = (Instant::now(), -1.0, 0);
         while quiet < 3 {
             ensure!(began.elapsed() < PATIENCE, "the fleet did not settle");
             sleep(Duration::from_secs(1)).await;
             let (mut writes, mut queued) = (0.0, 0.0);
             for process in agents.iter().copied().chain(&self.coordinator) {
-                writes += process.metric("nexus_writes_total").await;
+                let (_, metrics) = process.http("/metrics").await.unwrap_or_default();
+                let counted = |line: &&str| line.starts_with("nexus_writes_total") && !line.contains(kind);
+                writes += metrics
+                    .lines()
+                    .filter(counted)
+                    .filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok())
+                    .sum::<f64>();
                 queued += process.metric("nexus_objects{state=\"Pending\"").await * f64::from(!agents.is_empty());
             }
             quiet = if std::mem::replace(&mut last, writes) == writes && queued == 0.0 { quiet + 1 } else { 0 };

@@ -9,10 +9,14 @@ use serde_json::json;
 
 use crate::{
     bench::{Bench, Mode, NAMESPACE, create, edit, filler, name, workload, writes},
-    table::{Table, mib},
+    table::{Table, compared, mib},
 };
 
 pub async fn many_algorithms(product: &'static Product, table: &mut Table) -> Result<()> {
+    table.section("10,000 algorithms, direct client");
+    let floor = async |algorithms| Bench::joined(product, Mode::Namespace).await?.floor(algorithms).await;
+    let (base, took) = (floor(1000).await?, floor(10_000).await?);
+    table.note("the floor, against 1,000", compared(took, base));
     for mode in [Mode::Namespace, Mode::Referenced] {
         table.section(&format!("10,000 algorithms, access: {mode:?}"));
         let base = {
@@ -22,7 +26,9 @@ pub async fn many_algorithms(product: &'static Product, table: &mut Table) -> Re
         let (bench, pod) = Bench::prepared(product, mode, workload(10_000)).await?;
         let (agent, took) = bench.cold_sync(&pod, 30_000).await?;
         table.ratio("cold sync, against 1,000", took, base, 12.0);
-        bench.settle(&[&agent]).await?;
+        table.time("the agent's processor time in it", agent.cpu_time());
+        // At 20 a second, they would take eight minutes.
+        bench.settle_but("Event", &[&agent]).await?;
         table.memory("agent RSS at its peak", agent.peak_rss(), 100.0);
         bench.status(2000.0, table).await?;
         if let Some(coordinator) = &bench.coordinator {

@@ -25,6 +25,10 @@ pub fn shown(duration: Duration) -> String {
     }
 }
 
+pub fn compared(took: Duration, base: Duration) -> String {
+    format!("{}, {:.2}x {}", shown(took), took.div_duration_f64(base), shown(base))
+}
+
 impl Table {
     pub fn new() -> Self {
         println!("| measure | result | target | |\n| --- | --- | --- | --- |");
@@ -60,7 +64,6 @@ impl Table {
     }
 
     pub fn ratio(&mut self, measure: &str, took: Duration, base: Duration, limit: f64) {
-        let ratio = took.as_secs_f64() / base.as_secs_f64();
-        self.at_most(measure, format!("{}, {ratio:.1}x {}", shown(took), shown(base)), ratio, limit, "x");
+        self.at_most(measure, compared(took, base), took.div_duration_f64(base), limit, "x");
     }
 }
