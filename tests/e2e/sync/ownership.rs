@@ -1,7 +1,7 @@
 //! Whose a copy is: sharing, refusing, adopting, and taking over from NCC.
 
 use http::Method;
-use nexus_tests::{CONFIG_MAP, SECRET, eventually_eq, objects::*};
+use nexus_tests::{CONFIG_MAP, SECRET, eventually_eq, objects::*, relay::Request};
 use serde_json::{Value, json};
 
 use super::scene::*;
@@ -140,4 +140,36 @@ async fn a_shard_filled_by_ncc_is_taken_over_in_place() {
     scene.gone(SECRET, "old").await;
     assert_eq!(scene.shard.names(MLA).await, ["a"]);
     assert_eq!(scene.owners(SECRET, "db").await, ["a"]);
+}
+
+#[tokio::test]
+async fn a_write_or_delete_that_arrives_late_leaves_what_took_the_copys_place() {
+    let mut scene = Scene::new().await;
+    let relay = scene.relay_shard();
+    let _agent = scene.start_with("--request-timeout 5m --reconcile-timeout 5m").await;
+    let names = ["edited", "deleted"];
+    scene.put(&names.map(|name| secret(name, "one"))).await;
+    scene.put(&[mla("a", "v1", &["secret/edited", "secret/deleted?"])]).await;
+    scene.synced("a").await;
+    for name in names {
+        eventually_eq("the owners", ["a"], async || scene.owners(SECRET, name).await).await;
+    }
+    let is_write = |request: &Request| request.is_write() && request.path.contains("/secrets/");
+    let writes = || relay.requests().into_iter().filter(is_write).count();
+    let earlier = writes();
+    relay.hold_if(is_write);
+    scene.put(&[secret("edited", "two")]).await;
+    scene.source.delete(SECRET, "deleted").await;
+    eventually_eq("writes under way", earlier + 2, async || writes()).await;
+
+    for name in names {
+        scene.shard.delete(SECRET, name).await;
+        scene.shard.apply(&secret(name, "theirs")).await;
+    }
+    relay.pass();
+    scene.shows("a", "Failed", "ErrResourceExists").await;
+    scene.settle().await;
+    for name in names {
+        assert_eq!(scene.shard.secret_value(name).await.as_deref(), Some("theirs"), "{name}");
+    }
 }
