@@ -115,7 +115,11 @@ impl Args {
         let presence = if is_preview { Presence::default() } else { self.check(&fleet, &shard).await? };
         let plan = self.plan(&fleet, fleet.view.topology.shards.get(&self.shard)).await?;
         let owner = self.owner.clone().unwrap_or_else(|| presence.owner(&fleet, &self.shard));
-        let (here, mut there) = (plan.for_controller(), self.for_shard(&plan, &fleet, &shard, &owner).await?);
+        let here = plan.for_controller();
+        if self.dry_run == Some(Sides::Controller) {
+            return setup::print("controller", &here);
+        }
+        let mut there = self.for_shard(&plan, &fleet, &shard, &owner).await?;
         let stored = match Stored::read(&shard, plan.names).await {
             Err(Error::Forbidden(_)) if self.dry_run.is_some() => Stored::default(),
             stored => stored.doing("read the shard's credential")?,
@@ -123,7 +127,7 @@ impl Args {
         let url = self.controller_url(&controller, &stored).await?;
         if let Some(sides) = self.dry_run {
             setup::print("controller", if sides == Sides::Shard { &[] } else { &here })?;
-            setup::print("shard", if sides == Sides::Controller { &[] } else { &there })?;
+            setup::print("shard", &there)?;
             let secret = format!("{}/{}", names::SYSTEM_NAMESPACE, credential::secret_name(plan.names));
             output::note(&format!("left out: Secret {secret} in the shard; run this without --dry-run to issue it"));
             return Ok(());

@@ -78,6 +78,9 @@ impl Args {
         let pause = Pause::read(&set).ok().flatten();
         let mut awaited = Vec::new();
         for scope in scopes {
+            if let Some(earlier) = earlier_pause(&fleet, &scope) {
+                output::note(&format!("this replaces the pause of {scope} ({})", earlier.summary(fleet.now())));
+            }
             let version = scope.annotate(&fleet, &annotations.clone().into()).await?;
             // Agents note the version in which a pause appeared, which is an older one if it was there already.
             let was_so = |key| {
@@ -125,6 +128,16 @@ impl Args {
         let shards = progress.done;
         let silent = |names| format!("the pause is set, but {names} did not answer and may still make changes");
         progress.conclude("the pause is set, but cannot take effect", silent).map(|()| shards)
+    }
+}
+
+fn earlier_pause<'a>(fleet: &'a Fleet, scope: &'a Scope) -> Option<&'a Pause> {
+    let (view, now) = (&fleet.view, fleet.now());
+    match scope {
+        Scope::Fleet => view.topology.fleet.steering.pause(now),
+        Scope::Shard(name) => view.topology.shards.get(name)?.steering.pause(now),
+        Scope::Object(key) if key.kind.is_dependency() => view.dependency(key, now)??.pause(now),
+        Scope::Object(key) => view.algorithms.get(key)?.algorithm.pause(now),
     }
 }
 

@@ -67,7 +67,13 @@ impl Args {
         let count = holds.values().map(Vec::len).sum::<usize>();
         if count == 0 {
             rest()?;
-            return output::say("nothing is held");
+            return output::say(&match self.names.is_empty() {
+                true => "nothing is held".into(),
+                false => format!(
+                    "nothing is held as {}; a copy that a held algorithm uses goes when that is pruned",
+                    text::printable(&text::some_of(&self.names, 8))
+                ),
+            });
         }
         output::confirm(&format!("Remove {}, and what only they use?", copies(count)), self.yes)?;
         for (shard, holds) in &holds {

@@ -52,7 +52,8 @@ impl Args {
             }
         }
         if keys.is_empty() {
-            return Err(Failure::not_so("no algorithm that is placed there matches, so there is nothing to wait for"));
+            let place = only.map(|shard| format!(" on {shard}")).unwrap_or_default();
+            return Err(Failure::not_so(format!("that selects no algorithm{place}, so there is nothing to wait for")));
         }
         let progress = waiting::until(&mut fleet, self.timeout, |view, now| {
             let mut progress = Progress::default();

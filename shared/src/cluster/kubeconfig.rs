@@ -55,9 +55,7 @@ fn read(path: &Path) -> Result<Kubeconfig, Error> {
                 // The parser's own message quotes the lines around the fault, tokens included.
                 KubeconfigError::Parse(error) => {
                     let line = error.location().map(|place| format!(" at line {}", place.line())).unwrap_or_default();
-                    format!(
-                        "{shown} is not a valid kubeconfig{line}; correct it, or check it with `kubectl config view`"
-                    )
+                    format!("{shown} is not a valid kubeconfig{line}; correct or remove the entry there")
                 }
                 other => format!("cannot use kubeconfig {shown}: {other}"),
             })

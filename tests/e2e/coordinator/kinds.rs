@@ -60,6 +60,7 @@ async fn readiness_is_latched_for_one_version_of_the_source_even_across_a_restar
     let gated = |tag| annotated(mla("a", tag, &[]), "readiness", "'warm' in self.status.syncedSecrets");
     source.apply(&gated("v1")).await;
     prints(&fleet, "status", &["Pending", "readiness"]).await;
+    fleet.nexus("resync a").success();
 
     shard.patch_status(MLA, "a", &json!({"syncedSecrets": ["warm"]})).await;
     let since = fleet.reaches("a", "Synced").await["shards"][0]["readyAt"].take();

@@ -63,6 +63,8 @@ async fn it_previews_a_takeover_and_is_clean_once_the_agent_has_done_it() {
         assert!(narrowed.contains("secret/db") && !narrowed.contains("blocked"), "{narrowed}");
     }
 
+    assert_has(&diff(&fleet, "secret/key").expect_code(1).stdout, &["refuse mla/blocked"]);
+
     shard.delete(SECRET, "key").await;
     let mut agent = joined(&fleet, "eu").await;
     fleet.nexus("wait --all --timeout 80s").success();
@@ -76,6 +78,15 @@ async fn it_previews_a_takeover_and_is_clean_once_the_agent_has_done_it() {
         &diff(&fleet, "").expect_code(1).stdout,
         &["delete mla/placed", "delete configmap/settings", "-  drift: (hidden)"],
     );
+
+    for target in ["", "--shard eu", "a", "secret/db"] {
+        fleet.nexus(&format!("pause {target} --wait=false")).success();
+    }
+    for names in ["", "secret/db"] {
+        let frozen = diff(&fleet, names).expect_code(1);
+        assert!(frozen.stdout.contains("frozen mla/a") && !frozen.stdout.contains("drift"), "{frozen}");
+        assert_has(&diff(&fleet, &format!("{names} --resumed")).expect_code(1).stdout, &["-  drift: (hidden)"]);
+    }
     assert_has(
         &fleet.nexus("diff --shard-context controller").expect_code(2).stderr,
         &["the controller cluster itself"],

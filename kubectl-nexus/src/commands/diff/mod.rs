@@ -25,6 +25,7 @@ use crate::{
 #[command(after_help = "Examples:
   kubectl nexus diff --shard-context eu-1
   kubectl nexus diff forecast --shard-context eu-1
+  kubectl nexus diff --shard-context eu-1 --resumed           # before resume
   kubectl nexus diff --shard-context new --label region=eu    # before join")]
 pub struct Args {
     /// Only these, with their dependencies: forecast, mla/forecast, secret/db
@@ -42,6 +43,9 @@ pub struct Args {
     /// The agent's --owner [default: the running agent's, else controller-cluster]
     #[arg(long, value_name = "NAME", value_parser = names::parse_owner)]
     owner: Option<String>,
+    /// Suppose that nothing is paused, to see what `resume` would let through
+    #[arg(long)]
+    resumed: bool,
 }
 
 impl Args {
@@ -67,8 +71,11 @@ impl Args {
             .flat_map(|source| source.algorithm.references.iter());
         let only: BTreeSet<_> = references.map(|reference| &reference.key).chain(&named).cloned().collect();
         let owner = self.owner.clone().unwrap_or_else(|| presence.owner(&fleet, name));
-        let premise = Premise { name, member, labels, owner, ledger: presence.ledger, only };
-        let Rehearsal { changes, entries } = rehearsal::run(&fleet, &shard, premise).await?;
+        let premise = Premise { name, member, labels, owner, ledger: presence.ledger, only, resumed: self.resumed };
+        let Rehearsal { changes, mut entries } = rehearsal::run(&fleet, &shard, &premise).await?;
+        // What is wrong with a dependency is told in the entries of its users.
+        entries.retain(|entry| premise.concerns(&entry.name) || entry.behind.iter().any(|key| named.contains(key)));
+        let mut is_frozen = false;
 
         let mut page = Page::new();
         changes.iter().try_for_each(|change| render::change(change, &mut page))?;
@@ -81,10 +88,14 @@ impl Args {
                 State::Paused if !entry.behind.is_empty() || entry.inputs.is_none() => Tone::Notice.of("frozen "),
                 _ => continue,
             };
+            is_frozen |= entry.state == State::Paused;
             differs |= entry.state != State::Held || is_new_hold;
             page.hanging(vec![lead], &format!("{}: {}", entry.name, entry.message.unwrap_or_default()).into());
         }
         page.print()?;
+        if is_frozen {
+            output::note("pass --resumed to see the changes that the pause holds back");
+        }
         if differs {
             return Err(Failure::NotSo(Vec::new()));
         }

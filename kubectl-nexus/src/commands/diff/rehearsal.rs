@@ -12,6 +12,7 @@ use nexus_shared::{
     digest::Digest,
     key::Key,
     ledger::{Budget, Ledger},
+    names::annotation,
     object::{Object, Tags, Version},
     placement::Member,
     planner::{self, Action, Pass, Planner, Seen, Settings, Side, Step, Write},
@@ -38,6 +39,21 @@ pub struct Premise<'a> {
     pub ledger: Ledger,
     /// Everything, if empty.
     pub only: BTreeSet<Key>,
+    /// No source, nor the Shard or the Fleet, is paused.
+    pub resumed: bool,
+}
+
+impl Premise<'_> {
+    pub fn concerns(&self, key: &Key) -> bool {
+        self.only.is_empty() || self.only.contains(key)
+    }
+
+    fn suppose(&self, mut object: Object) -> Object {
+        if self.resumed {
+            object.meta.annotations.retain(|name, _| !name.starts_with(annotation::PAUSED));
+        }
+        object
+    }
 }
 
 pub struct Change {
@@ -56,6 +72,7 @@ pub struct Rehearsal {
 struct Stage<'a> {
     controller: &'a Connection,
     shard: &'a Connection,
+    premise: &'a Premise<'a>,
     planner: RefCell<Planner>,
     collections: BTreeMap<Stream, Collection>,
     /// The copies as the imagined writes left them.
@@ -64,7 +81,7 @@ struct Stage<'a> {
     changes: RefCell<BTreeMap<Key, Change>>,
 }
 
-pub async fn run(fleet: &Fleet, shard: &Connection, premise: Premise<'_>) -> Outcome<Rehearsal> {
+pub async fn run(fleet: &Fleet, shard: &Connection, premise: &Premise<'_>) -> Outcome<Rehearsal> {
     let uid = premise.member.map_or("supposed", |member| &member.uid);
     let epoch = if premise.ledger.shard_uid == uid { premise.ledger.epoch } else { Digest::random() };
     let (name, owner) = (premise.name.to_owned(), premise.owner.clone());
@@ -74,14 +91,14 @@ pub async fn run(fleet: &Fleet, shard: &Connection, premise: Premise<'_>) -> Out
     let mut stage = Stage {
         controller: &fleet.connection,
         shard,
+        premise,
         planner: RefCell::new(Planner::new(settings, premise.ledger.deletions.clone())),
         collections: BTreeMap::new(),
         imagined: RefCell::default(),
         version: Cell::new(1 << 62),
         changes: RefCell::default(),
     };
-    stage.list(&premise).await?;
-    let concerns = |key: &Key| premise.only.is_empty() || premise.only.contains(key);
+    stage.list().await?;
     for _ in 0..MOST_ROUNDS {
         let keys: BTreeSet<_> = {
             let mut planner = stage.planner.borrow_mut();
@@ -89,18 +106,18 @@ pub async fn run(fleet: &Fleet, shard: &Connection, premise: Premise<'_>) -> Out
             if let Some(round) = planner.begin_round() {
                 planner.end_round(round, Ok(()), fleet.now());
             }
-            planner.take_work().into_iter().map(|work| work.key).filter(concerns).collect()
+            planner.take_work().into_iter().map(|work| work.key).filter(|key| premise.concerns(key)).collect()
         };
         stream::iter(keys).map(Ok).try_for_each_concurrent(8, |key| stage.pass(key)).await?;
     }
     let (entries, _) = stage.planner.borrow_mut().take_report(fleet.now());
-    let entries = entries.into_iter().filter_map(|(_, entry)| entry).filter(|entry| concerns(&entry.name)).collect();
+    let entries = entries.into_iter().filter_map(|(_, entry)| entry).collect();
     Ok(Rehearsal { changes: stage.changes.into_inner().into_values().collect(), entries })
 }
 
 impl Stage<'_> {
-    async fn list(&mut self, premise: &Premise<'_>) -> Outcome {
-        let (planner, now) = (self.planner.get_mut(), self.controller.cluster.now());
+    async fn list(&mut self) -> Outcome {
+        let (premise, planner, now) = (self.premise, self.planner.get_mut(), self.controller.cluster.now());
         let mut listed = BTreeSet::new();
         while let Some(stream) = planner.streams().into_iter().find(|stream| listed.insert(stream.clone())) {
             let side = if stream.is_in_shard() { self.shard } else { self.controller };
@@ -109,6 +126,7 @@ impl Stage<'_> {
             let mut annotations = Tags::new();
             let is_supposed = |object: &Object| stream == Stream::Shards && object.meta.name == premise.name;
             let found = target.list(DISCOVERY_AGE, |object| {
+                let object = if stream.is_in_shard() { object } else { premise.suppose(object) };
                 if is_supposed(&object) { Err(object.meta.annotations) } else { Ok(seen(object)) }
             });
             let mut items = match found.await {
@@ -180,11 +198,9 @@ impl Stage<'_> {
             return Ok(imagined.clone());
         }
         let Some(collection) = self.collections.get(&stream) else { return Ok(None) };
-        connection
-            .cluster
-            .get(collection, &key.name, Detail::Whole)
-            .await
-            .doing(format_args!("read {key} in {}", connection.place))
+        let object = connection.cluster.get(collection, &key.name, Detail::Whole).await;
+        let object = object.doing(format_args!("read {key} in {}", connection.place))?;
+        Ok(object.map(|object| if side == Side::Source { self.premise.suppose(object) } else { object }))
     }
 
     /// The inner error is the shard's refusal.

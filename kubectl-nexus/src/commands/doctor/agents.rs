@@ -2,7 +2,7 @@
 
 use nexus_shared::{api::Access, placement::Member, text};
 
-use super::{Check, serious, warning};
+use super::{Check, Inside, serious, warning};
 use crate::fleet::Fleet;
 
 fn join_again(shard: &str) -> String {
@@ -74,4 +74,10 @@ pub fn credentials(fleet: &Fleet) -> Check {
         (left < lifetime / 2).then_some(finding)
     });
     Ok(ageing.collect())
+}
+
+pub fn membership(fleet: &Fleet, inside: &Inside) -> Check {
+    let is_member = inside.presence.shard.as_ref().is_some_and(|name| fleet.view.topology.shards.contains_key(name));
+    let what = format!("{} is no shard of this fleet, so nothing is synced there", inside.connection.place);
+    Ok(Vec::from_iter((!is_member).then(|| warning(what, "kubectl nexus join NAME --shard-context CONTEXT"))))
 }

@@ -76,27 +76,31 @@ impl Args {
             }
         };
         let (sources, inside) = (sources::Sources::read(fleet).await, inside.as_ref());
+        let membership = inside.map(|inside| ("the shard's membership", agents::membership(fleet, inside)));
         report(
             &fleet.connection,
-            vec![
-                ("CRDs and schemas", schemas::check(fleet, inside).await),
-                ("your permissions", access::of_caller(fleet).await),
-                ("the shards' permissions", access::of_shards(fleet).await),
-                ("the coordinator's permissions", access::of_coordinator(fleet).await),
-                ("reports", agents::reports(fleet)),
-                ("heartbeats", agents::heartbeats(fleet)),
-                ("the coordinator", agents::coordinator(fleet)),
-                ("versions", agents::versions(fleet)),
-                ("credentials", agents::credentials(fleet)),
-                ("algorithms", states::failures(fleet)),
-                ("annotations", sources.annotations()),
-                ("references and keys", sources.references(fleet)),
-                ("pauses", states::pauses(fleet).await),
-                ("holds", states::holds(fleet)),
-                ("NCC", ncc::check(fleet, &sources, inside).await),
-                ("owners of source Secrets", sources::garbage_collection(fleet)),
-                ("kubeconfig Secrets", sources.kubeconfigs(fleet)),
-            ],
+            membership
+                .into_iter()
+                .chain([
+                    ("CRDs and schemas", schemas::check(fleet, inside).await),
+                    ("your permissions", access::of_caller(fleet).await),
+                    ("the shards' permissions", access::of_shards(fleet).await),
+                    ("the coordinator's permissions", access::of_coordinator(fleet).await),
+                    ("reports", agents::reports(fleet)),
+                    ("heartbeats", agents::heartbeats(fleet)),
+                    ("the coordinator", agents::coordinator(fleet)),
+                    ("versions", agents::versions(fleet)),
+                    ("credentials", agents::credentials(fleet)),
+                    ("algorithms", states::failures(fleet)),
+                    ("annotations", sources.annotations()),
+                    ("references and keys", sources.references(fleet)),
+                    ("pauses", states::pauses(fleet).await),
+                    ("holds", states::holds(fleet)),
+                    ("NCC", ncc::check(fleet, &sources, inside).await),
+                    ("owners of source Secrets", sources::garbage_collection(fleet)),
+                    ("kubeconfig Secrets", sources.kubeconfigs(fleet)),
+                ])
+                .collect(),
         )
     }
 }

@@ -94,7 +94,7 @@ fn next_steps(item: &ItemStatus<'_>, connection: &Connection) -> Vec<(String, St
             None if covering.on == "fleet" => String::new(),
             None => format!(" {}", covering.on),
         };
-        step("end the pause", format!("kubectl nexus resume{target}"));
+        step(&format!("end the pause of {}", covering.on), format!("kubectl nexus resume{target}"));
     }
     let kind = if key.kind.is_custom() { key.kind.to_string() } else { key.kind.name().into() };
     let object = format!("{}/{}", kind.to_ascii_lowercase(), key.name);
@@ -106,8 +106,19 @@ fn next_steps(item: &ItemStatus<'_>, connection: &Connection) -> Vec<(String, St
                 "delete the shard's own object, or let ours overwrite a Secret or ConfigMap",
                 format!("{} annotate {object} {}=true", connection.kubectl(), annotation::ADOPT),
             ),
+            (State::Failed, Some(Reason::ErrResourceExists)) => {
+                for user in item.used_by.iter().take(1) {
+                    step(
+                        "delete the shard's own object, or see how to adopt it",
+                        format!("kubectl nexus status {user}"),
+                    );
+                }
+            }
             (State::Failed, Some(Reason::ErrResourceMissing)) => {
-                step("create what is missing or drop the reference; then", format!("kubectl nexus wait {key}"));
+                step(
+                    "create what is missing, allow its export, or drop the reference; then",
+                    format!("kubectl nexus wait {key}"),
+                );
             }
             (State::Failed, _) => {
                 step("after fixing the cause, try again at once", format!("kubectl nexus resync {key}"))
