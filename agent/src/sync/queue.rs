@@ -108,7 +108,7 @@ impl Queue {
         self.timers.insert((at, self.tickets), (key, priority));
     }
 
-    /// The next turn, if a worker is free for it. A quarter of the workers are kept for changes.
+    /// The next turn, if a worker is free for it. Some workers are kept for changes.
     pub fn pop(&mut self, now: Instant) -> Option<Turn> {
         while let Some(timer) = self.timers.first_entry().filter(|timer| timer.key().0 <= now) {
             let (key, priority) = timer.remove();
@@ -117,7 +117,13 @@ impl Queue {
         }
         let (priority, _) = PRIORITIES.into_iter().find(|(priority, _)| self.depth(*priority) > 0)?;
         let workers = self.args.workers.get();
-        if self.running >= if priority == Priority::Change { workers } else { workers - workers / 4 } {
+        let kept_free = match priority {
+            Priority::Change => 0,
+            // Each of these reads both sides at once.
+            Priority::Resync => workers * 5 / 8,
+            Priority::Background | Priority::Bookkeeping => workers / 4,
+        };
+        if self.running >= workers - kept_free {
             return None;
         }
         let (_, (key, since)) = self.lines[priority as usize].pop_first()?;

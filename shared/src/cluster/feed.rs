@@ -61,6 +61,8 @@ pub struct Feeds {
     running: BTreeMap<Stream, Running>,
     tasks: JoinSet<()>,
     orders: watch::Sender<Orders>,
+    /// Held for each list that was ordered, so that they do not all load the server at once.
+    relisting: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Feeds {
@@ -84,7 +86,9 @@ impl Feeds {
             self.running.entry(target.stream.clone()).or_insert_with(|| {
                 let (api_version, progress) = (target.api_version.clone(), Arc::<Progress>::default());
                 let (keep, sink, orders) = (keep.clone(), sink.clone(), self.orders.subscribe());
-                let feed = Feed { target, keep, sink, orders, progress: progress.clone(), watch_failed: false };
+                let relisting = self.relisting.clone();
+                let feed =
+                    Feed { target, keep, sink, orders, relisting, progress: progress.clone(), watch_failed: false };
                 Running { api_version, task: self.tasks.spawn(feed.run()), progress }
             });
         }
@@ -119,6 +123,7 @@ struct Feed<K, S> {
     keep: K,
     sink: S,
     orders: watch::Receiver<Orders>,
+    relisting: Arc<tokio::sync::Mutex<()>>,
     progress: Arc<Progress>,
     watch_failed: bool,
 }
@@ -216,8 +221,12 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
             let kept = exists.then(|| (self.keep)(stream, object.clone()));
             meanwhile.insert(object.meta.name.clone(), (object.meta.resource_version, kept));
         };
+        let list = async {
+            let _turn = self.relisting.lock().await;
+            cluster.list(collection, filter, *detail, named).await
+        };
         let (items, as_of) = tokio::select! {
-            listed = cluster.list(collection, filter, *detail, named) => listed.map_err(|_| None)?,
+            listed = list => listed.map_err(|_| None)?,
             // An ordinary list follows, and tells what is wrong, if anything.
             _ = self.watch(collection, &mut version, WATCH_SECONDS.end, note) => return Err(None),
         };
