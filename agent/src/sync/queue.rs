@@ -92,7 +92,7 @@ impl Queue {
             return;
         }
         match item.queued {
-            Some((queued, _)) if queued <= priority => return,
+            Some((queued, _)) if queued < priority || queued == priority && !at_front => return,
             Some((queued, ticket)) => _ = self.lines[queued as usize].remove(&ticket),
             None => {}
         }
@@ -224,6 +224,15 @@ mod tests {
             queue.add(work(name, priority, Cause::Changed), now);
         }
         assert_eq!(drain(&mut queue, now), ["a", "b", "c"]);
+    }
+
+    #[test]
+    fn an_object_that_is_unblocked_goes_first_even_if_a_check_has_queued_it() {
+        let (mut queue, now) = (queue(""), Instant::now());
+        for (name, cause) in [("a", Cause::Changed), ("b", Cause::Check), ("b", Cause::Unblocked)] {
+            queue.add(work(name, Background, cause), now);
+        }
+        assert_eq!(drain(&mut queue, now), ["b", "a"]);
     }
 
     #[test]
