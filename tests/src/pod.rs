@@ -119,11 +119,13 @@ impl Running {
 
     /// The sum of the samples that start with `series`, such as `nexus_writes_total{kind="Secret"`.
     pub async fn metric(&self, series: &str) -> f64 {
+        self.sum_of_samples(|line| line.starts_with(series)).await
+    }
+
+    /// Of one scrape.
+    pub async fn sum_of_samples(&self, matches: impl Fn(&str) -> bool) -> f64 {
         let (_, page) = self.http("/metrics").await.unwrap_or_default();
-        page.lines()
-            .filter(|line| line.starts_with(series))
-            .filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok())
-            .sum()
+        page.lines().filter(|line| matches(line)).filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum()
     }
 }
 

@@ -78,20 +78,14 @@ impl Args {
         let pause = Pause::read(&set).ok().flatten();
         let mut awaited = Vec::new();
         for scope in scopes {
-            if let Some(earlier) = earlier_pause(&fleet, &scope) {
+            let earlier = earlier_pause(&fleet, &scope);
+            if let Some(earlier) = earlier {
                 output::note(&format!("this replaces the pause of {scope} ({})", earlier.summary(fleet.now())));
             }
             let version = scope.annotate(&fleet, &annotations.clone().into()).await?;
             // Agents note the version in which a pause appeared, which is an older one if it was there already.
-            let was_so = |key| {
-                fleet
-                    .view
-                    .algorithms
-                    .get(key)
-                    .is_some_and(|source| source.algorithm.pause(fleet.now()) == pause.as_ref())
-            };
-            let version =
-                if matches!(&scope, Scope::Object(key) if was_so(key)) { Version::default() } else { version };
+            let is_algorithm = matches!(&scope, Scope::Object(key) if !key.kind.is_dependency());
+            let version = if is_algorithm && earlier == pause.as_ref() { Version::default() } else { version };
             awaited.push((scope, version));
         }
         let acknowledged = match self.wait.wait {

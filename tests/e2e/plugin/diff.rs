@@ -1,20 +1,13 @@
 //! `diff`: the agent's plan, shown and not carried out.
 
 use nexus_tests::{Fleet, Output, SECRET, objects::*};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{
     common::{installed, joined},
     coordinator::support::*,
+    sync::scene::ours,
 };
-
-fn by_ncc(mut object: Value) -> Value {
-    object["metadata"]["labels"] = json!({
-        "science.sneaksanddata.com/controller-app": "nexus-configuration-controller",
-        "science.sneaksanddata.com/configuration-owner": "controller-cluster",
-    });
-    object
-}
 
 /// Also checks that it wrote nothing, and showed no value of a Secret.
 fn diff(fleet: &Fleet, flags: &str) -> Output {
@@ -43,9 +36,9 @@ async fn it_previews_a_takeover_and_is_clean_once_the_agent_has_done_it() {
     source.apply(&config_map("settings", "visible")).await;
     source.apply(&mla("blocked", "v1", &["secret/key"])).await;
     source.apply(&annotated(mla("placed", "v1", &["configmap/settings"]), "shard-selector", "region=eu")).await;
-    shard.apply(&by_ncc(mla("a", "v1", &["secret/db"]))).await;
-    shard.apply(&by_ncc(mla("left-behind", "v1", &[]))).await;
-    let mut old = by_ncc(object(SECRET, "db", json!({"stringData": {"value": "hunter1", "same": "hunter"}})));
+    shard.apply(&ours(mla("a", "v1", &["secret/db"]))).await;
+    shard.apply(&ours(mla("left-behind", "v1", &[]))).await;
+    let mut old = ours(object(SECRET, "db", json!({"stringData": {"value": "hunter1", "same": "hunter"}})));
     old["metadata"]["annotations"] = json!({"kubectl.kubernetes.io/last-applied-configuration": "hunter1"});
     shard.apply(&old).await;
     shard.apply(&secret("key", "hunter0")).await;

@@ -10,5 +10,5 @@ mod quiet;
 mod removal;
 mod replacement;
 mod resync;
-mod scene;
+pub mod scene;
 mod webhook;

@@ -177,13 +177,8 @@ impl Bench {
             sleep(Duration::from_secs(1)).await;
             let (mut writes, mut queued) = (0.0, 0.0);
             for process in agents.iter().copied().chain(&self.coordinator) {
-                let (_, metrics) = process.http("/metrics").await.unwrap_or_default();
-                let counted = |line: &&str| line.starts_with("nexus_writes_total") && !line.contains(kind);
-                writes += metrics
-                    .lines()
-                    .filter(counted)
-                    .filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok())
-                    .sum::<f64>();
+                writes +=
+                    process.sum_of_samples(|line| line.starts_with("nexus_writes_total") && !line.contains(kind)).await;
                 queued += process.metric("nexus_objects{state=\"Pending\"").await * f64::from(!agents.is_empty());
             }
             quiet = if std::mem::replace(&mut last, writes) == writes && queued == 0.0 { quiet + 1 } else { 0 };
