@@ -26,6 +26,7 @@ async fn stays_quiet(scene: Scene) {
     scene.synced("a b").await;
     scene.shows("failing", "Failed", "ErrResourceMissing").await;
     scene.nexus("resync a b", 0, "resynced");
+    scene.reported().await;
 
     let before = scene.mark();
     for side in [&scene.source, &scene.shard] {

@@ -137,6 +137,18 @@ impl Scene {
         self.gone(nexus_tests::SECRET, "canary").await;
     }
 
+    /// Waits until the agent has stored all that it had to report. `status` can answer sooner, since slices are written
+    /// one by one; the summary, which quotes the Shard's version, goes last.
+    pub async fn reported(&self) {
+        let seen = self.source.get(SHARD, "eu").await.unwrap()["metadata"]["resourceVersion"].take();
+        self.source.patch(SHARD, "eu", &json!({"metadata": {"annotations": {"example.com/after": seen}}})).await;
+        let version = self.source.get(SHARD, "eu").await.unwrap()["metadata"]["resourceVersion"].take();
+        eventually_eq("the Shard's version in its report", version, async || {
+            self.source.get(REPORT, "eu.0").await.unwrap_or_default()["spec"]["summary"]["shardVersion"].clone()
+        })
+        .await;
+    }
+
     pub async fn copy(&self, kind: Kind<'_>, name: &str) -> Value {
         self.shard.get(kind, name).await.unwrap_or_else(|| panic!("the shard has no {} {name}", kind.1))
     }
