@@ -1,14 +1,17 @@
 //! Reads kubeconfigs by kubectl's rules, where kube's differ.
 
-use std::path::{Path, PathBuf};
+mod file;
+
+use std::path::PathBuf;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use kube::{
     Config,
-    config::{Context, KubeConfigOptions, Kubeconfig, KubeconfigError, NamedAuthInfo, NamedCluster, NamedContext},
+    config::{Context, KubeConfigOptions, Kubeconfig, NamedAuthInfo, NamedCluster, NamedContext},
 };
 use secrecy::ExposeSecret;
 
+use self::file::read;
 use super::Error;
 use crate::{digest::Digest, text};
 
@@ -43,35 +46,10 @@ fn invalid(message: String) -> Error {
     Error::Config(text::printable(&message))
 }
 
-fn read(path: &Path) -> Result<Kubeconfig, Error> {
-    let shown = path.display();
-    // Paths in the file are relative to it, and must stay right whatever the working directory.
-    let mut file =
-        Kubeconfig::read_from(std::path::absolute(path).unwrap_or_else(|_| path.into())).map_err(|error| {
-            invalid(match error {
-                KubeconfigError::ReadConfig(error, _) => {
-                    format!("cannot read kubeconfig {shown}: {error}; check the path")
-                }
-                // The parser's own message quotes the lines around the fault, tokens included.
-                KubeconfigError::Parse(error) => {
-                    let line = error.location().map(|place| format!(" at line {}", place.line())).unwrap_or_default();
-                    format!("{shown} is not a valid kubeconfig{line}; correct or remove the entry there")
-                }
-                other => format!("cannot use kubeconfig {shown}: {other}"),
-            })
-        })?;
-    file.kind = None;
-    file.api_version = None;
-    file.current_context.take_if(|name| name.is_empty());
-    Ok(file)
-}
-
-/// kubectl takes an empty value for an absent one. kube has joined an empty path to the file's folder.
+/// kubectl takes an empty value for an absent one.
 fn drop_blanks<const N: usize>(values: [&mut Option<String>; N]) {
     for value in values {
-        value.take_if(|value| {
-            value.trim().is_empty() || value.ends_with(std::path::MAIN_SEPARATOR) && Path::new(value).is_dir()
-        });
+        value.take_if(|value| value.trim().is_empty());
     }
 }
 
@@ -226,7 +204,7 @@ mod tests {
         contexts:\n- name: a\n  context: {cluster: a, user: a, namespace: ml}\n\
         users:\n- name: a\n  user: {tokenFile: token, client-certificate: ''}\n";
 
-    async fn load(text: &str, options: Options) -> Result<(String, String, Option<String>), Error> {
+    async fn load(text: impl AsRef<[u8]>, options: Options) -> Result<(String, String, Option<String>), Error> {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("token"), "hunter2\r\n").unwrap();
         std::fs::write(folder.path().join("config"), text).unwrap();
@@ -244,6 +222,31 @@ mod tests {
         {
             let expected = ("https://a.example:6443".into(), "hunter2".into(), Some("ml".into()));
             assert_eq!(load(&text, Options::default()).await, Ok(expected), "{text}");
+        }
+    }
+
+    #[tokio::test]
+    async fn utf16_is_read_and_refused_if_cut_off() {
+        for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+            let bytes: Vec<_> = format!("\u{feff}{PLAIN}").encode_utf16().flat_map(unit).collect();
+            assert_eq!(load(&bytes, Options::default()).await.unwrap().1, "hunter2");
+            let error = load(&bytes[..bytes.len() - 1], Options::default()).await.unwrap_err();
+            assert!(error.to_string().contains("save it again as UTF-8"), "{error}");
+        }
+    }
+
+    #[tokio::test]
+    async fn an_incomplete_entry_that_is_not_used_is_no_obstacle() {
+        for (list, entry) in [
+            ("clusters:\n", "- cluster: {server: 'https://b.example'}"),
+            ("clusters:\n", "- {name: b, cluster: {extensions: [{name: x}]}}"),
+            ("contexts:\n", "- {name: b, context: {user: a}}"),
+            ("contexts:\n", "- null"),
+            ("users:\n", "- {name: b, user: {auth-provider: {name: gcp, config: null}}}"),
+            ("users:\n", "- {name: b, user: {exec: {command: x, provideClusterInfo: null, interactiveMode: ''}}}"),
+        ] {
+            let loaded = load(PLAIN.replace(list, &format!("{list}{entry}\n")), Options::default()).await;
+            assert_eq!(loaded, Ok(("https://a.example:6443".into(), "hunter2".into(), Some("ml".into()))), "{entry}");
         }
     }
 
