@@ -98,6 +98,11 @@ spec:
                     state:
                       description: Synced, Pending, Paused, Failed or Held.
                       type: string
+                    unready:
+                      description: >-
+                        The shard holds it and its dependencies, and its readiness expression does not
+                        hold yet.
+                      type: boolean
                     version:
                       description: A digest of the version of the algorithm that this entry speaks of.
                       nullable: true

@@ -186,13 +186,10 @@ impl Round<'_> {
             let has_answered = tokens.is_none_or(|tokens| done.is_some_and(|done| tokens.contains(&done)));
             let cause = || format!("{key}: {}", shard.message.as_deref().unwrap_or("no answer yet"));
             self.asked.extend(named.then_some(shard.name));
-            let has_readiness = item.algorithm.and_then(|it| it.controls.as_ref().ok()?.readiness.as_ref()).is_some();
-            let is_applied = shard.message.is_some()
-                && shard.entry.is_some_and(|entry| entry.inputs.is_some() && entry.behind.is_empty());
             match shard.state {
                 State::Synced if has_answered => {}
                 // Readiness is for `wait` to await.
-                State::Pending if has_answered && has_readiness && is_applied => {}
+                State::Pending if has_answered && shard.entry.is_some_and(|entry| entry.unready) => {}
                 State::Paused if !named => _ = self.skipped.insert(key.to_string()),
                 State::Unknown if !named && !self.asked.contains(shard.name) => {}
                 State::Failed | State::Paused if has_answered || item.problem.is_some() => {

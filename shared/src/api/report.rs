@@ -90,6 +90,9 @@ pub struct Entry {
     /// The id to put in the Shard's prune annotation to release a held removal.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hold: Option<Digest>,
+    /// The shard holds it and its dependencies, and its readiness expression does not hold yet.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unready: bool,
     /// When the readiness expression first held.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ready: Option<Latch>,
@@ -123,6 +126,7 @@ impl Entry {
             paused_in: None,
             resync: None,
             hold: None,
+            unready: false,
             ready: None,
             proof: None,
         }

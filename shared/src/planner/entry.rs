@@ -28,12 +28,13 @@ struct Finding {
     state: State,
     reason: Option<Reason>,
     message: Option<String>,
+    unready: bool,
 }
 
 impl Finding {
     fn new(state: State, message: impl Into<String>) -> Self {
         let reason = (state == State::Paused).then_some(Reason::ReconciliationPaused);
-        Self { state, reason, message: Some(message.into()) }
+        Self { state, reason, message: Some(message.into()), unready: false }
     }
 
     fn failed(reason: Reason, message: impl Into<String>) -> Self {
@@ -45,8 +46,8 @@ impl Finding {
     }
 
     /// Work under way has no message, which keeps the reports of a large first sync small.
-    const WORKING: Self = Self { state: State::Pending, reason: None, message: None };
-    const SYNCED: Self = Self { state: State::Synced, reason: None, message: None };
+    const WORKING: Self = Self { state: State::Pending, reason: None, message: None, unready: false };
+    const SYNCED: Self = Self { state: State::Synced, ..Self::WORKING };
 
     fn entry(self, key: &Key) -> Entry {
         let message = self.message.map(|message| text::capped(&message, limits::MESSAGE).into());
@@ -218,7 +219,8 @@ impl Planner {
             return Entry { ready: item.ready, ..finding.entry(key) };
         }
         let inputs = source::inputs(&source.references, |key| self.dependencies.get(key)?.source.present());
-        Entry { inputs: Some(inputs), behind, proof, ready: item.ready, ..finding.entry(key) }
+        let unready = finding.unready && behind.is_empty();
+        Entry { inputs: Some(inputs), behind, proof, unready, ready: item.ready, ..finding.entry(key) }
     }
 
     fn own_finding(&self, item: &AlgorithmItem, key: &Key, current: bool) -> Option<Finding> {
@@ -246,7 +248,10 @@ impl Planner {
         let (_, of) = item.awaits_readiness()?;
         Some(match item.probed.as_ref().filter(|(probed, ..)| *probed == of).and_then(|(.., error)| error.as_ref()) {
             Some(error) => Finding::error(format!("annotation {} cannot be evaluated: {error}", annotation::READINESS)),
-            None => Finding::new(State::Pending, "applied; its readiness expression does not hold yet"),
+            None => Finding {
+                unready: true,
+                ..Finding::new(State::Pending, "applied; its readiness expression does not hold yet")
+            },
         })
     }
 
