@@ -98,6 +98,20 @@ pub enum Outage {
     Failing(String),
 }
 
+/// What stops all work, if anything does. `listing` is `None` for a stream whose first list is still under way.
+pub fn blindness<'a>(
+    streams: &[Stream],
+    listing: impl Fn(&Stream) -> Option<Result<(), &'a Outage>>,
+) -> Option<String> {
+    let outage = streams.iter().find_map(|stream| match (listing(stream)?.err()?, stream.kind()) {
+        // These stop only their own kind.
+        (_, Some(Kind::Custom(_))) | (Outage::NotInstalled, Some(Kind::Mla | Kind::Template | Kind::Workgroup)) => None,
+        (outage, _) => Some(outage.explain(stream)),
+    });
+    let unheard = || streams.iter().find(|stream| listing(stream).is_none());
+    outage.or_else(|| unheard().map(|stream| format!("still listing {stream}")))
+}
+
 impl Outage {
     /// The cause and the fix.
     pub fn explain(&self, stream: &Stream) -> String {

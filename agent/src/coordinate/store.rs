@@ -13,7 +13,7 @@ use nexus_shared::{
     key::{Key, Kind},
     object::Object,
     source::Algorithm,
-    stream::{Change, Outage, Stream},
+    stream::{Change, Stream, blindness},
 };
 use tokio::{sync::Notify, time::sleep};
 
@@ -64,15 +64,7 @@ impl Store {
 
     /// What it cannot see, if that stops it.
     pub fn blind(&self) -> Option<String> {
-        let streams = self.streams();
-        let outage = streams.iter().find_map(|stream| match (self.view.listing(stream)?.err()?, stream.kind()) {
-            (_, Some(Kind::Custom(_))) | (Outage::NotInstalled, Some(Kind::Mla | Kind::Template | Kind::Workgroup)) => {
-                None
-            }
-            (outage, _) => Some(outage.explain(stream)),
-        });
-        let unheard = || streams.iter().find(|stream| self.view.listing(stream).is_none());
-        outage.or_else(|| unheard().map(|stream| format!("still listing {stream}")))
+        blindness(&self.streams(), |stream| self.view.listing(stream))
     }
 
     /// Which chores a change concerns. Asked before the change is taken in.

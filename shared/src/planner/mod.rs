@@ -5,8 +5,10 @@
 //! `kubectl nexus diff` and the property tests are three such drivers.
 
 mod algorithm;
+mod cache;
 mod dependency;
 mod entry;
+mod hints;
 mod items;
 mod links;
 mod observe;
@@ -37,7 +39,7 @@ use crate::{
     limits,
     placement::{Member, Topology},
     references::References,
-    stream::{Outage, Stream},
+    stream::{Outage, Stream, blindness},
 };
 
 /// Fixed for the life of a planner. When one of them changes, the driver starts a new one.
@@ -224,17 +226,7 @@ impl Planner {
     }
 
     fn find_blindness(&self) -> Option<String> {
-        let streams = self.streams();
-        let outage = streams.iter().find_map(|stream| match (self.outage(stream)?, stream.kind()) {
-            // These stop only their own kind.
-            (_, Some(Kind::Custom(_))) | (Outage::NotInstalled, Some(Kind::Mla | Kind::Template | Kind::Workgroup)) => {
-                None
-            }
-            (outage, _) => Some(outage.explain(stream)),
-        });
-        let unheard = || streams.iter().find(|stream| !self.listings.contains_key(stream));
-        outage
-            .or_else(|| unheard().map(|stream| format!("still listing {stream}")))
+        blindness(&self.streams(), |stream| Some(self.listings.get(stream)?.outage.as_ref().map_or(Ok(()), Err)))
             .or_else(|| self.member().is_none().then(|| format!("Shard \"{}\" is gone", self.settings.shard)))
     }
 
