@@ -80,11 +80,33 @@ pub fn label(text: &str) -> Result<(String, String), String> {
     }
 }
 
+/// The API server takes any text for an image, and the fault would show only in a pod that never starts.
+pub fn image(text: &str) -> Result<String, String> {
+    let text = text.trim();
+    let is_whole = text.split(['/', ':', '@']).all(|part| !part.is_empty());
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-/:@".contains(c);
+    // An IPv6 registry stands in brackets, and has empty parts of its own.
+    if is_whole && text.chars().all(is_allowed) || text.starts_with('[') && !text.contains(char::is_whitespace) {
+        return Ok(text.into());
+    }
+    Err("use REGISTRY/NAME:TAG or REGISTRY/NAME@DIGEST, such as example.com/nexus-agent:v0.1.0".into())
+}
+
 #[cfg(test)]
 mod tests {
     use clap::CommandFactory;
 
     use super::*;
+
+    #[test]
+    fn an_image_with_a_scheme_a_space_or_a_missing_part_is_refused() {
+        for good in ["nexus-agent", "localhost:5000/a/b:v1.0_rc-1", "example.com/a@sha256:0f", "[::1]:5000/a"] {
+            assert_eq!(image(good).as_deref(), Ok(good));
+        }
+        for bad in ["", "https://example.com/a", "example.com/a:", "/a:v1", "a b", "a:$TAG"] {
+            assert!(image(bad).is_err(), "{bad}");
+        }
+    }
 
     #[test]
     fn every_command_has_examples_and_they_parse() {

@@ -1,6 +1,6 @@
 //! Loads the view of the fleet, once or for as long as a command waits.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use futures::future::join_all;
 use jiff::Timestamp;
@@ -10,6 +10,7 @@ use nexus_shared::{
     key::Kind,
     placement::Member,
     stream::{Change, Outage, Stream},
+    text,
 };
 use tokio::{
     sync::mpsc,
@@ -175,6 +176,19 @@ impl Fleet {
         let faults = self.unlisted_kinds().filter(|(_, outage)| !matches!(outage, Outage::Forbidden(_)));
         let refused = self.view.topology.fleet.refused_kinds.iter().cloned();
         refused.chain(faults.map(|(stream, outage)| outage.explain(&stream))).collect()
+    }
+
+    /// What these shards warn of, beyond [`Self::kind_faults`]. The words are their own, so they go under their names.
+    pub fn shard_warnings<'a>(&self, shards: impl Iterator<Item = &'a Member>) -> Vec<String> {
+        let (known, mut reported) = (self.kind_faults(), BTreeMap::<_, Vec<_>>::new());
+        for shard in shards {
+            let warnings = self.view.summary(shard).into_iter().flat_map(|summary| summary.warnings.iter().take(32));
+            for warning in warnings.filter(|warning| !known.contains(warning)) {
+                reported.entry(warning).or_default().push(&shard.name);
+            }
+        }
+        let line = |(warning, shards)| text::capped(&format!("{}: {warning}", text::some_of(shards, 3)), 600);
+        reported.into_iter().map(line).collect()
     }
 
     /// What a reader of the states should know.

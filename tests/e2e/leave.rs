@@ -69,6 +69,8 @@ async fn a_dead_shard_can_leave_but_a_mistyped_name_or_context_cannot() {
     let output = fleet.nexus("leave eu --shard-context eu").success();
     assert!(output.stderr.contains("cannot reach the shard"), "{output}");
     assert_eq!(fleet.controller.client.names(SHARD).await, ["us"]);
+    let near = fleet.nexus("leave us-2").expect_code(1).stderr;
+    assert!(near.contains("may have left already") && !near.contains("did you mean"), "{near}");
 }
 
 #[tokio::test]

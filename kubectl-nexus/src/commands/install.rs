@@ -19,7 +19,7 @@ use crate::{
   kubectl nexus install --dry-run > controller.yaml")]
 pub struct Args {
     /// The image of nexus-agent [default: the one chosen before, else this release's]
-    #[arg(long, value_name = "REF", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "REF", value_parser = crate::cli::image)]
     image: Option<String>,
     /// Print the YAML, and change nothing
     #[arg(long)]

@@ -13,7 +13,7 @@ use crate::{
     connection::{Connection, ConnectionArgs},
     failure::{Doing, Failure, Outcome},
     fleet::Fleet,
-    output, select,
+    output,
     setup::{self, Manifest, Names, Part, Presence, crds, credential},
 };
 
@@ -94,9 +94,17 @@ impl Args {
     /// With no shard to look at, only the controller cluster can tell a mistyped name.
     async fn revoke_unseen(&self, fleet: &Fleet) -> Outcome {
         if setup::revoke(&fleet.connection, &self.shard).await? == 0 {
-            fleet.shard(&self.shard)?;
+            fleet.shard(&self.shard).map_err(|_| self.unknown(fleet))?;
         }
         Ok(())
+    }
+
+    /// Suggests no name: after eu-1 has left, the nearest is eu-2, which is at work.
+    fn unknown(&self, fleet: &Fleet) -> Failure {
+        Failure::not_so(format!(
+            "found no shard \"{}\" in {}; it may have left already; see `kubectl nexus status`",
+            self.shard, fleet.connection.place
+        ))
     }
 
     fn check_it_is_the_one(&self, fleet: &Fleet, presence: &Presence) -> Outcome {
@@ -109,9 +117,7 @@ impl Args {
                 "shard {name} is another cluster; correct --shard-context, or leave it out"
             ))),
             // Purging a cluster that left earlier is fine, and is asked about.
-            None if !shards.contains_key(name) && !self.purge => {
-                Err(select::unknown("shard", name, shards.keys().cloned(), &fleet.connection.place))
-            }
+            None if !shards.contains_key(name) && !self.purge => Err(self.unknown(fleet)),
             _ => Ok(()),
         }
     }

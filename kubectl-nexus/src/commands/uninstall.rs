@@ -7,7 +7,7 @@ use nexus_shared::{
 
 use crate::{
     connection::{Connection, ConnectionArgs},
-    failure::{Doing, Outcome},
+    failure::{Doing, Failure, Outcome},
     fleet::Fleet,
     output,
     setup::{self, Manifest, Names, Part},
@@ -33,6 +33,10 @@ impl Args {
         let fleet = Fleet::snapshot(connection.controller().await?).await;
         let controller = &fleet.connection;
         let names = Names { namespace: &controller.namespace, shard: "" };
+        let has_namespace = controller.namespace_uid().await.doing(format_args!("see {}", controller.place))?.is_some();
+        if !has_namespace && setup::deployed(controller, &names.system_name("coordinator")).await?.is_null() {
+            return Err(Failure::not_so(format!("there is no {}; correct -n or --context", controller.place)));
+        }
         let shards = names_of(controller, "Shard").await?;
         let access = if shards.is_empty() {
             String::new()

@@ -65,6 +65,7 @@ async fn a_healthy_fleet_passes_and_each_fault_is_found() {
         ],
     )
     .await;
+    assert_eq!(ill.stdout.matches("Secret \"absent\"").count(), 1, "{ill}");
     assert!(!ill.expect_code(1).stdout.contains("hunter2"));
 
     agent.kill();

@@ -91,7 +91,7 @@ impl Args {
                     ("the coordinator", agents::coordinator(fleet)),
                     ("versions", agents::versions(fleet)),
                     ("credentials", agents::credentials(fleet)),
-                    ("algorithms", states::failures(fleet)),
+                    ("algorithms", states::failures(fleet, &sources)),
                     ("annotations", sources.annotations()),
                     ("references and keys", sources.references(fleet)),
                     ("pauses", states::pauses(fleet).await),

@@ -122,15 +122,19 @@ impl Sources {
         Ok(unknown.map(finding).collect())
     }
 
+    /// What an algorithm requires that does not exist. Nothing, if that could not be looked at.
+    pub fn missing<'a>(&'a self, fleet: &'a Fleet, key: &Key) -> impl Iterator<Item = &'a Key> {
+        let source = fleet.view.algorithms.get(key).filter(|_| self.algorithms.is_ok());
+        let references = source.into_iter().flat_map(|source| source.algorithm.references.iter());
+        let is_absent = |key: &&Key| self.dependencies.as_ref().is_ok_and(|found| !found.contains_key(*key));
+        references.filter(|it| !it.optional && !is_shard_local(&it.key)).map(|it| &it.key).filter(is_absent)
+    }
+
     pub fn references(&self, fleet: &Fleet) -> Check {
         let (dependencies, mut findings) = (self.dependencies.as_ref()?, Vec::new());
         for (key, facts) in self.algorithms.as_ref()? {
-            let references =
-                fleet.view.algorithms.get(key).into_iter().flat_map(|source| source.algorithm.references.iter());
-            for missing in
-                references.filter(|r| !r.optional && !is_shard_local(&r.key) && !dependencies.contains_key(&r.key))
-            {
-                let what = format!("{key} requires {}, which does not exist", missing.key.described());
+            for missing in self.missing(fleet, key) {
+                let what = format!("{key} requires {}, which does not exist", missing.described());
                 findings.push(serious(what, "create it, or mark the reference optional: true"));
             }
             for (dependency, name) in &facts.keys {

@@ -1,11 +1,9 @@
 //! Checks of how algorithms stand: failures, holds and pauses.
 
-use std::collections::BTreeMap;
-
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use nexus_shared::{
-    api::State,
+    api::{Reason, State},
     controls::Pause,
     fleet::Item,
     limits,
@@ -14,16 +12,20 @@ use nexus_shared::{
 };
 use serde::Deserialize;
 
-use super::{Check, serious, warning};
+use super::{Check, serious, sources::Sources, warning};
 use crate::{fleet::Fleet, waiting::Scope};
 
 const OLD: SignedDuration = SignedDuration::from_hours(24);
 
-pub fn failures(fleet: &Fleet) -> Check {
+pub fn failures(fleet: &Fleet, sources: &Sources) -> Check {
     let (view, now, mut findings) = (&fleet.view, fleet.now(), Vec::new());
     for key in view.algorithms.keys() {
         let item = view.item(key, None, now);
-        if item.state == State::Failed {
+        let mut failed = item.shards.iter().filter(|shard| shard.state == State::Failed);
+        // The check of references reports that.
+        let only_lacks = sources.missing(fleet, key).next().is_some()
+            && failed.all(|shard| shard.reason == Some(Reason::ErrResourceMissing));
+        if item.state == State::Failed && !only_lacks {
             let cause = item.problem.clone().or_else(|| Item::explain(item.shards.iter())).unwrap_or_default();
             findings.push(serious(format!("{key} has failed: {cause}"), format!("see `kubectl nexus status {key}`")));
         }
@@ -37,17 +39,7 @@ pub fn failures(fleet: &Fleet) -> Check {
             serious(format!("{scope} is frozen: its {why}"), format!("{} edit {scope}", fleet.connection.kubectl()))
         }));
     }
-    let (own, mut reported) = (fleet.kind_faults(), BTreeMap::<_, Vec<_>>::new());
-    for shard in shards {
-        let warnings = view.summary(shard).into_iter().flat_map(|summary| &summary.warnings);
-        warnings
-            .filter(|text| !own.contains(text))
-            .for_each(|text| reported.entry(text).or_default().push(&shard.name));
-    }
-    // These words are the shards' own, fix and all, so they go under their names.
-    let reported =
-        reported.into_iter().map(|(text, shards)| format!("{}: {}", text::some_of(shards, 3), text::capped(text, 600)));
-    for text in own.iter().cloned().chain(reported) {
+    for text in fleet.kind_faults().into_iter().chain(fleet.shard_warnings(shards)) {
         let (what, fix) = text.split_once("; ").unwrap_or((&text, "read the agent's log"));
         findings.push(serious(what, fix));
     }

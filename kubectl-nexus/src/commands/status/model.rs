@@ -161,11 +161,7 @@ impl<'a> Status<'a> {
 
 fn warnings(fleet: &Fleet, members: &[&Member], keys: &[Key]) -> Vec<String> {
     let (view, mut warnings) = (&fleet.view, fleet.caveats());
-    let mut reported = BTreeMap::<_, Vec<_>>::new();
     for shard in members {
-        let own = view.summary(shard).into_iter().flat_map(|summary| summary.warnings.iter().take(32));
-        own.filter(|warning| !warnings.contains(warning))
-            .for_each(|warning| reported.entry(warning).or_default().push(&shard.name));
         warnings.extend(
             shard.steering.unreadable.iter().map(|problem| format!("shard/{} is frozen: its {problem}", shard.name)),
         );
@@ -173,7 +169,7 @@ fn warnings(fleet: &Fleet, members: &[&Member], keys: &[Key]) -> Vec<String> {
     warnings.extend(
         view.topology.fleet.steering.unreadable.iter().map(|problem| format!("the fleet is frozen: its {problem}")),
     );
-    warnings.extend(reported.into_iter().map(|(warning, shards)| format!("{}: {warning}", text::some_of(shards, 3))));
+    warnings.extend(fleet.shard_warnings(members.iter().copied()));
     warnings.extend(keys.iter().filter_map(|key| view.misplaced(key)));
     if members.iter().any(|shard| shard.spec.access == Access::Referenced) && !view.has_coordinator(fleet.now()) {
         warnings.push("no coordinator is running, so new Secrets and ConfigMaps cannot be granted to shards".into());

@@ -1,18 +1,18 @@
 //! `join`: makes a cluster a shard, or upgrades one and reissues its credential.
 
+mod identity;
+mod plan;
+
 use std::{path::PathBuf, time::Duration};
 
 use clap::{ArgAction, builder::BoolishValueParser};
 use k8s_openapi::api::rbac::v1::Subject;
 use nexus_shared::{
     api::Access,
-    cluster::{Error, Resource, kubeconfig},
+    cluster::Error,
     limits, names,
-    object::Tags,
-    placement::Member,
     stream::{Outage, Stream},
 };
-use serde_json::json;
 
 use crate::{
     connection::{Connection, ConnectionArgs},
@@ -20,7 +20,7 @@ use crate::{
     fleet::Fleet,
     output,
     setup::{
-        self, Manifest, Names, Part, Presence, crds,
+        self, Manifest, Names, Part, Presence,
         credential::{self, Stored},
     },
     waiting::{self, Progress},
@@ -52,7 +52,7 @@ pub struct Args {
     #[arg(long, value_name = "URL", value_parser = credential::parse_url)]
     controller_url: Option<String>,
     /// The image of nexus-agent [default: the one chosen before, else this release's]
-    #[arg(long, value_name = "REF", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "REF", value_parser = crate::cli::image)]
     image: Option<String>,
     /// The owner label of the copies; to take over from NCC, its alias [default: controller-cluster]
     #[arg(long, value_name = "NAME", value_parser = names::parse_owner)]
@@ -91,16 +91,6 @@ enum Sides {
     Controller,
     Shard,
     Both,
-}
-
-/// The flags, with what an earlier `join` set filled in.
-struct Plan<'a> {
-    names: Names<'a>,
-    access: Access,
-    labels: Tags,
-    /// Empty for the service account that `join` makes.
-    subjects: Vec<Subject>,
-    kinds: Vec<Resource>,
 }
 
 impl Args {
@@ -185,138 +175,6 @@ impl Args {
         Err(Failure::not_so(refusal))
     }
 
-    async fn plan<'a>(&'a self, fleet: &'a Fleet, before: Option<&Member>) -> Outcome<Plan<'a>> {
-        let mut labels = before.map(|member| member.labels.clone()).unwrap_or_default();
-        labels.extend(self.label.iter().cloned());
-        let earlier_subjects = || before.map(|member| member.spec.subjects.clone()).unwrap_or_default();
-        Ok(Plan {
-            names: Names { namespace: &fleet.connection.namespace, shard: &self.shard },
-            access: match self.access {
-                Some(AccessArg::Referenced) => Access::Referenced,
-                Some(AccessArg::Namespace) => Access::Namespace,
-                None => self.earlier_access(fleet, before).await?,
-            },
-            labels,
-            subjects: if self.subject.is_empty() { earlier_subjects() } else { self.subject.clone() },
-            kinds: crds::served(&fleet.connection, &fleet.view.topology).await?,
-        })
-    }
-
-    /// A Shard written by hand says `Namespace` by default. Only an earlier `join` that granted it makes it stay.
-    async fn earlier_access(&self, fleet: &Fleet, before: Option<&Member>) -> Outcome<Access> {
-        let names = Names { namespace: &fleet.connection.namespace, shard: &self.shard };
-        let role = names.render(&[Part::NamespaceAccess]).first().map(Manifest::address);
-        let Some((roles, name)) = role.filter(|_| before.is_some_and(|member| member.spec.access == Access::Namespace))
-        else {
-            return Ok(Access::Referenced);
-        };
-        let granted = fleet.connection.cluster.get(&roles, &name, nexus_shared::cluster::Detail::Metadata).await?;
-        Ok(if granted.is_some() { Access::Namespace } else { Access::Referenced })
-    }
-
-    /// Ends with the Deployment.
-    async fn for_shard(
-        &self,
-        plan: &Plan<'_>,
-        fleet: &Fleet,
-        shard: &Connection,
-        owner: &str,
-    ) -> Outcome<Vec<Manifest>> {
-        let mut kinds = crds::served(shard, &fleet.view.topology).await.doing(format_args!("see {}", shard.place))?;
-        let mut manifests = plan.names.render(&[Part::Namespaces]);
-        for resource in &plan.kinds {
-            if kinds.iter().any(|served| (&served.api_version, &served.kind) == (&resource.api_version, &resource.kind))
-            {
-                continue;
-            }
-            let crd = crds::definition(&fleet.connection, resource)
-                .await
-                .doing(format_args!("read the {} CRD", resource.kind))?;
-            let has_other_version = match &crd {
-                Some(crd) => crds::has_like(shard, crd).await.doing("read the shard's CRDs")?,
-                None => false,
-            };
-            match crd.filter(|crd| crd.0["spec"]["conversion"]["strategy"] != "Webhook" && !has_other_version) {
-                Some(crd) => manifests.push(crd),
-                None => output::warn(&format!(
-                    "the {} CRD cannot simply be copied; install or upgrade it on the shard",
-                    resource.kind
-                )),
-            }
-            kinds.push(resource.clone());
-        }
-        let deployed = setup::deployed(shard, &plan.names.system_name("agent")).await?;
-        let image = setup::choose_image(self.image.as_deref(), &deployed);
-        for mut manifest in plan.names.render(&[Part::Agent]) {
-            manifest.set_image(&image);
-            manifest.set_variable("NEXUS_OWNER", owner);
-            manifest.extend_to(&kinds);
-            manifests.push(manifest);
-        }
-        Ok(manifests)
-    }
-
-    async fn controller_url(&self, controller: &Connection, stored: &Stored) -> Outcome<String> {
-        let (own, stored) = (controller.cluster.config().await?, stored.url());
-        let own_url = kubeconfig::shown_url(&own.cluster_url);
-        if let Some(stored) = stored.as_ref().filter(|stored| self.controller_url.is_none() && **stored != own_url) {
-            output::note(&format!("keeping the controller URL {stored}; pass --controller-url to change it"));
-        }
-        let url = self.controller_url.clone().or(stored).unwrap_or(own_url);
-        if credential::is_local(&url) && self.agent_kubeconfig.is_none() {
-            output::warn(&format!(
-                "a pod on the shard could not reach the controller cluster at {url}; pass --controller-url"
-            ));
-        }
-        if own.accept_invalid_certs {
-            output::warn(
-                "your kubeconfig does not verify the controller cluster's certificate, so neither will the agent",
-            );
-        }
-        Ok(url)
-    }
-
-    async fn supplied_kubeconfig(&self) -> Outcome<Option<String>> {
-        let Some(path) = &self.agent_kubeconfig else { return Ok(None) };
-        let file = kubeconfig::Options { path: Some(path.clone()), ..Default::default() }.merged()?;
-        if file.clusters.len() != 1 || file.auth_infos.len() > 1 {
-            return Err(Failure::Error(format!(
-                "all of {} would be stored in the shard, so it must hold one cluster and one user; \
-                 see `kubectl config view --minify --flatten`",
-                path.display()
-            )));
-        }
-        let text = std::fs::read_to_string(path)
-            .map_err(|error| Failure::Error(format!("cannot read {}: {error}", path.display())))?;
-        Ok(Some(text.trim_start_matches('\u{feff}').into()))
-    }
-
-    /// `None` leaves the kubeconfig that the shard has for an identity bound earlier.
-    async fn issue(
-        &self,
-        plan: &Plan<'_>,
-        controller: &Connection,
-        stored: &Stored,
-        url: &str,
-    ) -> Outcome<Option<Manifest>> {
-        let own = controller.cluster.config().await?;
-        if !plan.subjects.is_empty() {
-            let is_settled = self.controller_url.is_none() && stored.kubeconfig.is_some() && stored.lifetime.is_none();
-            return Ok(
-                (!is_settled).then(|| credential::secret(plan.names, &credential::kubeconfig(&own, url, None), None))
-            );
-        }
-        let account = names::shard_account(plan.names.namespace, &self.shard);
-        let lifetime = self.token_lifetime.or(stored.lifetime).unwrap_or(credential::DEFAULT_LIFETIME);
-        let seconds = lifetime.as_secs().try_into().unwrap_or(i64::MAX);
-        let token = controller
-            .cluster
-            .request_token(names::SYSTEM_NAMESPACE, &account, seconds)
-            .await
-            .doing("issue a token")?;
-        Ok(Some(credential::secret(plan.names, &credential::kubeconfig(&own, url, Some(&token)), Some(lifetime))))
-    }
-
     async fn await_heartbeat(&self, controller: Connection, names: Names<'_>) -> Outcome {
         let mut fleet = Fleet::follow(controller).await?;
         let sequence = |view: &nexus_shared::fleet::View| {
@@ -335,34 +193,5 @@ impl Args {
         progress
             .await?
             .conclude("", |_| format!("everything is applied, but the agent is not healthy yet; see `{look}`"))
-    }
-}
-
-impl Plan<'_> {
-    /// Starts with the Shard: the coordinator removes the access of a shard that has none.
-    fn for_controller(&self) -> Vec<Manifest> {
-        let parts = [
-            Some(Part::Shard),
-            self.subjects.is_empty().then_some(Part::Account),
-            Some(Part::Access),
-            (self.access == Access::Namespace).then_some(Part::NamespaceAccess),
-        ];
-        let mut manifests = self.names.render(&parts.into_iter().flatten().collect::<Vec<_>>());
-        for manifest in &mut manifests {
-            manifest.extend_to(&self.kinds);
-            let subjects = (!self.subjects.is_empty()).then(|| json!(self.subjects));
-            match (manifest.kind(), subjects) {
-                ("Shard", subjects) => {
-                    manifest.0["spec"]["access"] = json!(self.access);
-                    subjects.into_iter().for_each(|subjects| manifest.0["spec"]["subjects"] = subjects);
-                    if !self.labels.is_empty() {
-                        manifest.0["metadata"]["labels"] = json!(self.labels);
-                    }
-                }
-                ("RoleBinding", Some(subjects)) => manifest.0["subjects"] = subjects,
-                _ => {}
-            }
-        }
-        manifests
     }
 }
