@@ -15,15 +15,6 @@ pub const BINDING: Kind = ("rbac.authorization.k8s.io/v1", "RoleBinding");
 const GROUP: &str = "science.sneaksanddata.com";
 const MLA_CRD: &str = "machinelearningalgorithms.science.sneaksanddata.com";
 
-/// With any fields.
-pub fn crd(group: &str, version: &str, kind: &str, plural: &str) -> Value {
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let versions = json!([{"name": version, "served": true, "storage": true, "schema": schema}]);
-    let spec =
-        json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": versions});
-    object(CRD, &format!("{plural}.{group}"), json!({"spec": spec}))
-}
-
 /// The pod template of `agent` or `coordinator`, if it is deployed.
 pub async fn template(fleet: &Fleet, client: &Client, component: &str) -> Option<Value> {
     let name = format!("{}-{component}", fleet.namespace);
@@ -47,7 +38,7 @@ async fn a_nexus_crd_is_added_only_where_there_is_none_and_is_never_replaced() {
         ("v2", "algorithms"),
     ];
     for (version, plural) in theirs {
-        source.install_crds(&[crd(GROUP, version, MLA.1, plural)]).await;
+        source.install_crds(&[open_crd((&format!("{GROUP}/{version}"), MLA.1), plural)]).await;
         let before = nexus_crds(source).await;
         let output = fleet.nexus("install").success();
         assert_eq!(nexus_crds(source).await, before, "{version} {plural}");
@@ -60,9 +51,11 @@ async fn a_nexus_crd_is_added_only_where_there_is_none_and_is_never_replaced() {
     fleet.install();
     assert!(source.get(CRD, MLA_CRD).await.is_some());
 
-    source.install_crds(&[crd(GROUP, "v1", TEMPLATE.1, "nexusalgorithmtemplates")]).await;
-    source.install_crds(&[crd(GROUP, "v1", WORKGROUP.1, "nexusalgorithmworkgroups")]).await;
-    shard.install_crds(&[crd(GROUP, "v1", MLA.1, "algorithms"), crd(GROUP, "v2", WORKGROUP.1, "workgroups")]).await;
+    source.install_crds(&[open_crd(TEMPLATE, "nexusalgorithmtemplates")]).await;
+    source.install_crds(&[open_crd(WORKGROUP, "nexusalgorithmworkgroups")]).await;
+    shard
+        .install_crds(&[open_crd(MLA, "algorithms"), open_crd((&format!("{GROUP}/v2"), WORKGROUP.1), "workgroups")])
+        .await;
     let mut expected = nexus_crds(shard).await;
     expected.insert(1, nexus_crds(source).await.remove(1));
     let output = fleet.nexus("join eu --shard-context eu --wait=false").success();
@@ -95,6 +88,7 @@ async fn dry_runs_apply_to_bare_clusters_and_uninstall_leaves_all_that_was_synce
     fleet.reaches("a", "Synced").await;
 
     fleet.nexus("uninstall").expect_code(1);
+    assert!(fleet.nexus("uninstall -n second --yes").expect_code(1).stderr.contains("correct -n"));
     fleet.nexus("install -n second").success();
     assert!(fleet.nexus("uninstall -n second --yes").success().stdout.contains("kept our CRDs"));
     assert_eq!(fleet.item("a")["state"], "Synced");

@@ -155,7 +155,7 @@ async fn a_fleet_installed_by_helm_syncs_and_its_data_outlasts_the_releases() {
     assert_eq!(pod["containers"][0]["resources"], resources);
     drop(running);
 
-    let widgets = [crate::install::crd("example.com", "v1", "Widget", "widgets")];
+    let widgets = [nexus_tests::objects::open_crd(("example.com/v1", "Widget"), "widgets")];
     source.install_crds(&widgets).await;
     shard.install_crds(&widgets).await;
     source

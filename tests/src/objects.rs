@@ -41,6 +41,28 @@ pub fn mla(name: &str, tag: &str, uses: &[&str]) -> Value {
     object(MLA, name, json!({"spec": {"imageTag": tag, "envFrom": uses.iter().map(source).collect::<Vec<_>>()}}))
 }
 
+/// A namespaced CRD with the status subresource, and these schemas. It has none for a `status` of `Null`.
+pub fn crd((api_version, kind): Kind, plural: &str, spec: &Value, status: &Value) -> Value {
+    let (group, version) = api_version.split_once('/').expect("group/version");
+    let properties = if status.is_null() { json!({"spec": spec}) } else { json!({"spec": spec, "status": status}) };
+    let schema = json!({"openAPIV3Schema": {"type": "object", "properties": properties}});
+    let version =
+        json!({"name": version, "served": true, "storage": true, "subresources": {"status": {}}, "schema": schema});
+    let names = json!({"kind": kind, "plural": plural});
+    let spec = json!({"group": group, "scope": "Namespaced", "names": names, "versions": [version]});
+    object(crate::CRD, &format!("{plural}.{group}"), json!({"spec": spec}))
+}
+
+/// A CRD that keeps any spec and any status.
+pub fn open_crd(kind: Kind, plural: &str) -> Value {
+    crd(kind, plural, &anything(), &anything())
+}
+
+/// The schema of an object with any fields.
+pub fn anything() -> Value {
+    json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
 /// Adds one of our annotations, given by its short name.
 pub fn annotated(mut object: Value, name: &str, value: &str) -> Value {
     object["metadata"]["annotations"][format!("nexus.sneaksanddata.com/{name}")] = json!(value);

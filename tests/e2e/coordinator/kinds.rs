@@ -18,9 +18,9 @@ async fn a_kind_is_added_and_dropped_without_a_restart_and_a_wrong_one_is_explai
     let fleet = installed();
     let _running = (coordinating(&fleet, "").await, referenced(&fleet, "eu").await);
     let (source, shard) = (&fleet.controller.client, &fleet.shard("eu").client);
-    let mut global = crd(GLOBAL, "globals", Value::Null);
+    let mut global = open_crd(GLOBAL, "globals");
     global["spec"]["scope"] = json!("Cluster");
-    source.install_crds(&[crd(WIDGET, "widgets", anything()), global]).await;
+    source.install_crds(&[open_crd(WIDGET, "widgets"), global]).await;
     source.apply(&secret("db", "one")).await;
     let widget = |size: u32| {
         let pod = json!({"volumes": [{"name": "db", "secret": {"secretName": "db"}}]});

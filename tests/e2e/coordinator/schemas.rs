@@ -43,9 +43,9 @@ async fn all_three_kinds_sync_and_settle(crds: &[Value]) -> Fleet {
 async fn only_what_a_schema_keeps_is_written_and_a_misplaced_template_is_pointed_out() {
     let conditions = json!({"type": "object", "properties": {"conditions": {"type": "array", "items": anything()}}});
     let fleet = all_three_kinds_sync_and_settle(&[
-        crd(MLA, "algorithms", Value::Null),
-        crd(TEMPLATE, "nexusalgorithmtemplates", anything()),
-        crd(WORKGROUP, "nexusalgorithmworkgroups", conditions),
+        crd(MLA, "algorithms", &anything(), &Value::Null),
+        open_crd(TEMPLATE, "nexusalgorithmtemplates"),
+        crd(WORKGROUP, "nexusalgorithmworkgroups", &anything(), &conditions),
     ])
     .await;
     let warning = "template/t runs on us through workgroup/gpu, but its placement leaves that shard out";

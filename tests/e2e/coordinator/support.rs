@@ -74,24 +74,6 @@ pub async fn relabel(fleet: &Fleet, shard: &str, labels: Value) {
     fleet.controller.client.patch(SHARD, shard, &json!({"metadata": {"labels": labels}})).await;
 }
 
-/// A CRD with any spec. It has the status subresource, whose schema is `status` unless that is `Null`.
-pub fn crd((api_version, kind): Kind<'_>, plural: &str, status: Value) -> Value {
-    let (group, version) = api_version.split_once('/').unwrap();
-    let mut properties = json!({"spec": anything()});
-    if !status.is_null() {
-        properties["status"] = status;
-    }
-    let schema = json!({"openAPIV3Schema": {"type": "object", "properties": properties}});
-    let version =
-        json!({"name": version, "served": true, "storage": true, "subresources": {"status": {}}, "schema": schema});
-    let spec = json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
-    object(nexus_tests::CRD, &format!("{plural}.{group}"), json!({"spec": spec}))
-}
-
-pub fn anything() -> Value {
-    json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
-}
-
 #[track_caller]
 pub fn assert_has(text: &str, parts: &[&str]) {
     for part in parts {

@@ -6,19 +6,12 @@ use serde_json::{Value, json};
 use super::scene::*;
 use crate::common::{private, published_crds};
 
-fn crd_name(kind: Kind) -> String {
-    format!("{}s.science.sneaksanddata.com", kind.1.to_lowercase())
+fn plural(kind: Kind) -> String {
+    format!("{}s", kind.1.to_lowercase())
 }
 
-fn crd(kind: Kind, spec: &Value) -> Value {
-    let schema = json!({"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}});
-    let spec = json!({
-        "group": "science.sneaksanddata.com",
-        "scope": "Namespaced",
-        "names": {"kind": kind.1, "plural": format!("{}s", kind.1.to_lowercase())},
-        "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
-    });
-    object(CRD, &crd_name(kind), json!({"spec": spec}))
+fn crd_name(kind: Kind) -> String {
+    format!("{}.science.sneaksanddata.com", plural(kind))
 }
 
 fn template(name: &str) -> Value {
@@ -43,7 +36,7 @@ async fn kinds_are_followed_as_their_crds_come_differ_and_go() {
     scene.put(&[secret("db", "one"), config_map("cfg", "one"), mla("a", "v1", &["secret/db"])]).await;
     scene.synced("a").await;
 
-    let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let (open, crd) = (anything(), |kind, spec: &Value| crd(kind, &plural(kind), spec, &Value::Null));
     let text = json!({"type": "string"});
     let mut narrow =
         json!({"type": "object", "properties": {"cluster": text, "tier": {"type": "string", "default": "low"}}});
