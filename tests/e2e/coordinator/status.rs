@@ -59,8 +59,11 @@ async fn ready_waits_for_every_shard_and_names_the_silent_one() {
     let source = &fleet.controller.client;
     fleet.join("us", "--access namespace");
     source.apply(&mla("a", "v1", &[])).await;
-    let status = condition(source, MLA, "a", "AlgorithmInitializing").await;
-    assert_has(status["conditions"][0]["message"].as_str().unwrap(), &["us: its agent has never sent a heartbeat"]);
+    // The algorithm may reach the coordinator before the Shard does.
+    eventually_eq("the cause", "us: its agent has never sent a heartbeat", async || {
+        condition(source, MLA, "a", "AlgorithmInitializing").await["conditions"][0]["message"].take()
+    })
+    .await;
     source.delete(SHARD, "us").await;
     assert_eq!(condition(source, MLA, "a", "AlgorithmReady").await["syncedToClusters"], json!(["eu"]));
 }
