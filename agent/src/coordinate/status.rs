@@ -15,7 +15,10 @@ use nexus_shared::{
     stream::Stream,
 };
 use serde_json::{Value, json};
-use tokio::{sync::watch, time::Instant};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep},
+};
 
 use super::{Coordinator, Turn, alerts::Alerts, all, events::Events, schema::Schemas};
 use crate::telemetry::labels;
@@ -26,6 +29,9 @@ const GRACE: Duration = Duration::from_secs(2);
 const REWORD: Duration = Duration::from_secs(5);
 const MOST_URGENT: usize = 100;
 const MOST_REWORDED: usize = 10;
+/// While shards have this many algorithms under way, statuses leave the API server to them for most of the time.
+const BULK: usize = 100;
+const LONGEST_YIELD: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub struct Statuses {
@@ -35,6 +41,8 @@ pub struct Statuses {
     offline: BTreeSet<String>,
     /// The last sweep left something for later.
     deferred: bool,
+    /// Algorithms that some shard was working on at the last sweep.
+    under_way: usize,
 }
 
 #[derive(Default)]
@@ -111,6 +119,7 @@ impl Statuses {
             let due = std::mem::take(&mut store.changed) || went_or_came || self.deferred || refreshed == Ok(true);
             if due { self.sweep(coordinator, &store.view, alerts) } else { Vec::new() }
         };
+        let started = Instant::now();
         let results = parking_lot::Mutex::new(Vec::new());
         let sent = all(writes.into_iter().map(async |write| {
             let collection =
@@ -135,6 +144,9 @@ impl Statuses {
             }
         }
         let emitted = self.events.emit(coordinator).await;
+        if self.under_way >= BULK {
+            sleep((started.elapsed() * 8).min(LONGEST_YIELD)).await;
+        }
         refreshed.and(sent).and(emitted)?;
         Ok(Some(Duration::from_millis(if self.deferred { 100 } else { 1000 })))
     }
@@ -145,7 +157,7 @@ impl Statuses {
         let mut states = BTreeMap::from(State::ALL.map(|state| (state, 0)));
         let mut behind: BTreeMap<_, _> = view.topology.shards.keys().map(|shard| (shard.as_str(), 0)).collect();
         let (old_alerts, mut new_alerts) = (alerts.borrow().clone(), Alerts::of_shards(view, now));
-        self.deferred = false;
+        (self.deferred, self.under_way) = (false, 0);
         self.history.retain(|key, _| view.algorithms.contains_key(key));
         self.events.forget_deleted(view);
         for key in view.keys() {
@@ -154,6 +166,8 @@ impl Statuses {
             item.targeted()
                 .filter(|shard| !shard.current)
                 .for_each(|shard| *behind.entry(shard.name).or_default() += 1);
+            self.under_way +=
+                usize::from(item.targeted().any(|shard| shard.state == State::Pending && shard.message.is_none()));
             new_alerts.consider(&item, &old_alerts);
             let Some(source) = view.algorithms.get(&key).filter(|source| !source.terminating) else { continue };
             let verdict = view.verdict(source, &item, now);
