@@ -173,6 +173,8 @@ impl Planner {
         let was_ours = item.our_copy().is_some();
         self.owned.update(key, item.owners(), new.as_ref().map_or(&[], |new| &new.owners));
         item.copy.set(new, version, via);
+        let copy = item.copy.get();
+        item.owed.retain(|owner| copy.is_some_and(|copy| !copy.is_owned_by(&owner.uid)));
         if moved && !item.progress.writing {
             item.books = Books::Changed;
         }

@@ -176,7 +176,8 @@ impl Planner {
         let on_shard = tally.owners + tally.leaving + tally.bystanders + tally.orphans;
         let withheld = source.is_some_and(|source| source.withheld.is_some());
         let optional_and_gone = wanted && source.is_none() && tally.required == 0 && tally.jobs_requiring == 0;
-        let unused = !wanted && on_shard == 0 && tally.jobs == 0 && copy.owners.iter().all(|owner| self.manages(owner));
+        let mut owners = copy.owners.iter().chain(&item.owed);
+        let unused = !wanted && on_shard == 0 && tally.jobs == 0 && owners.all(|owner| self.manages(owner));
         let orphaned = !wanted && tally.orphans > 0 && tally.owners + tally.leaving == 0;
         if orphaned && !self.is_frozen(item, now) {
             Some(write(Write::Edit(Edit::release(&copy.observed, false)), Action::Orphan))

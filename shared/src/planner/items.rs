@@ -266,6 +266,8 @@ pub(super) struct DependencyItem {
     pub stuck: bool,
     /// The owners that the write in `progress.unsure` adds, sorted by UID.
     pub offered: Vec<OwnerReference>,
+    /// Users whose kind was dropped before they became its owners.
+    pub owed: Vec<OwnerReference>,
     pub books: Books,
     pub books_checked: Option<Timestamp>,
 }

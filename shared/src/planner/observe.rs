@@ -139,7 +139,7 @@ impl Planner {
         self.topology.observe(stream, change);
         for (kind, api_version) in kinds {
             if self.topology.fleet.kinds.get(&kind) != Some(&api_version) {
-                self.forget_kind(&kind);
+                self.forget_kind(&kind, &api_version);
             }
         }
         if pruned.as_ref() != self.member().map(|member| &member.pruned) {
@@ -148,13 +148,14 @@ impl Planner {
     }
 
     /// Its copies stay, and so do their dependencies, which now have an owner that we do not manage.
-    fn forget_kind(&mut self, kind: &Kind) {
+    fn forget_kind(&mut self, kind: &Kind, api_version: &str) {
         self.listings.retain(|stream, _| stream.kind() != Some(kind));
         self.resync.relisting.retain(|stream| stream.kind() != Some(kind));
         let forgotten: Vec<_> = self.algorithms.extract_if(.., |key, _| key.kind == *kind).collect();
         for (key, item) in forgotten {
             self.source_count -= usize::from(item.source.get().is_some());
             self.staying -= usize::from(item.stays);
+            self.owe_ownership(&key, api_version, &item);
             self.move_links(&key, &item.links, &[], Priority::Background);
             self.dirty.insert(key);
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{
     Cause, Planner, Priority,
-    items::{Books, DependencyItem},
+    items::{AlgorithmItem, Books, DependencyItem},
     links::Holder,
 };
 use crate::{
@@ -52,6 +52,16 @@ impl DependencyItem {
     }
 }
 
+fn reference(user: &Key, api_version: &str, uid: &str) -> OwnerReference {
+    OwnerReference {
+        api_version: api_version.into(),
+        kind: user.kind.name().into(),
+        name: user.name.to_string(),
+        uid: uid.into(),
+        ..OwnerReference::default()
+    }
+}
+
 /// Those of `owners` that `sorted` does not have.
 fn lacking<'a>(sorted: &'a [OwnerReference], owners: &'a [OwnerReference]) -> impl Iterator<Item = &'a OwnerReference> {
     owners.iter().filter(|owner| sorted.binary_search_by(|other| other.uid.cmp(&owner.uid)).is_err())
@@ -65,6 +75,17 @@ impl Planner {
                 item.books = Books::Changed;
             }
             self.wake(&key, Priority::Bookkeeping, Cause::Check);
+        }
+    }
+
+    /// For an algorithm that is about to be forgotten: only an owner reference will then show that it uses a copy.
+    pub(super) fn owe_ownership(&mut self, user: &Key, api_version: &str, algorithm: &AlgorithmItem) {
+        for (key, link) in &algorithm.links {
+            if let (Some(Holder::Owner(uid)), Some(item)) = (&link.holder, self.dependencies.get_mut(key))
+                && item.our_copy().is_some_and(|copy| !copy.is_owned_by(uid))
+            {
+                item.owed.push(reference(user, api_version, uid));
+            }
         }
     }
 
@@ -88,18 +109,14 @@ impl Planner {
             present.iter().filter(|owner| still_uses(owner) || !self.manages(owner)).cloned().collect();
         let lacking = item.users.iter().filter_map(|(user, link)| match &link.holder {
             Some(Holder::Owner(uid)) if !item.copy.get().is_some_and(|copy| copy.is_owned_by(uid)) => {
-                Some(OwnerReference {
-                    api_version: self.topology.api_version(&user.kind)?.into(),
-                    kind: user.kind.name().into(),
-                    name: user.name.to_string(),
-                    uid: uid.to_string(),
-                    ..OwnerReference::default()
-                })
+                Some(reference(user, self.topology.api_version(&user.kind)?, uid))
             }
             _ => None,
         });
+        let lacking = lacking.chain(item.owed.iter().filter(|owner| !self.manages(owner)).cloned());
         owners.extend(lacking.take(limits::OWNERS.saturating_sub(owners.len())));
         owners.sort_by(|a, b| a.uid.cmp(&b.uid));
+        owners.dedup_by(|a, b| a.uid == b.uid);
         let differ = owners != present;
         (owners, differ)
     }

@@ -126,20 +126,28 @@ fn too_many_algorithms_freeze_the_shard_and_delete_nothing() {
 }
 
 #[test]
-fn dropping_a_custom_kind_deletes_nothing() {
-    let mut model = Model::with(Access::Namespace, Budget::Unlimited, [Dependency(SECRET, Flavour::Plain)]);
-    let widget = Key::new(custom_kind(), "w");
-    let kinds = json!([{"apiVersion": "example.com/v1", "kind": "Widget"}]);
-    model.world.define(&Stream::Fleet, FLEET, &json!({"spec": {"kinds": kinds}}));
-    model.define_source(&widget, &spec("v1", &[(SECRET, false)]));
-    model.apply(Rest);
-    assert_eq!(model.entries[&widget].state, State::Synced);
+fn dropping_a_custom_kind_deletes_nothing_even_before_its_copies_became_owners() {
+    for at_once in [false, true] {
+        let mut model = Model::with(Access::Namespace, Budget::Unlimited, [Dependency(SECRET, Flavour::Plain)]);
+        let widget = Key::new(custom_kind(), "w");
+        let kinds = json!([{"apiVersion": "example.com/v1", "kind": "Widget"}]);
+        model.world.define(&Stream::Fleet, FLEET, &json!({"spec": {"kinds": kinds}}));
+        model.define_source(&widget, &spec("v1", &[(SECRET, false)]));
+        while model.world.get(Side::Copy, &widget).is_none() {
+            assert!(model.catch_up() | model.run_pass());
+        }
+        if !at_once {
+            model.apply(Rest);
+            assert_eq!(model.entries[&widget].state, State::Synced);
+        }
+        assert_eq!(model.world.get(Side::Copy, &key(SECRET)).unwrap().meta.owner_references.is_empty(), at_once);
 
-    model.world.define(&Stream::Fleet, FLEET, &json!({"spec": {}}));
-    for _ in 0..2 {
-        model.settle();
-        assert!(model.world.get(Side::Copy, &widget).is_some() && model.has(SECRET) && model.entries.is_empty());
-        model.restart();
+        model.world.define(&Stream::Fleet, FLEET, &json!({"spec": {}}));
+        for _ in 0..2 {
+            model.settle();
+            assert!(model.world.get(Side::Copy, &widget).is_some() && model.has(SECRET) && model.entries.is_empty());
+            model.restart();
+        }
     }
 }
 
