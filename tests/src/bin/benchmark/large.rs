@@ -1,5 +1,7 @@
 //! One shard with a lot of something.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result};
 use nexus_tests::{
     Product, SECRET,
@@ -9,20 +11,26 @@ use serde_json::json;
 
 use crate::{
     bench::{Bench, Mode, NAMESPACE, create, edit, filler, name, workload, writes},
-    table::{Table, compared, mib},
+    table::{Table, compared, median, mib},
 };
+
+/// The median of three, since one run of a few seconds can differ from the next by half.
+async fn baseline(run: impl AsyncFn() -> Result<Duration>) -> Result<Duration> {
+    Ok(median(vec![run().await?, run().await?, run().await?]))
+}
 
 pub async fn many_algorithms(product: &'static Product, table: &mut Table) -> Result<()> {
     table.section("10,000 algorithms, direct client");
     let floor = async |algorithms| Bench::joined(product, Mode::Namespace).await?.floor(algorithms).await;
-    let (base, took) = (floor(1000).await?, floor(10_000).await?);
+    let (base, took) = (baseline(async || floor(1000).await).await?, floor(10_000).await?);
     table.note("the floor, against 1,000", compared(took, base));
     for mode in [Mode::Namespace, Mode::Referenced] {
         table.section(&format!("10,000 algorithms, access: {mode:?}"));
-        let base = {
+        let base = baseline(async || {
             let (bench, pod) = Bench::prepared(product, mode, workload(1000)).await?;
-            bench.cold_sync(&pod, 3000).await?.1
-        };
+            Ok(bench.cold_sync(&pod, 3000).await?.1)
+        })
+        .await?;
         let (bench, pod) = Bench::prepared(product, mode, workload(10_000)).await?;
         let (agent, took) = bench.cold_sync(&pod, 30_000).await?;
         table.ratio("cold sync, against 1,000", took, base, 12.0);
