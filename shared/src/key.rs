@@ -102,6 +102,17 @@ impl Key {
         Self::new(Kind::of_algorithm(&owner.api_version, &owner.kind), &owner.name)
     }
 
+    /// The reverse of [`Self::of_owner`].
+    pub(crate) fn to_owner(&self, api_version: &str, uid: &str) -> OwnerReference {
+        OwnerReference {
+            api_version: api_version.into(),
+            kind: self.kind.name().into(),
+            name: self.name.to_string(),
+            uid: uid.into(),
+            ..OwnerReference::default()
+        }
+    }
+
     /// Which of `slices` objects holds this key: FNV-1a of the name. Part of the stored formats.
     pub fn slice(&self, slices: usize) -> usize {
         let hash =

@@ -93,8 +93,9 @@ impl Args {
 
     /// With no shard to look at, only the controller cluster can tell a mistyped name.
     async fn revoke_unseen(&self, fleet: &Fleet) -> Outcome {
-        if setup::revoke(&fleet.connection, &self.shard).await? == 0 {
-            fleet.shard(&self.shard).map_err(|_| self.unknown(fleet))?;
+        let removed = setup::revoke(&fleet.connection, &self.shard).await?;
+        if removed == 0 && !fleet.view.topology.shards.contains_key(&self.shard) {
+            return Err(self.unknown(fleet));
         }
         Ok(())
     }

@@ -32,14 +32,8 @@ pub fn source_owners(view: &View, adopt: bool) -> Vec<(Key, Vec<OwnerReference>)
         let mut owners: Vec<_> = present.iter().filter(|owner| !(adopt && stopped_using(owner))).cloned().collect();
         let listed: BTreeSet<_> = present.iter().map(|owner| &owner.uid).collect();
         let lacking = users.iter().filter(|user| !user.terminating && !listed.contains(&user.uid)).filter_map(|user| {
-            let Key { kind, name } = &user.algorithm.key;
-            Some(OwnerReference {
-                api_version: view.topology.api_version(kind)?.into(),
-                kind: kind.name().into(),
-                name: name.to_string(),
-                uid: user.uid.clone(),
-                ..OwnerReference::default()
-            })
+            let key = &user.algorithm.key;
+            Some(key.to_owner(view.topology.api_version(&key.kind)?, &user.uid))
         });
         owners.extend(lacking.take(limits::OWNERS.saturating_sub(owners.len())));
         (owners != *present).then(|| (key.clone(), owners))

@@ -7,12 +7,7 @@ use super::{
     items::{AlgorithmItem, Books, DependencyItem},
     links::Holder,
 };
-use crate::{
-    key::{Key, Kind},
-    limits,
-    object::OwnerReference,
-    stream::Stream,
-};
+use crate::{key::Key, limits, object::OwnerReference, stream::Stream};
 
 /// By an owner's UID, the dependencies that name it, or will if a write of ours lands.
 #[derive(Default)]
@@ -52,16 +47,6 @@ impl DependencyItem {
     }
 }
 
-fn reference(user: &Key, api_version: &str, uid: &str) -> OwnerReference {
-    OwnerReference {
-        api_version: api_version.into(),
-        kind: user.kind.name().into(),
-        name: user.name.to_string(),
-        uid: uid.into(),
-        ..OwnerReference::default()
-    }
-}
-
 /// Those of `owners` that `sorted` does not have.
 fn lacking<'a>(sorted: &'a [OwnerReference], owners: &'a [OwnerReference]) -> impl Iterator<Item = &'a OwnerReference> {
     owners.iter().filter(|owner| sorted.binary_search_by(|other| other.uid.cmp(&owner.uid)).is_err())
@@ -84,7 +69,7 @@ impl Planner {
             if let (Some(Holder::Owner(uid)), Some(item)) = (&link.holder, self.dependencies.get_mut(key))
                 && item.our_copy().is_some_and(|copy| !copy.is_owned_by(uid))
             {
-                item.owed.push(reference(user, api_version, uid));
+                item.owed.push(user.to_owner(api_version, uid));
             }
         }
     }
@@ -92,7 +77,7 @@ impl Planner {
     /// Whether an owner reference is ours to add and remove: it names a kind that we can see, and no object there
     /// that is someone else's.
     pub(super) fn manages(&self, owner: &OwnerReference) -> bool {
-        let key = Key::new(Kind::of_algorithm(&owner.api_version, &owner.kind), &owner.name);
+        let key = Key::of_owner(owner);
         let named = self.algorithms.get(&key).and_then(|item| item.observed());
         self.is_listed(&Stream::Copies(key.kind))
             && !named.is_some_and(|copy| *copy.uid == owner.uid && !copy.ownership.is_ours())
@@ -102,14 +87,14 @@ impl Planner {
     pub(super) fn owners(&self, item: &DependencyItem) -> (Vec<OwnerReference>, bool) {
         let present = item.owners();
         let still_uses = |owner: &OwnerReference| {
-            let user = Key::new(Kind::of_algorithm(&owner.api_version, &owner.kind), &owner.name);
+            let user = Key::of_owner(owner);
             matches!(item.link(&user).and_then(|link| link.holder.as_ref()), Some(Holder::Owner(uid)) if **uid == owner.uid)
         };
         let mut owners: Vec<_> =
             present.iter().filter(|owner| still_uses(owner) || !self.manages(owner)).cloned().collect();
         let lacking = item.users.iter().filter_map(|(user, link)| match &link.holder {
             Some(Holder::Owner(uid)) if !item.copy.get().is_some_and(|copy| copy.is_owned_by(uid)) => {
-                Some(reference(user, self.topology.api_version(&user.kind)?, uid))
+                Some(user.to_owner(self.topology.api_version(&user.kind)?, uid))
             }
             _ => None,
         });

@@ -141,8 +141,8 @@ impl Scene {
     /// one by one; the summary, which quotes the Shard's version, goes last.
     pub async fn reported(&self) {
         let seen = self.source.get(SHARD, "eu").await.unwrap()["metadata"]["resourceVersion"].take();
-        self.source.patch(SHARD, "eu", &json!({"metadata": {"annotations": {"example.com/after": seen}}})).await;
-        let version = self.source.get(SHARD, "eu").await.unwrap()["metadata"]["resourceVersion"].take();
+        let touch = json!({"metadata": {"annotations": {"example.com/after": seen}}});
+        let version = self.source.patch(SHARD, "eu", &touch).await["metadata"]["resourceVersion"].take();
         eventually_eq("the Shard's version in its report", version, async || {
             self.source.get(REPORT, "eu.0").await.unwrap_or_default()["spec"]["summary"]["shardVersion"].clone()
         })
