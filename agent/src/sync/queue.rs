@@ -1,7 +1,7 @@
 //! The work queue: each object at most once, the most urgent first, and never in two workers at a time.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     time::Duration,
 };
 
@@ -20,6 +20,9 @@ pub const PRIORITIES: [(Priority, &str); 4] = [
     (Priority::Background, "background"),
     (Priority::Bookkeeping, "bookkeeping"),
 ];
+
+/// How often waiting work looks for a worker that has stepped aside.
+const LOOK_AGAIN: Duration = Duration::from_millis(100);
 
 pub struct Turn {
     pub key: Key,
@@ -55,6 +58,10 @@ pub struct Queue {
     timers: BTreeMap<(Instant, Ticket), (Key, Priority)>,
     tickets: Ticket,
     running: usize,
+    /// Those of the running that take up no worker.
+    aside: HashSet<Key>,
+    /// When there may be a turn that the last `pop` had to refuse.
+    look_again: Option<Instant>,
     retries: Rate,
 }
 
@@ -68,6 +75,8 @@ impl Queue {
             timers: BTreeMap::new(),
             tickets: 0,
             running: 0,
+            aside: HashSet::new(),
+            look_again: None,
         }
     }
 
@@ -110,6 +119,7 @@ impl Queue {
 
     /// The next turn, if a worker is free for it. Some workers are kept for changes.
     pub fn pop(&mut self, now: Instant) -> Option<Turn> {
+        self.look_again = None;
         while let Some(timer) = self.timers.first_entry().filter(|timer| timer.key().0 <= now) {
             let (key, priority) = timer.remove();
             self.items.entry(key.clone()).or_default().timer = None;
@@ -123,7 +133,8 @@ impl Queue {
             Priority::Resync => workers * 5 / 8,
             Priority::Background | Priority::Bookkeeping => workers / 4,
         };
-        if self.running >= workers - kept_free {
+        if self.running - self.aside.len() >= workers - kept_free {
+            self.look_again = Some(now + LOOK_AGAIN);
             return None;
         }
         let (_, (key, since)) = self.lines[priority as usize].pop_first()?;
@@ -136,9 +147,18 @@ impl Queue {
         Some(Turn { key, priority, waited: now - since, failures: item.failures })
     }
 
+    /// Independent: a turn that is held up by a slow link gives up its worker, so that small changes pass it.
+    /// Only so many may, since each can hold a large object.
+    pub fn step_aside(&mut self, key: &Key) {
+        if self.aside.len() < self.args.workers.get().saturating_mul(2) {
+            self.aside.insert(key.clone());
+        }
+    }
+
     /// Returns whether a retry was scheduled.
     pub fn finish(&mut self, turn: Turn, outcome: Outcome, now: Instant) -> bool {
         self.running -= 1;
+        self.aside.remove(&turn.key);
         let item = self.items.entry(turn.key.clone()).or_default();
         let again = item.running.take().flatten();
         item.failures = if matches!(outcome, Outcome::Failed(_)) { item.failures.saturating_add(1) } else { 0 };
@@ -172,7 +192,7 @@ impl Queue {
     }
 
     pub fn next_timer(&self) -> Option<Instant> {
-        self.timers.first_key_value().map(|((at, _), _)| *at)
+        self.timers.first_key_value().map(|((at, _), _)| *at).into_iter().chain(self.look_again).min()
     }
 
     pub fn depth(&self, priority: Priority) -> usize {
@@ -253,6 +273,21 @@ mod tests {
         assert_eq!(drain(&mut queue, now).len(), 3);
         ["e", "f"].into_iter().for_each(|name| queue.add(work(name, Change, Cause::Changed), now));
         assert_eq!(drain(&mut queue, now), ["e"]);
+    }
+
+    #[test]
+    fn turns_that_a_slow_link_holds_up_make_room_for_others_up_to_a_bound() {
+        let (mut queue, now) = (queue("--workers 1"), Instant::now());
+        ["a", "b", "c", "d"].into_iter().for_each(|name| queue.add(work(name, Change, Cause::Changed), now));
+        let turns = [(); 3].map(|()| {
+            let turn = queue.pop(now).unwrap();
+            assert!(queue.pop(now).is_none() && queue.next_timer().is_some());
+            queue.step_aside(&turn.key);
+            turn
+        });
+        assert!(queue.pop(now).is_none());
+        turns.into_iter().for_each(|turn| _ = queue.finish(turn, Outcome::Done(None), now));
+        assert_eq!(drain(&mut queue, now), ["d"]);
     }
 
     #[test]

@@ -4,13 +4,13 @@ use std::{sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use nexus_shared::{
-    cluster::{Collection, Detail, Error, Mode, Resource},
+    cluster::{Collection, Deadline, Detail, Error, Mode, Resource},
     key::Key,
     object::Object,
     planner::{Action, Failure, Pass, Priority, Side, Step, Write},
     stream::Stream,
 };
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use super::{
     queue::{Outcome, PRIORITIES, Turn},
@@ -22,7 +22,7 @@ use crate::telemetry::labels;
 pub async fn run(session: Arc<Session>, turn: Turn) {
     let (started, agent) = (Instant::now(), &session.agent);
     let mut pass = session.plan(|planner, _| planner.begin(turn.key.clone(), turn.priority));
-    let result = steps(&session, &mut pass, started + agent.args.queue.reconcile_timeout).await;
+    let result = steps(&session, &mut pass).await;
     session.plan(|planner, _| planner.end(pass, result.as_ref().err().cloned()));
 
     let (name, outcome) = match &result {
@@ -49,15 +49,17 @@ pub async fn run(session: Arc<Session>, turn: Turn) {
     session.on_confirm.notify_one();
 }
 
-async fn steps(session: &Session, pass: &mut Pass, deadline: Instant) -> Result<Option<Duration>, Failure> {
+async fn steps(session: &Session, pass: &mut Pass) -> Result<Option<Duration>, Failure> {
     let key = pass.key().clone();
-    let late = |_| Failure::Error("it took longer than --reconcile-timeout".into());
+    let mut deadline =
+        Deadline::new(session.agent.args.queue.reconcile_timeout, || session.queue.lock().step_aside(&key));
+    let late = || Failure::Error("it took longer than --reconcile-timeout".into());
     loop {
         match session.plan(|planner, now| planner.next(pass, now)) {
             Step::Rest(again) => return Ok(again),
             Step::Read(sides) => {
                 let reads = join_all(sides.iter().map(|side| read(session, &key, *side)));
-                let objects: Result<Vec<_>, _> = timeout_at(deadline, reads).await.map_err(late)?.into_iter().collect();
+                let objects: Result<Vec<_>, _> = deadline.run(reads).await.ok_or_else(late)?.into_iter().collect();
                 for (side, object) in sides.iter().zip(objects?) {
                     session.plan(|planner, now| planner.read(pass, *side, object, now));
                 }
@@ -66,7 +68,7 @@ async fn steps(session: &Session, pass: &mut Pass, deadline: Instant) -> Result<
                 // A replacement that has begun must be finished, however late.
                 let stored = match action {
                     Action::Replace => send(session, &key, *write).await?,
-                    _ => timeout_at(deadline, send(session, &key, *write)).await.map_err(late)??,
+                    _ => deadline.run(send(session, &key, *write)).await.ok_or_else(late)??,
                 };
                 record(session, &key, action, pass.is_repair());
                 session.plan(|planner, now| planner.wrote(pass, stored, now));

@@ -4,6 +4,7 @@
 //! decode, Secrets included, and reads a list into memory whole.
 
 mod connection;
+mod deadline;
 mod discovery;
 mod error;
 mod feed;
@@ -13,6 +14,7 @@ mod resource;
 mod target;
 
 pub use connection::{Cluster, Source};
+pub use deadline::Deadline;
 pub use discovery::Served;
 pub use error::Error;
 pub use feed::{Event, Feeds};
