@@ -4,5 +4,6 @@ kind: Kustomization
 resources:
   - ../crds
   - ../namespaces
+  - definitions.yaml
   - rbac.yaml
   - coordinator.yaml

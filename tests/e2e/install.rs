@@ -92,6 +92,11 @@ async fn dry_runs_apply_to_bare_clusters_and_uninstall_leaves_all_that_was_synce
     fleet.nexus("install -n second").success();
     assert!(fleet.nexus("uninstall -n second --yes").success().stdout.contains("kept our CRDs"));
     assert_eq!(fleet.item("a")["state"], "Synced");
+    let may = |verb: &str| {
+        let account = "system:serviceaccount:nexus-system:nexus-shard-eu";
+        fleet.kubectl.run(&format!("auth can-i {verb} customresourcedefinitions -A --as {account}")).code == 0
+    };
+    assert!(may("get") && !may("list"));
 
     fleet.kubectl.command("nexus uninstall").stdin("y\n").run().success();
     eventually_eq("the CRDs", [MLA_CRD], async || source.names(CRD).await).await;
@@ -100,6 +105,9 @@ async fn dry_runs_apply_to_bare_clusters_and_uninstall_leaves_all_that_was_synce
         for kind in [ROLE, BINDING, DEPLOYMENT, ("v1", "ServiceAccount")] {
             assert_eq!(client.names(kind).await, [""; 0], "{kind:?}");
         }
+    }
+    for kind in ["ClusterRole", "ClusterRoleBinding"] {
+        assert!(!source.names((ROLE.0, kind)).await.iter().any(|name| name.ends_with("-definitions")));
     }
     fleet.nexus("uninstall --yes").success();
     fleet.nexus("leave eu --shard-context eu").success();

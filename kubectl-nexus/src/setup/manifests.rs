@@ -19,8 +19,9 @@ macro_rules! files {
 
 /// Stands for the shard's name in the files.
 const SHARD: &str = "my-shard";
-/// All fleets of a cluster share `nexus-system`, so there these names start with the fleet's namespace.
-const PER_FLEET: [&str; 4] = ["nexus-agent", "nexus-agent-credential", "nexus-coordinator", "nexus-shard-my-shard"];
+/// All fleets share `nexus-system` and the cluster's scope, so there these names start with the fleet's namespace.
+const PER_FLEET: [&str; 5] =
+    ["nexus-agent", "nexus-agent-credential", "nexus-coordinator", "nexus-definitions", "nexus-shard-my-shard"];
 
 #[derive(Clone, Copy)]
 pub enum Part {
@@ -50,7 +51,9 @@ impl Part {
             ],
             Self::MlaCrd => files!["mla/machinelearningalgorithms.yaml"],
             Self::Namespaces => files!["namespaces/namespaces.yaml"],
-            Self::Coordinator => files!["controller/rbac.yaml", "controller/coordinator.yaml"],
+            Self::Coordinator => {
+                files!["controller/definitions.yaml", "controller/rbac.yaml", "controller/coordinator.yaml"]
+            }
             Self::Shard => files!["member/shard.yaml"],
             Self::Access => files!["member/access.yaml"],
             Self::NamespaceAccess => files!["member/namespace-access.yaml"],
@@ -86,7 +89,7 @@ impl Names<'_> {
         let mut manifests: Vec<Manifest> =
             files.flat_map(|file| serde_saphyr::from_multiple(file).unwrap_or_default()).collect();
         for manifest in manifests.iter_mut().filter(|manifest| manifest.kind() != "CustomResourceDefinition") {
-            let in_system = manifest.namespace() == Some(SYSTEM_NAMESPACE);
+            let in_system = manifest.namespace() == Some(SYSTEM_NAMESPACE) || manifest.is_cluster_rbac();
             self.fill(&mut manifest.0, in_system);
         }
         manifests
@@ -131,8 +134,16 @@ impl Manifest {
         self.0["metadata"]["namespace"].as_str()
     }
 
+    fn is_cluster_rbac(&self) -> bool {
+        matches!(self.kind(), "ClusterRole" | "ClusterRoleBinding")
+    }
+
     pub fn collection(&self) -> Collection {
-        Collection { resource: Resource::known(self.kind()), namespace: self.namespace().map(Into::into) }
+        let mut resource = Resource::known(self.kind());
+        if self.is_cluster_rbac() {
+            resource.api_version = Resource::known("Role").api_version;
+        }
+        Collection { resource, namespace: self.namespace().map(Into::into) }
     }
 
     fn container(&mut self) -> Option<&mut Value> {
