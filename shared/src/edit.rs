@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::{
-    copy::{Marks, Observed, Ownership},
+    copy::{Marks, Observed, Ownership, Stamp},
     names::{NCC, annotation, label},
     object::{Content, Object, OwnerReference, Tags, Version},
 };
@@ -71,13 +71,13 @@ impl Edit {
     }
 
     /// Sets the ownership labels and the marks, where they differ.
-    pub(crate) fn claim(&mut self, copy: Option<&Observed>, marks: &Marks) {
+    pub(crate) fn claim(&mut self, copy: Option<&Observed>, stamp: &Stamp) {
         if copy.is_none_or(|copy| copy.ownership != Ownership::Ours) {
             self.labels.insert(label::APP.into(), Some(NCC.into()));
-            self.labels.insert(label::OWNER.into(), Some(marks.owner.to_string()));
+            self.labels.insert(label::OWNER.into(), Some(stamp.marks.owner.to_string()));
         }
-        if copy.is_none_or(|copy| copy.marks.as_ref() != Some(marks)) {
-            self.annotations.insert(annotation::MARKS.into(), serde_json::to_string(marks).ok());
+        if copy.is_none_or(|copy| !copy.has(stamp)) {
+            self.annotations.insert(annotation::MARKS.into(), serde_json::to_string(stamp).ok());
         }
     }
 

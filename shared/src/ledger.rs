@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt, str::FromStr};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{digest::Digest, heartbeat::Heartbeat};
+use crate::{digest::Digest, heartbeat::Heartbeat, key::Kind, object::Tags};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -32,7 +32,35 @@ impl Ledger {
     }
 }
 
-/// How many algorithms were deleted lately, by the end of the ten seconds in which it happened.
+/// The UID that the CRD of each kind of algorithm has in the controller cluster. Another one ends the epoch.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Definitions {
+    epoch: Digest,
+    uids: BTreeMap<String, String>,
+}
+
+impl Definitions {
+    const ANNOTATION: &str = "nexus.sneaksanddata.com/definitions";
+
+    /// From the annotations of the agent's Lease. Those of another epoch say nothing.
+    pub fn read(annotations: &Tags, epoch: Digest) -> Self {
+        let stored = annotations.get(Self::ANNOTATION).and_then(|json| serde_json::from_str::<Self>(json).ok());
+        stored.filter(|stored| stored.epoch == epoch).unwrap_or(Self { epoch, uids: BTreeMap::new() })
+    }
+
+    pub fn uid(&self, kind: &Kind) -> Option<&str> {
+        self.uids.get(&kind.to_string()).map(String::as_str)
+    }
+
+    /// Returns the annotation to store.
+    pub fn learn(&mut self, kind: &Kind, uid: String) -> (&'static str, String) {
+        self.uids.insert(kind.to_string(), uid);
+        (Self::ANNOTATION, serde_json::to_string(self).unwrap_or_default())
+    }
+}
+
+/// How many copies were deleted lately, by the end of the ten seconds in which it happened.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Deletions(BTreeMap<i64, usize>);
 
@@ -64,10 +92,10 @@ impl Deletions {
     }
 }
 
-/// How many algorithms may be deleted from a shard in any ten minutes.
+/// How many copies may be deleted from a shard in any ten minutes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Budget {
-    /// Twenty, or a tenth of the shard's if that is more.
+    /// Twenty, or a tenth of the shard's algorithms if that is more.
     #[default]
     Auto,
     Fixed(usize),

@@ -3,6 +3,7 @@
 //! Every decision is a plain function of what is desired, what was observed and the time: [`planner`] for one shard,
 //! [`fleet`] for the view across shards. [`cluster`] is the only module that does I/O.
 
+mod admitted;
 pub mod api;
 pub mod cluster;
 pub mod controls;

@@ -8,7 +8,10 @@ use serde::{
     Deserialize, Deserializer, Serialize,
     de::{DeserializeOwned, IgnoredAny, MapAccess, Visitor},
 };
-use serde_json::value::RawValue;
+use serde_json::{
+    Map, Value,
+    value::{RawValue, to_raw_value},
+};
 
 use crate::{digest::Digest, names::annotation};
 
@@ -77,7 +80,8 @@ impl Meta {
 /// The top-level fields that a copy takes from its source: `spec`, or `type`, `data` and so on.
 /// It has no `Debug` that shows them.
 #[derive(Clone, Default, Serialize)]
-pub struct Content(Fields);
+#[serde(transparent)]
+pub struct Content(Fields, #[serde(skip)] Box<[Box<RawValue>]>);
 
 #[derive(Clone, Default)]
 struct Fields(Vec<(Box<str>, Box<RawValue>)>);
@@ -105,6 +109,26 @@ impl Content {
 
     pub fn digest(&self) -> Digest {
         Digest::of(self)
+    }
+
+    /// The fields that each manager owns, as `fieldsV1`. Empty if any manager wrote in another API version, whose
+    /// paths may differ.
+    pub(crate) fn managed(&self) -> Vec<Value> {
+        self.1.iter().map(|set| serde_json::from_str(set.get())).collect::<Result<_, _>>().unwrap_or_default()
+    }
+
+    /// Without the record of who owns what.
+    pub(crate) fn bare(&self) -> Self {
+        Self(self.0.clone(), Box::default())
+    }
+
+    pub(crate) fn to_map(&self) -> Map<String, Value> {
+        self.fields().filter_map(|(name, value)| Some((name.into(), serde_json::from_str(value.get()).ok()?))).collect()
+    }
+
+    pub(crate) fn from_map(fields: &Map<String, Value>) -> Self {
+        let fields = fields.iter().filter_map(|(name, value)| Some((name.as_str().into(), to_raw_value(value).ok()?)));
+        Self(Fields(fields.collect()), Box::default())
     }
 }
 
@@ -170,6 +194,56 @@ impl fmt::Debug for Object {
     }
 }
 
+/// [`Meta`] with its managers in full.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct StoredMeta {
+    name: String,
+    uid: String,
+    resource_version: Version,
+    generation: i64,
+    deletion_timestamp: Option<Timestamp>,
+    labels: Tags,
+    annotations: Tags,
+    owner_references: Vec<OwnerReference>,
+    finalizers: Vec<String>,
+    managed_fields: Vec<StoredManager>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct StoredManager {
+    manager: String,
+    time: Option<Timestamp>,
+    api_version: String,
+    subresource: String,
+    fields_v1: Option<Box<RawValue>>,
+}
+
+impl StoredMeta {
+    /// Also returns what the managers own of the content.
+    fn split(mut self, api_version: &str) -> (Meta, Box<[Box<RawValue>]>) {
+        let writers = self.managed_fields.iter_mut().filter(|entry| entry.subresource != "status");
+        let owned = writers.map(|entry| entry.fields_v1.take().filter(|_| entry.api_version == api_version));
+        let owned = owned.collect::<Option<_>>().unwrap_or_default();
+        let managers =
+            self.managed_fields.into_iter().map(|entry| Manager { manager: entry.manager, time: entry.time });
+        let meta = Meta {
+            name: self.name,
+            uid: self.uid,
+            resource_version: self.resource_version,
+            generation: self.generation,
+            deletion_timestamp: self.deletion_timestamp,
+            labels: self.labels,
+            annotations: self.annotations,
+            owner_references: self.owner_references,
+            finalizers: self.finalizers,
+            managed_fields: managers.collect(),
+        };
+        (meta, owned)
+    }
+}
+
 impl<'de> Deserialize<'de> for Object {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct Parts;
@@ -182,15 +256,17 @@ impl<'de> Deserialize<'de> for Object {
             }
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Object, A::Error> {
-                let mut object = Object::default();
+                let (mut object, mut meta, mut api_version) = (Object::default(), StoredMeta::default(), String::new());
                 while let Some(name) = map.next_key::<Box<str>>()? {
                     match &*name {
-                        "apiVersion" | "kind" => _ = map.next_value::<IgnoredAny>()?,
-                        "metadata" => object.meta = map.next_value()?,
+                        "apiVersion" => api_version = map.next_value()?,
+                        "kind" => _ = map.next_value::<IgnoredAny>()?,
+                        "metadata" => meta = map.next_value()?,
                         "status" => object.status = Some(map.next_value()?),
                         _ => object.content.0.0.push((name, map.next_value()?)),
                     }
                 }
+                (object.meta, object.content.1) = meta.split(&api_version);
                 object.content.0.0.sort_by(|a, b| a.0.cmp(&b.0));
                 object.content.0.0.shrink_to_fit();
                 if let Some(last_applied) = object.meta.annotations.get_mut(annotation::LAST_APPLIED) {

@@ -81,13 +81,14 @@ impl Readiness {
         self.0.digest
     }
 
-    /// Whether the copy is ready. A field that does not exist yet means "not yet".
+    /// Whether the copy is ready. A field that does not exist yet, or speaks of an earlier spec, means "not yet".
     pub fn holds_of(&self, api_version: &str, kind: &str, copy: &Object) -> Result<bool, String> {
         let text = serde_json::to_string(&copy.manifest(api_version, kind)).map_err(|error| error.to_string())?;
         let mut value: Value = serde_json::from_str(&text).map_err(|_| "the copy is nested too deeply")?;
         value["metadata"]["generation"] = json!(copy.meta.generation);
         if copy.status.is_some() {
-            value["status"] = copy.status();
+            let Some(status) = up_to_date(copy.status(), copy.meta.generation) else { return Ok(false) };
+            value["status"] = status;
         }
         let bytes = text.len() + copy.status.as_ref().map_or(0, |status| status.get().len());
         if !self.0.shape.affordable(longest_collection(&value), bytes) {
@@ -162,6 +163,18 @@ impl Shape {
     }
 }
 
+/// `None` if all of it is of an earlier generation. A condition that is keeps only its type, so that an expression which
+/// reads it fails to hold, and one that looks for another is not disturbed.
+fn up_to_date(mut status: Value, generation: i64) -> Option<Value> {
+    let is_behind = |part: &Value| {
+        let observed = &part["observedGeneration"];
+        observed.as_i64().or_else(|| observed.as_str()?.parse().ok()).is_some_and(|observed| observed < generation)
+    };
+    let conditions = status.get_mut("conditions").and_then(Value::as_array_mut).into_iter().flatten();
+    conditions.filter(|condition| is_behind(condition)).for_each(|stale| *stale = json!({"type": stale["type"]}));
+    (!is_behind(&status)).then_some(status)
+}
+
 fn longest_collection(value: &Value) -> usize {
     match value {
         Value::Array(items) => items.iter().map(longest_collection).fold(items.len(), usize::max),
@@ -210,6 +223,35 @@ mod tests {
             ("self.status.conditions[4].status == 'True'", false),
         ] {
             assert_eq!(check(expression), Ok(ready), "{expression}");
+        }
+    }
+
+    #[test]
+    fn the_status_of_an_earlier_spec_makes_nothing_ready() {
+        let condition = |name, seen: i64| json!({"type": name, "status": "True", "observedGeneration": seen});
+        let exists = "self.status.conditions.exists(c, c.type == 'Ready' && c.status == 'True')";
+        let reversed = "self.status.conditions.exists(c, c.status == 'True' && c.type == 'Ready')";
+        let all = "self.status.conditions.all(c, c.status == 'True')";
+        let none = "!self.status.conditions.exists(c, c.type == 'Ready' && c.status == 'False')";
+        let mixed = json!({"conditions": [condition("Accepted", 2), condition("Ready", 3)]});
+        for (expression, status, ready) in [
+            ("self.status.up", json!({"up": true}), true),
+            ("self.status.up", json!({"up": true, "observedGeneration": 3}), true),
+            ("self.status.up", json!({"up": true, "observedGeneration": 2}), false),
+            ("self.status.up", json!({"up": true, "observedGeneration": "2"}), false),
+            ("!has(self.status.error)", json!({"observedGeneration": 2}), false),
+            (exists, json!({"conditions": [condition("Ready", 2)]}), false),
+            (none, json!({"conditions": [condition("Ready", 2)]}), false),
+            (exists, mixed.clone(), true),
+            (reversed, mixed.clone(), true),
+            (all, mixed, false),
+        ] {
+            let copy = object(json!({"metadata": {"generation": 3}, "status": status}));
+            assert_eq!(
+                Readiness::compile(expression).unwrap().holds_of("v1", "K", &copy),
+                Ok(ready),
+                "{expression} {status}"
+            );
         }
     }
 

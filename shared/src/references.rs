@@ -1,6 +1,9 @@
 //! Which Secrets and ConfigMaps an object refers to.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde_json::Value;
 
@@ -28,20 +31,34 @@ pub struct Mention<'a> {
     pub kind: Kind,
     pub name: &'a str,
     pub optional: bool,
-    /// The one key that is read, for `secretKeyRef` and `configMapKeyRef`.
+    /// The one key that is read, for `secretKeyRef`, `configMapKeyRef` and each of a volume's `items`.
     pub data_key: Option<&'a str>,
 }
 
 /// The references of an algorithm of `kind`, or of a Job if `None`, and what is wrong with them.
 pub fn of(kind: Option<&Kind>, content: &Content) -> (References, Option<Unreadable>) {
+    let (references, _, problem) = with_keys(kind, content);
+    (references, problem)
+}
+
+/// The single keys that must exist in dependencies. Sorted.
+pub(crate) type DataKeys = Box<[(Key, Box<str>)]>;
+
+pub(crate) fn with_keys(kind: Option<&Kind>, content: &Content) -> (References, DataKeys, Option<Unreadable>) {
     let Ok(spec) = content.parse::<Value>("spec") else {
-        return (References::default(), Some(Unreadable("its spec is nested too deeply to be read".into())));
+        let problem = Unreadable("its spec is nested too deeply to be read".into());
+        return (References::default(), DataKeys::default(), Some(problem));
     };
+    // Anything else is a template that an operator fills in.
+    let is_key = |key: &&str| !key.is_empty() && key.bytes().all(|c| c.is_ascii_alphanumeric() || b"-._".contains(&c));
+    let mut keys = BTreeSet::new();
     let mut found = BTreeMap::<Key, bool>::new();
     let mut problem = None;
-    for Mention { kind, name, optional, .. } in mentions(kind, &spec) {
+    for Mention { kind, name, optional, data_key } in mentions(kind, &spec) {
         if is_object_name(name) {
-            *found.entry(Key::new(kind, name)).or_insert(true) &= optional;
+            let entry = found.entry(Key::new(kind, name));
+            keys.extend(data_key.filter(|key| !optional && is_key(key)).map(|key| (entry.key().clone(), key.into())));
+            *entry.or_insert(true) &= optional;
         } else if !optional {
             let name = text::capped(name, 80);
             problem = Some(format!("it refers to {} \"{name}\", which is not a valid name", kind.name()));
@@ -51,7 +68,8 @@ pub fn of(kind: Option<&Kind>, content: &Content) -> (References, Option<Unreada
         let (count, limit) = (found.len(), limits::REFERENCES);
         problem = Some(format!("it refers to {count} Secrets and ConfigMaps, and the limit is {limit}; merge some"));
     }
-    (found.into_iter().map(|(key, optional)| Reference { key, optional }).collect(), problem.map(Unreadable))
+    let references = found.into_iter().map(|(key, optional)| Reference { key, optional }).collect();
+    (references, keys.into_iter().collect(), problem.map(Unreadable))
 }
 
 pub fn mentions<'a>(kind: Option<&Kind>, spec: &'a Value) -> Vec<Mention<'a>> {
@@ -82,7 +100,10 @@ impl<'a> Found<'a> {
             && reference["namespace"].as_str().is_none_or(str::is_empty)
         {
             let optional = reference["optional"] == true;
-            self.0.push(Mention { kind, name, optional, data_key: reference["key"].as_str() });
+            let listed = items(&reference["items"]).map(|item| item["key"].as_str());
+            for data_key in [reference["key"].as_str()].into_iter().chain(listed) {
+                self.0.push(Mention { kind: kind.clone(), name, optional, data_key });
+            }
         }
     }
 
@@ -170,6 +191,19 @@ mod tests {
         }}]});
         let kind = Kind::of_algorithm("example.com/v1", "Widget");
         assert_eq!(found(&kind, spec).0, ["secret/part?", "secret/pull", "secret/tls", "configmap/files"]);
+    }
+
+    #[test]
+    fn a_key_is_required_unless_its_mention_is_optional_or_a_template() {
+        let spec = json!({"uses": [
+            {"secretKeyRef": {"name": "db", "key": "password"}},
+            {"secretKeyRef": {"name": "db", "key": "hint", "optional": true}},
+            {"secretKeyRef": {"name": "db", "key": "{{inputs.key}}"}},
+            {"configMap": {"name": "files", "items": [{"key": "app.toml", "path": "x"}]}},
+        ]});
+        let (_, keys, _) = with_keys(None, &object(json!({"spec": spec})).content);
+        let keys: Vec<_> = keys.iter().map(|(dependency, key)| format!("{dependency} {key}")).collect();
+        assert_eq!(keys, ["secret/db password", "configmap/files app.toml"]);
     }
 
     #[test]

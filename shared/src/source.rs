@@ -10,7 +10,7 @@ use crate::{
     key::{Key, Kind},
     names::{self, annotation, label},
     object::{Object, Tags, Version},
-    references::{self, References},
+    references::{self, DataKeys, References},
 };
 
 #[derive(Clone, Debug)]
@@ -24,6 +24,9 @@ pub struct Algorithm {
     pub references: References,
     pub controls: Result<AlgorithmControls, Unreadable>,
     pub resync: Option<Token>,
+    pub(crate) data_keys: DataKeys,
+    /// A digest of its UID.
+    pub(crate) identity: Digest,
     pub(crate) content: Digest,
     /// Changes with anything that a copy takes from the source.
     pub(crate) shape: Digest,
@@ -34,7 +37,7 @@ pub struct Algorithm {
 impl Algorithm {
     pub fn new(kind: &Kind, object: &Object) -> Self {
         let meta = &object.meta;
-        let (references, problem) = references::of(Some(kind), &object.content);
+        let (references, data_keys, problem) = references::with_keys(Some(kind), &object.content);
         let annotations = copied(&meta.annotations);
         let content = object.content.digest();
         let shape = Digest::of(&(content, copied(&meta.labels), &annotations));
@@ -48,6 +51,8 @@ impl Algorithm {
             references,
             controls: problem.map_or_else(|| AlgorithmControls::read(&meta.annotations), Err),
             resync: Token::read(&meta.annotations),
+            data_keys,
+            identity: Digest::of(&meta.uid),
             content,
             shape,
             version: Digest::of(&(&meta.uid, shape, &meta.labels, steering)),
@@ -56,6 +61,11 @@ impl Algorithm {
 
     pub fn pause(&self, now: Timestamp) -> Option<&Pause> {
         self.controls.as_ref().ok()?.pause.as_ref().filter(|pause| pause.holds_at(now))
+    }
+
+    pub(crate) fn keys_of(&self, dependency: &Key) -> impl Iterator<Item = &Box<str>> {
+        let first = self.data_keys.partition_point(|(other, _)| other < dependency);
+        self.data_keys[first..].iter().take_while(move |(other, _)| other == dependency).map(|(_, name)| name)
     }
 }
 

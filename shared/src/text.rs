@@ -49,7 +49,11 @@ pub fn span(span: SignedDuration) -> String {
 pub fn some_of<T: std::fmt::Display>(items: impl IntoIterator<Item = T>, most: usize) -> String {
     let mut items = items.into_iter();
     let mut text = items.by_ref().take(most).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
-    if let more @ 1.. = items.count() {
+    let rest = match items.size_hint() {
+        (least, Some(most)) if least == most => least,
+        _ => items.count(),
+    };
+    if let more @ 1.. = rest {
         let _ = write!(text, " and {more} more");
     }
     text

@@ -65,10 +65,16 @@ async fn steps(session: &Session, pass: &mut Pass) -> Result<Option<Duration>, F
                 }
             }
             Step::Write(write, action) => {
+                let sending = send(session, &key, *write, pass.spends_budget());
                 // A replacement that has begun must be finished, however late.
-                let stored = match action {
-                    Action::Replace => send(session, &key, *write).await?,
-                    _ => deadline.run(send(session, &key, *write)).await.ok_or_else(late)??,
+                let sent = if action == Action::Replace { Some(sending.await) } else { deadline.run(sending).await };
+                let stored = match sent.transpose()? {
+                    Some(Ok(stored)) => stored,
+                    Some(Err(error)) => return Err(failed(session, pass, error)),
+                    None => {
+                        session.plan(|planner, now| planner.unanswered(pass, now));
+                        return Err(late());
+                    }
                 };
                 record(session, &key, action, pass.is_repair());
                 session.plan(|planner, now| planner.wrote(pass, stored, now));
@@ -99,37 +105,51 @@ async fn read(session: &Session, key: &Key, side: Side) -> Result<Option<Object>
     })
 }
 
-async fn send(session: &Session, key: &Key, write: Write) -> Result<Option<Object>, Failure> {
+/// The outer error means that nothing was sent.
+async fn send(
+    session: &Session,
+    key: &Key,
+    write: Write,
+    spends_budget: bool,
+) -> Result<Result<Option<Object>, Error>, Failure> {
     let (agent, copies) = (&session.agent, collection(session, key, Side::Copy)?);
     if !agent.election.leads() {
         return Err(Failure::Error("this agent no longer holds the shard's Lease".into()));
     }
+    if spends_budget {
+        // The budget is charged before it is used, so that a crash cannot refill it.
+        let deletions = session.inspect(|planner| planner.deletions().clone());
+        agent.note(|ledger| ledger.deletions = deletions);
+        agent
+            .election
+            .renew()
+            .await
+            .map_err(|error| Failure::Error(format!("cannot store the delete budget: {error}")))?;
+    }
     let Resource { api_version, kind, .. } = &copies.resource;
-    let stored = match write {
+    Ok(match write {
         Write::Create(new) => agent.shard.create(&copies, &new.manifest(api_version, kind), Mode::Real).await.map(Some),
         Write::Edit(edit) => agent.shard.json_patch(&copies, &key.name, &edit.json_patch(), Mode::Real).await.map(Some),
         Write::Replace { old, new } => replace::run(agent, copies.clone(), old, new).await.map(Some),
         Write::Delete { uid, resource_version } => {
-            if !key.kind.is_dependency() {
-                // The budget is charged before it is used, so that a crash cannot refill it.
-                let deletions = session.inspect(|planner| planner.deletions().clone());
-                agent.note(|ledger| ledger.deletions = deletions);
-                agent
-                    .election
-                    .renew()
-                    .await
-                    .map_err(|error| Failure::Error(format!("cannot store the delete budget: {error}")))?;
-            }
             agent.shard.delete(&copies, &key.name, Some((&uid, resource_version)), Mode::Real).await
         }
-    };
-    stored.map_err(|error| match error {
+    })
+}
+
+fn failed(session: &Session, pass: &Pass, error: Error) -> Failure {
+    match error {
+        Error::Unreachable(_) => session.plan(|planner, now| planner.unanswered(pass, now)),
+        Error::Rejected(_) | Error::Forbidden(_) => session.plan(|planner, _| planner.refused(pass)),
+        _ => {}
+    }
+    match error {
         Error::Conflict | Error::AlreadyExists | Error::NotFound => Failure::Stale,
         Error::Rejected(why) if why.contains("unknown field") => {
             Failure::Error(format!("the shard's CRD would drop a field; upgrade it ({why})"))
         }
         error => Failure::Error(format!("cannot write it on the shard: {error}")),
-    })
+    }
 }
 
 fn record(session: &Session, key: &Key, action: Action, is_repair: bool) {

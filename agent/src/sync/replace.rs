@@ -1,6 +1,6 @@
 //! Deletes a copy and creates it again, for the changes that Kubernetes allows no other way.
 
-use std::time::Duration;
+use std::{panic::resume_unwind, time::Duration};
 
 use nexus_shared::{
     cluster::{Cluster, Collection, Detail, Error, Mode},
@@ -20,7 +20,8 @@ pub async fn run(agent: &Agent, copies: Collection, old: Object, new: Object) ->
         let _guard = guard;
         replace(&shard, &copies, &old, &new).await
     });
-    task.await.unwrap_or(Err(Error::Conflict))
+    task.await
+        .unwrap_or_else(|stopped| stopped.try_into_panic().map_or(Err(Error::Conflict), |panic| resume_unwind(panic)))
 }
 
 async fn replace(shard: &Cluster, copies: &Collection, old: &Object, new: &Object) -> Result<Object, Error> {
@@ -31,6 +32,10 @@ async fn replace(shard: &Cluster, copies: &Collection, old: &Object, new: &Objec
     match create(new, Mode::DryRun).await {
         Ok(_) | Err(Error::AlreadyExists) => {}
         Err(refused) => return Err(refused),
+    }
+    // A shard that refuses every update of an algorithm has frozen it, and has not just fixed one of its fields.
+    if !copies.resource.group().is_empty() {
+        shard.json_patch(copies, &old.meta.name, &[(); 0], Mode::DryRun).await?;
     }
     let observed = Some((old.meta.uid.as_str(), old.meta.resource_version));
     match shard.delete(copies, &old.meta.name, observed, Mode::Real).await {

@@ -1,6 +1,7 @@
 //! One stretch of syncing, under one Shard and one epoch: feeds the planner and runs what it asks for.
 
 use std::{
+    collections::BTreeSet,
     convert::Infallible,
     sync::{Arc, Weak},
     time::Duration,
@@ -10,6 +11,8 @@ use jiff::Timestamp;
 use nexus_shared::{
     api::Access,
     cluster::{Event, Feeds, Target},
+    key::Kind,
+    ledger::Definitions,
     object::Object,
     placement::{Member, Topology},
     planner::{Planner, Seen, Settings},
@@ -37,6 +40,9 @@ pub struct Session {
     pub heart: Heart,
     pub feeds: Mutex<Feeds>,
     pub queue: Mutex<Queue>,
+    pub definitions: Mutex<Definitions>,
+    /// The kinds of algorithms whose CRDs have not been looked at since their last list.
+    pub newly_listed: Mutex<BTreeSet<Kind>>,
     planner: Mutex<Planner>,
     on_work: Notify,
     pub on_report: Notify,
@@ -46,6 +52,8 @@ pub struct Session {
 
 /// Says why it ended.
 pub async fn run(agent: &Arc<Agent>, member: &Member, cluster: &str) -> String {
+    // A replacement outlives its session, and no pause may be acknowledged before it ends.
+    drop(agent.replacing.write().await);
     let heart = match Heart::start(agent, member, cluster).await {
         Ok(heart) => heart,
         Err(problem) => return problem,
@@ -64,11 +72,17 @@ pub async fn run(agent: &Arc<Agent>, member: &Member, cluster: &str) -> String {
         Ok(reporter) => reporter,
         Err(error) => return format!("cannot read this shard's reports in the controller cluster: {error}"),
     };
+    let definitions = match confirm::definitions::load(agent).await {
+        Ok(definitions) => definitions,
+        Err(error) => return format!("cannot read the ledger in the shard cluster: {error}"),
+    };
     let session = Arc::new(Session {
         agent: agent.clone(),
         heart,
         feeds: Mutex::default(),
         queue: Mutex::new(Queue::new(&agent.args.queue)),
+        definitions: Mutex::new(definitions),
+        newly_listed: Mutex::default(),
         planner: Mutex::new(planner),
         on_work: Notify::new(),
         on_report: Notify::new(),
@@ -81,7 +95,7 @@ pub async fn run(agent: &Arc<Agent>, member: &Member, cluster: &str) -> String {
         never = session.dispatch() => match never {},
         never = session.check_periodically() => match never {},
         never = reporter.run(&session) => match never {},
-        never = confirm::run(&session) => match never {},
+        ended = confirm::run(&session) => ended,
         never = poll::run(&session), if member.spec.access == Access::Referenced => match never {},
     }
 }
@@ -106,13 +120,26 @@ impl Session {
         result
     }
 
-    fn receive(&self, stream: &Stream, event: Event<Seen>) {
+    fn receive(self: &Arc<Self>, stream: &Stream, event: Event<Seen>) {
         let structural =
             Topology::STREAMS.contains(stream) || matches!(event, Event::Lost(_) | Event::Change(Change::Listed(..)));
+        if let (Stream::Sources(kind), Event::Change(Change::Listed(sources, _))) = (stream, &event)
+            && !kind.is_dependency()
+        {
+            self.newly_listed.lock().insert(kind.clone());
+            // With no UID to compare, a kind that is found empty may have had its CRD made anew.
+            if sources.is_empty() && self.definitions.lock().uid(kind).is_none() {
+                self.plan(|planner, _| planner.doubt_unlisted(kind));
+            }
+        }
         self.plan(|planner, now| match event {
             Event::Change(change) => planner.observe(stream, change, now),
             Event::Lost(outage) => planner.lose(stream, outage, now),
         });
+        // At once: the planner has forgotten a kind that was dropped, even if the next event brings it back.
+        if *stream == Stream::Fleet {
+            self.follow();
+        }
         if structural {
             self.on_streams.notify_one();
             self.on_report.notify_one();
@@ -124,19 +151,14 @@ impl Session {
     async fn supervise(self: &Arc<Self>) -> String {
         let agent = &self.agent;
         loop {
-            let (targets, relist, blind, obsolete) = self.plan(|planner, now| {
+            let (blind, obsolete) = self.plan(|planner, now| {
                 planner.tick(now);
-                let target = |stream: &Stream| match stream.is_in_shard() {
-                    true => Target::new(&agent.shard, &agent.shard_namespace, stream, planner.topology()),
-                    false => Target::new(&agent.controller, &agent.args.common.namespace, stream, planner.topology()),
-                };
-                let targets = planner.streams().iter().map(target).collect();
-                (targets, planner.take_relist(), planner.blind().map(str::to_owned), planner.is_obsolete())
+                (planner.blind().map(str::to_owned), planner.is_obsolete())
             });
             if obsolete {
                 return format!("Shard \"{}\" was deleted or its access changed; starting over", agent.args.shard);
             }
-            self.follow(targets, relist);
+            self.follow();
             let problem = agent.election.trouble().map(|trouble| format!("in the shard cluster, {trouble}")).or(blind);
             let problem = self.heart.set_problem(problem);
             agent.health.set(problem.as_deref().map_or(Ok("syncing"), Err));
@@ -148,7 +170,15 @@ impl Session {
         }
     }
 
-    fn follow(self: &Arc<Self>, targets: Vec<Target>, relist: bool) {
+    fn follow(self: &Arc<Self>) {
+        let agent = &self.agent;
+        let (targets, relist) = self.plan(|planner, _| {
+            let target = |stream: &Stream| match stream.is_in_shard() {
+                true => Target::new(&agent.shard, &agent.shard_namespace, stream, planner.topology()),
+                false => Target::new(&agent.controller, &agent.args.common.namespace, stream, planner.topology()),
+            };
+            (planner.streams().iter().map(target).collect(), planner.take_relist())
+        });
         let (session, owner): (Weak<Self>, Arc<str>) = (Arc::downgrade(self), self.agent.args.owner.as_str().into());
         let keep = move |stream: &Stream, object: Object| Seen::new(stream, object, &owner);
         let sink = move |stream: &Stream, event| {

@@ -17,7 +17,7 @@ use crate::{
     edit::Edit,
     key::{Key, Kind},
     names::annotation,
-    object::{Object, Tags},
+    object::{Content, Object, Tags},
     readiness::Readiness,
     source::{Algorithm, copied},
     stream::{Outage, Stream},
@@ -117,18 +117,25 @@ impl Planner {
     fn plan_wanted(&mut self, pass: &mut Pass, now: Timestamp) -> Option<Step> {
         let item = self.algorithms.get(&pass.key)?;
         if item.observed().is_some_and(|copy| copy.terminating || matches!(copy.ownership, Ownership::Other(_))) {
+            self.set_leaving(pass, false, now);
             return None;
         }
         let current = item.is_current();
         let frozen = self.frozen.is_some() || item.intent().is_paused(now);
         let books_first = item.progress.books_go_first();
+        let must_be_replaced = item.must_be_replaced();
+        let goes_ahead = !current && !frozen && !self.waits_for_dependencies(pass, now);
+        if goes_ahead && must_be_replaced && self.charge(&pass.key.clone(), now) {
+            return self.replace_algorithm(pass, now);
+        }
+        self.set_leaving(pass, false, now);
         if current {
             self.keep_algorithm(pass, true, now).or_else(|| self.probe_readiness(pass, now))
-        } else if frozen || self.waits_for_dependencies(pass, now) {
-            self.keep_algorithm(pass, false, now)
-        } else {
+        } else if goes_ahead {
             let books = books_first.then(|| self.keep_algorithm(pass, false, now)).flatten();
             books.filter(|step| matches!(step, Step::Write(..))).or_else(|| self.apply_algorithm(pass, now))
+        } else {
+            self.keep_algorithm(pass, false, now)
         }
     }
 
@@ -137,9 +144,10 @@ impl Planner {
         let item = self.algorithms.get_mut(&pass.key)?;
         let (source, copy) = (item.source.get()?, item.copy.get().filter(|copy| copy.observed.ownership.is_ours())?);
         let tags = [&copied(&source.labels), &source.annotations];
-        let (owner, epoch) = (&self.settings.owner, Some(self.settings.epoch));
-        let marks = item.progress.marks(owner, Some(&copy.observed), epoch, current.then_some(tags), None);
+        let ground = Self::ground(&pass.key, &self.settings, &self.unanswered);
+        let mut marks = item.progress.stamp(&ground, Some(&copy.observed), true, current.then_some(tags), None);
         if current {
+            marks.notes.source = Some(source.identity);
             item.applied = Some(Applied::new(source, copy));
             item.waiting = None;
         }
@@ -151,7 +159,7 @@ impl Planner {
         let Some(source) = self.algorithms.get(&pass.key).and_then(|item| item.source.get()) else { return true };
         let (mut blockers, mut underway) = (Vec::new(), true);
         for reference in source.references.iter() {
-            let standing = self.standing(&reference.key, now);
+            let standing = self.standing(source, &reference.key, now);
             if standing.blocks(reference.optional) {
                 underway &= matches!(standing, Standing::Working | Standing::Ungranted);
                 blockers.push((reference.key.clone(), standing == Standing::Working));
@@ -190,9 +198,25 @@ impl Planner {
         if is_repair && let Err(wait) = item.progress.repairs.admit(now) {
             return Some(Step::Rest(Some(wait)));
         }
+        let body = item.body.as_ref().filter(|_| needs_content);
+        let content = body.map(|body| copy.map_or_else(|| body.clone(), |copy| copy.admitted.added_to(body)));
+        let exists = copy.is_some();
+        let edit = self.algorithm_edit(pass, content, is_repair)?;
+        Some(match exists {
+            true => write(Write::Edit(edit), Action::Update),
+            false => write(Write::Create(edit.applied_to(Object::named(&pass.key.name))), Action::Create),
+        })
+    }
+
+    /// What makes the copy equal to its source, given the content if that must change.
+    pub(super) fn algorithm_edit(&self, pass: &mut Pass, content: Option<Content>, is_repair: bool) -> Option<Edit> {
+        let item = self.algorithms.get(&pass.key)?;
+        let (source, copy) = (item.source.get()?, item.copy.get());
         let observed = copy.map(|copy| &copy.observed);
         let tags = [&copied(&source.labels), &source.annotations];
-        let marks = item.progress.marks(&self.settings.owner, observed, Some(self.settings.epoch), Some(tags), None);
+        let ground = Self::ground(&pass.key, &self.settings, &self.unanswered);
+        let mut marks = item.progress.stamp(&ground, observed, true, Some(tags), None);
+        marks.notes.source = Some(source.identity);
         let mut edit = observed.map(Edit::of).unwrap_or_default();
         let none = Tags::new();
         let on_copy = copy.map_or([&none; 2], |copy| [&copy.labels, &copy.annotations]);
@@ -201,15 +225,13 @@ impl Planner {
         if on_copy[1].contains_key(annotation::ORPHANED) {
             edit.annotations.insert(annotation::ORPHANED.into(), None);
         }
-        if let Some(body) = item.body.clone().filter(|_| needs_content) {
+        if let Some(body) = content {
             edit.set_content(body, copy.iter().flat_map(|copy| &copy.fields).map(|field| &**field));
         }
         let applying = (source.resource_version, source.content, source.shape);
-        pass.sending = Sending { source: Some(applying), books: Some(books_digest(&marks, &[])), is_repair };
-        Some(match copy {
-            Some(_) => write(Write::Edit(edit), Action::Update),
-            None => write(Write::Create(edit.applied_to(Object::named(&pass.key.name))), Action::Create),
-        })
+        let books = Some(books_digest(&marks, &[]));
+        pass.sending = Sending { source: Some(applying), books, is_repair, spends_budget: false };
+        Some(edit)
     }
 
     fn probe_readiness(&mut self, pass: &mut Pass, now: Timestamp) -> Option<Step> {

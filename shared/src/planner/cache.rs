@@ -26,7 +26,7 @@ pub(super) enum Half {
 impl Half {
     pub fn new(kind: &Kind, side: Side, object: &Object, owner: &str) -> Self {
         match (side, kind.is_dependency()) {
-            (Side::Source, false) => Self::Algorithm(Box::new(Algorithm::new(kind, object)), object.content.clone()),
+            (Side::Source, false) => Self::Algorithm(Box::new(Algorithm::new(kind, object)), object.content.bare()),
             (Side::Copy, false) => Self::AlgorithmCopy(Box::new(AlgorithmCopy::new(kind, object, owner))),
             (Side::Source, true) => Self::Dependency(Dependency::new(kind, object)),
             (Side::Copy, true) => Self::DependencyCopy(Box::new(DependencyCopy::new(kind, object, owner))),
@@ -116,13 +116,20 @@ impl Planner {
         }
         let gist = |copy: &AlgorithmCopy| {
             let observed = &copy.observed;
-            (copy.shape, observed.uid.clone(), observed.terminating, observed.marks.clone())
+            (
+                copy.shape,
+                observed.uid.clone(),
+                observed.terminating,
+                observed.marks.clone(),
+                observed.notes,
+                observed.provenance,
+            )
         };
         let moved = item.copy.present() != new.as_ref().and(version);
         let old = item.copy.set(new, version, via);
         let lives_on = |(old, new): (&AlgorithmCopy, &Observed)| old.observed.uid == new.uid && !new.terminating;
         if !old.as_ref().zip(item.observed()).is_some_and(lives_on) {
-            (item.leaving, item.charged) = (false, None);
+            (item.leaving, item.progress.charged) = (false, None);
         }
         if old.as_ref().map(gist) != item.copy.get().map(gist) {
             let whose = |copy: &AlgorithmCopy| (copy.observed.uid.clone(), copy.observed.ownership.is_ours());
@@ -172,6 +179,9 @@ impl Planner {
         let moved = item.copy.present() != new.as_ref().and(version);
         let was_ours = item.our_copy().is_some();
         self.owned.update(key, item.owners(), new.as_ref().map_or(&[], |new| &new.owners));
+        if item.observed().map(|old| &old.uid) != new.as_ref().map(|new| &new.observed.uid) {
+            item.progress.charged = None;
+        }
         item.copy.set(new, version, via);
         let copy = item.copy.get();
         item.owed.retain(|owner| copy.is_some_and(|copy| !copy.is_owned_by(&owner.uid)));

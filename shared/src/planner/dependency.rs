@@ -11,12 +11,13 @@ use super::{
     repairs::CONTESTED,
 };
 use crate::{
+    admitted::Admitted,
     api::Access,
-    copy::{Hold, Observed, Ownership},
+    copy::{Hold, Observed, Ownership, Provenance},
     edit::Edit,
     key::Key,
     object::{Content, Object, Tags},
-    source::{copied, is_shard_local},
+    source::{Algorithm, copied, is_shard_local},
 };
 
 /// A growing list of owners is written again after this long per owner, so that its writes stay few.
@@ -42,13 +43,19 @@ pub(super) enum Standing<'a> {
     Frozen {
         has_copy: bool,
     },
+    /// The source lacks this key, which the algorithm requires.
+    Lacks(&'a str),
+    /// The copy stays as it is, for a key that other algorithms require.
+    Kept {
+        has_copy: bool,
+    },
 }
 
 impl Standing<'_> {
     /// Whether a new version of an algorithm must wait for it.
     pub fn blocks(self, optional: bool) -> bool {
         match self {
-            Self::Current | Self::Frozen { has_copy: true } => false,
+            Self::Current | Self::Frozen { has_copy: true } | Self::Kept { has_copy: true } => false,
             Self::Working | Self::Ungranted => true,
             _ => !optional,
         }
@@ -64,7 +71,7 @@ impl DependencyItem {
     }
 
     /// The body of what may not leave is never asked for.
-    fn is_readable(&self) -> bool {
+    pub(super) fn is_readable(&self) -> bool {
         self.tally.wanted > 0 && self.source.get().is_none_or(|source| source.may_leave())
     }
 
@@ -88,7 +95,23 @@ impl Planner {
         self.frozen.is_some() || !item.freezers.is_empty() || item.is_paused(now)
     }
 
-    pub(super) fn standing(&self, key: &Key, now: Timestamp) -> Standing<'_> {
+    /// To its user, a copy without a key that it requires is as good as none.
+    pub(super) fn standing<'a>(&'a self, user: &'a Algorithm, key: &'a Key, now: Timestamp) -> Standing<'a> {
+        let mut standing = self.standing_as_a_whole(key, now);
+        let item = self.dependencies.get(key).filter(|item| item.comparison().is_some());
+        for required in user.keys_of(key).filter_map(|name| item?.keys.get(name)) {
+            standing = match (standing, required.found.map(|found| (found.in_source, found.in_copy))) {
+                (Standing::Current | Standing::Frozen { .. } | Standing::Kept { .. }, None) => Standing::Working,
+                (Standing::Frozen { .. }, Some((_, false))) => Standing::Frozen { has_copy: false },
+                (Standing::Current | Standing::Kept { .. }, Some((false, _))) => Standing::Lacks(&required.name),
+                (Standing::Kept { .. }, Some((_, false))) => Standing::Kept { has_copy: false },
+                _ => standing,
+            };
+        }
+        standing
+    }
+
+    fn standing_as_a_whole(&self, key: &Key, now: Timestamp) -> Standing<'_> {
         let Some(item) = self.dependencies.get(key) else { return Standing::Working };
         if is_shard_local(key) {
             return if item.copy.get().is_some() { Standing::Current } else { Standing::Missing };
@@ -110,6 +133,9 @@ impl Planner {
             (_, Some(true), _) => Standing::Current,
             (_, Some(false), _) | (_, _, None) if source.is_some() && self.is_frozen(item, now) => {
                 Standing::Frozen { has_copy: item.our_copy().is_some() }
+            }
+            (_, Some(false), _) if item.keys.dropped().is_some() => {
+                Standing::Kept { has_copy: item.our_copy().is_some() }
             }
             (_, Some(false), _) if item.stuck => Standing::Failing(STUCK),
             _ if item.progress.repairs.is_contested() => Standing::Failing(CONTESTED),
@@ -166,26 +192,30 @@ impl Planner {
             }
             let frozen = self.is_frozen(item, now);
             let settled = match item.comparison() {
-                Some(same) => same || frozen,
+                Some(same) => item.keys.are_known() && (same || frozen || item.keys.dropped().is_some()),
                 None => frozen && item.copy.get().is_none(),
             };
             let step = if settled { None } else { self.apply_dependency(pass, frozen, now) };
             return step.or_else(|| self.keep_dependency(pass, None, now));
         }
         let copy = item.our_copy()?;
-        let on_shard = tally.owners + tally.leaving + tally.bystanders + tally.orphans;
-        let withheld = source.is_some_and(|source| source.withheld.is_some());
-        let optional_and_gone = wanted && source.is_none() && tally.required == 0 && tally.jobs_requiring == 0;
-        let mut owners = copy.owners.iter().chain(&item.owed);
-        let unused = !wanted && on_shard == 0 && tally.jobs == 0 && owners.all(|owner| self.manages(owner));
         let orphaned = !wanted && tally.orphans > 0 && tally.owners + tally.leaving == 0;
-        if orphaned && !self.is_frozen(item, now) {
+        if orphaned && copy.observed.provenance > Provenance::Unproven && !self.is_frozen(item, now) {
             Some(write(Write::Edit(Edit::release(&copy.observed, false)), Action::Orphan))
-        } else if (withheld || optional_and_gone || unused) && item.freezers.is_empty() {
+        } else if self.must_go(item) {
             self.plan_dependency_removal(pass, now)
         } else {
             self.keep_dependency(pass, None, now)
         }
+    }
+
+    pub(super) fn must_go(&self, item: &DependencyItem) -> bool {
+        let (tally, source) = (&item.tally, item.source.get());
+        let on_shard = tally.owners + tally.leaving + tally.bystanders + tally.orphans;
+        let withheld = source.is_some_and(|source| source.withheld.is_some());
+        let optional_and_gone = tally.wanted > 0 && source.is_none() && tally.required == 0;
+        let unused = tally.wanted + on_shard == 0 && item.owners().iter().chain(&item.owed).all(|it| self.manages(it));
+        (withheld || optional_and_gone || unused) && tally.jobs == 0 && item.freezers.is_empty()
     }
 
     /// Compares the two bodies and, unless frozen, makes the copy equal to its source.
@@ -213,24 +243,36 @@ impl Planner {
         let digest = source.content.digest();
         let has_content = |copy: &&Object| {
             let stored = copy.content.digest();
-            stored == digest || item.contents == Some((digest, stored))
+            stored == digest || item.contents == Some((digest, stored)) || item.comparison() == Some(true)
         };
-        if copy.filter(has_content).is_none() {
-            edit.set_content(
-                source.content.clone(),
-                copy.iter().flat_map(|copy| copy.content.fields()).map(|(name, _)| name),
-            );
+        let differs = copy.filter(has_content).is_none();
+        let replaced = copy.filter(|copy| differs && !can_become(&copy.content, &source.content));
+        let content = match copy {
+            Some(copy) if !differs => copy.content.bare(),
+            Some(copy) => Admitted::of(copy).added_to(&source.content),
+            None => source.content.bare(),
+        };
+        item.keys.look_in(&content, copy.map(|copy| &copy.content));
+        let frozen = frozen || item.keys.dropped().is_some();
+        if differs {
+            // What admission added, it adds again to a new object.
+            let content = if replaced.is_some() { source.content.bare() } else { content };
+            edit.set_content(content, copy.iter().flat_map(|copy| copy.content.fields()).map(|(name, _)| name));
         }
-        let replaced = copy.filter(|copy| edit.content.is_some() && !can_become(&copy.content, &source.content));
+        if item.comparison() == Some(true) {
+            return None;
+        }
         item.stuck = replaced.is_some_and(|copy| !copy.meta.finalizers.is_empty());
         let same = edit.is_empty() && observed.is_some_and(|copy| copy.ownership.is_ours());
         let version = source.meta.resource_version;
         let is_repair = !same && item.checked.is_some_and(|checked| checked.same && checked.source == version);
-        let marks = item.progress.marks(&self.settings.owner, observed, Some(self.settings.epoch), Some(tags), None);
+        let ground = Self::ground(&pass.key, &self.settings, &self.unanswered);
+        let mut marks = item.progress.stamp(&ground, observed, true, Some(tags), None);
+        marks.notes.cleared = false;
         let keys_recorded = |copy: &Observed| {
             copy.marks
                 .as_ref()
-                .is_some_and(|old| (&old.labels, &old.annotations) == (&marks.labels, &marks.annotations))
+                .is_some_and(|old| (&old.labels, &old.annotations) == (&marks.marks.labels, &marks.marks.annotations))
         };
         let checked = observed.map(|copy| Checked { source: version, copy: copy.resource_version, same });
         if item.stuck || frozen && !same || same && observed.is_some_and(keys_recorded) {
@@ -241,8 +283,8 @@ impl Planner {
             return Some(Step::Rest(Some(wait)));
         }
         edit.claim(observed, &marks);
-        pass.sending =
-            Sending { source: Some((version, digest, digest)), books: Some(books_digest(&marks, &owners)), is_repair };
+        let books = Some(books_digest(&marks, &owners));
+        pass.sending = Sending { source: Some((version, digest, digest)), books, is_repair, spends_budget: false };
         // A replacement brings back even the owners that go with the old copy.
         let offered = if replaced.is_some() { owners.clone() } else { item.lacks(&owners) };
         self.owned.offer(&pass.key, item, offered);
@@ -276,8 +318,11 @@ impl Planner {
         let copy = &item.copy.get()?.observed;
         // What clears the removal of an algorithm also clears that of its dependencies.
         let vouched_for = item.source.get().is_some() || item.tally.leaving > 0;
-        let epoch = vouched_for.then_some(self.settings.epoch);
-        let marks = item.progress.marks(&self.settings.owner, Some(copy), epoch, None, held);
+        let ground = Self::ground(&pass.key, &self.settings, &self.unanswered);
+        let mut marks = item.progress.stamp(&ground, Some(copy), vouched_for, None, held);
+        let is_called_for = item.tally.owners + item.tally.leaving > 0 || item.tally.wanted > 0 && vouched_for;
+        marks.of = (is_called_for || copy.provenance == Provenance::Named).then_some(ground.key);
+        marks.notes.cleared = item.is_cleared();
         // With its labels back it could be deleted, and they may have been taken off to keep it.
         let is_wanted =
             item.tally.wanted > 0 && item.source.get().map_or(item.tally.required > 0, |s| s.withheld.is_none());

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     api::{Access, Entry, Reason, State, Summary},
-    copy::{Observed, Ownership},
+    copy::{Observed, Ownership, Provenance},
     digest::Digest,
     key::Key,
     limits,
@@ -80,6 +80,10 @@ impl Planner {
                 if let Some(dependency) = self.dependencies.get_mut(&reference.key) {
                     let versions = dependency.source.present().zip(dependency.copy.present());
                     dependency.checked = versions.map(|(source, copy)| Checked { source, copy, same: true });
+                    // The first release reported without looking at keys.
+                    if dependency.observed().is_some_and(|copy| copy.provenance == Provenance::Named) {
+                        dependency.keys.vouch_for(&Vec::from_iter(source.keys_of(&reference.key).cloned()));
+                    }
                 }
             }
         }
@@ -102,6 +106,7 @@ impl Planner {
         if self.blind.is_some() {
             return (Vec::new(), None);
         }
+        self.review_unanswered(now);
         let mut keys = BTreeSet::new();
         for key in std::mem::take(&mut self.dirty) {
             let users = self.dependencies.get(&key).map_or(&[][..], |item| &item.users);
@@ -116,7 +121,7 @@ impl Planner {
 
     fn summary(&self) -> Option<Summary> {
         // A pause is acknowledged only once the writes that began before it have ended.
-        if self.frozen.is_some() && self.changing > 0 {
+        if self.frozen.is_some() && (self.changing > 0 || !self.unanswered.is_empty()) {
             return None;
         }
         let streams = self.streams();
@@ -135,8 +140,10 @@ impl Planner {
 
     pub fn entry(&self, key: &Key, now: Timestamp) -> Option<Entry> {
         if key.kind.is_dependency() {
-            let copy = &self.dependencies.get(key)?.our_copy()?.observed;
-            return copy.hold().map(|_| self.removal_entry(key, copy, None));
+            let item = self.dependencies.get(key)?;
+            let copy = &item.our_copy()?.observed;
+            let is_held = copy.hold().is_some() && (copy.provenance > Provenance::Unproven || self.must_go(item));
+            return is_held.then(|| self.removal_entry(key, copy, None));
         }
         let item = self.algorithms.get(key)?;
         let source = item.source.get();
@@ -149,8 +156,10 @@ impl Planner {
             }
         };
         entry.version = source.map(|source| source.version);
-        let is_written = |(key, _): &(Key, _)| self.dependencies.get(key).is_some_and(|item| item.progress.writing);
-        entry.busy = item.progress.writing || item.links.iter().any(is_written);
+        let is_written = |(key, _): &(Key, _)| {
+            self.unanswered.contains_key(key) || self.dependencies.get(key).is_some_and(|item| item.progress.writing)
+        };
+        entry.busy = item.progress.writing || self.unanswered.contains_key(key) || item.links.iter().any(is_written);
         entry.paused_in = source.and_then(|source| source.pause(now)).map(|_| item.steered_in);
         entry.resync.clone_from(&item.resync_done);
         Some(entry)
@@ -159,7 +168,13 @@ impl Planner {
     fn removal_entry(&self, key: &Key, copy: &Observed, error: Option<&str>) -> Entry {
         let hold = copy.hold();
         let finding = if let Some(hold) = hold.filter(|_| !self.is_pruned(copy)) {
-            Finding::new(State::Held, format!("kept because {}", hold.reason.explain()))
+            let why = match copy.provenance {
+                Provenance::Unproven => {
+                    "its source was never seen here, and nothing but its labels says that it is ours"
+                }
+                _ => hold.reason.explain(),
+            };
+            Finding::new(State::Held, format!("kept because {why}"))
         } else if let Some(frozen) = &self.frozen {
             Finding::new(State::Paused, format!("not removed while {frozen}"))
         } else if let Some(error) = error {
@@ -183,7 +198,7 @@ impl Planner {
         let mut behind = if current { Vec::new() } else { vec![key.clone()] };
         let (mut findings, mut comparing) = (Vec::new(), false);
         for reference in source.references.iter() {
-            let standing = self.standing(&reference.key, now);
+            let standing = self.standing(source, &reference.key, now);
             let dependency = self.dependencies.get(&reference.key);
             let lingers = dependency.is_some_and(|item| item.our_copy().is_some() || item.progress.may_be_changing());
             let rightly_absent =
@@ -266,11 +281,23 @@ impl Planner {
         let what = || reference.key.described();
         let frozen = || {
             let item = item?;
-            let by = || text::some_of(item.freezers.iter().take(3), 2);
+            let by = || text::some_of(&item.freezers, 2);
             let by_users = || (!item.freezers.is_empty()).then(|| format!("{} is frozen by paused {}", what(), by()));
             item.is_paused(now).then(|| format!("{} is paused", what())).or_else(by_users)
         };
+        let in_use = item.is_some_and(|item| item.tally.jobs > 0 && item.our_copy().is_some());
+        let jobs = if in_use { "; its copy stays while a Job uses it, unless you delete it on the shard" } else { "" };
         Some(match standing {
+            Standing::Lacks(name) => {
+                let kept = if item?.keys.get(name)?.found?.in_copy { ", so the shard keeps its old copy" } else { "" };
+                Finding::failed(Reason::ErrResourceMissing, format!("{} lacks the key \"{name}\"{kept}", what()))
+            }
+            Standing::Kept { .. } => {
+                let dropped = item?.keys.dropped()?;
+                let (users, name) = (text::some_of(&dropped.users, 2), &dropped.name);
+                let why = format!("{} is held back by {users}: its source lacks the key \"{name}\"", what());
+                Finding::new(State::Pending, why)
+            }
             Standing::Current => {
                 let awaits_owner = item.zip(user.observed()).is_some_and(|(item, user)| {
                     item.books_pending() && !item.copy.get().is_some_and(|copy| copy.is_owned_by(&user.uid))
@@ -290,7 +317,10 @@ impl Planner {
             ),
             Standing::Missing | Standing::Withheld(_) if reference.optional => match frozen() {
                 Some(frozen) => Finding::new(State::Paused, frozen),
-                None => Finding::new(State::Pending, format!("the copy of optional {} is still to be removed", what())),
+                None => Finding::new(
+                    State::Pending,
+                    format!("the copy of optional {} is still to be removed{jobs}", what()),
+                ),
             },
             Standing::Missing => {
                 let place = if is_shard_local(&reference.key) { "on the shard" } else { "in the controller cluster" };
@@ -298,7 +328,7 @@ impl Planner {
             }
             Standing::Withheld(why) => Finding::failed(
                 Reason::ErrResourceMissing,
-                format!("{} {why}, so it never leaves the controller cluster", what()),
+                format!("{} {why}, so it never leaves the controller cluster{jobs}", what()),
             ),
             Standing::Foreign => {
                 Finding::failed(Reason::ErrResourceExists, format!("{} exists there and is not ours", what()))

@@ -68,9 +68,20 @@ impl Planner {
         let entry = self.dependencies.entry(key.clone());
         let key = entry.key().clone();
         let item = entry.or_default();
+        // Either this news is late, or a restore has turned the versions back.
+        let is_older = |source: &Dependency| {
+            source.resource_version <= item.source.version() && item.source.present() != Some(source.resource_version)
+        };
         match source {
+            Some(source) if is_older(&source) && item.is_readable() => {
+                item.progress.reread = true;
+                self.wake(&key, Priority::Change, Cause::Check);
+            }
             Some(source) => {
                 let version = Some(source.resource_version);
+                if is_older(&source) {
+                    item.forget_source();
+                }
                 self.set_dependency(&key, Some(source), version, Via::Watch);
             }
             None if item.source.get().is_some() => {

@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::{Action, Failure, Priority, links::Link, repairs::Repairs, slot::Slot};
+use super::{
+    Action, Failure, Priority, keys::RequiredKeys, links::Link, repairs::Repairs, replacement::Refused, slot::Slot,
+};
 use crate::{
     api::{FORMAT, Latch},
     controls::{Pause, Token, Unreadable},
-    copy::{AlgorithmCopy, DependencyCopy, Hold, Marks, Observed},
+    copy::{AlgorithmCopy, DependencyCopy, Hold, Marks, Notes, Observed, Provenance, Stamp},
     digest::Digest,
     key::Key,
     object::{Content, OwnerReference, Tags, Version},
@@ -57,10 +59,21 @@ pub(super) struct Progress {
     pub books_sent: Option<(Digest, Version)>,
     /// The first round of confirmation that can clear its removal.
     pub doomed: Option<u64>,
+    /// When the deletion of this copy was counted against the budget.
+    pub charged: Option<Timestamp>,
+    pub refused: Refused,
     /// From the last source whose annotations could be read.
     pub intent: Option<Intent>,
     /// The annotations of the last source could not be read.
     pub unreadable: bool,
+}
+
+/// What an item's marks take from outside it.
+pub(super) struct Ground<'a> {
+    pub key: Key,
+    pub settings: &'a super::Settings,
+    /// The version that an unanswered change named.
+    pub unanswered: Option<Version>,
 }
 
 impl Progress {
@@ -69,32 +82,36 @@ impl Progress {
         self.intent.or_else(|| copy?.marks.as_ref().map(marked)).unwrap_or_default()
     }
 
-    /// The marks that a copy should have. `epoch` is given when the source is in sight, and `copied` when labels
+    /// The marks that a copy should have. `seen` is given when the source is in sight, and `copied` when labels
     /// and annotations are being brought up to date.
-    pub fn marks(
+    pub fn stamp(
         &self,
-        owner: &str,
+        ground: &Ground<'_>,
         copy: Option<&Observed>,
-        epoch: Option<Digest>,
+        seen: bool,
         copied: Option<[&Tags; 2]>,
         held: Option<Hold>,
-    ) -> Marks {
+    ) -> Stamp {
         let old = copy.and_then(|copy| copy.marks.clone()).unwrap_or_default();
         let Intent { paused, until, orphan } = self.intent(copy);
         let [labels, annotations] =
             copied.map_or([old.labels, old.annotations], |tags| tags.map(|tags| tags.keys().cloned().collect()));
-        let epoch = epoch.or(old.epoch);
-        Marks {
+        let is_named = copy.is_some_and(|copy| copy.provenance == Provenance::Named);
+        let marks = Marks {
             format: FORMAT,
-            owner: owner.into(),
-            epoch,
+            owner: ground.settings.owner.as_str().into(),
+            epoch: seen.then_some(ground.settings.epoch).or(old.epoch),
             labels,
             annotations,
             paused,
             paused_until: until,
             orphan,
             held,
-        }
+        };
+        let notes = copy.map(|copy| copy.notes).unwrap_or_default();
+        let fence = ground.unanswered.filter(|named| copy.is_some_and(|copy| copy.resource_version == *named));
+        let notes = Notes { fence: fence.or(notes.fence), ..notes };
+        Stamp { marks, of: (is_named || seen).then(|| ground.key.clone()), notes }
     }
 
     /// A new version of the source, or a resync, deserves a fresh start.
@@ -102,6 +119,7 @@ impl Progress {
         self.failure = None;
         self.repairs = Repairs::default();
         self.books_sent = None;
+        self.refused = Refused::Nothing;
     }
 
     pub fn force(&mut self) {
@@ -180,8 +198,6 @@ pub(super) struct AlgorithmItem {
     pub waiting: Option<Priority>,
     /// Its removal is cleared, and its dependencies are letting go of it.
     pub leaving: bool,
-    /// When the deletion of this copy was counted against the budget.
-    pub charged: Option<Timestamp>,
     /// It is counted in `Planner::staying`.
     pub stays: bool,
     /// Its CRD was seen going, so the absence of its source proves nothing.
@@ -241,7 +257,6 @@ pub(super) struct Tally {
     pub orphans: u32,
     pub bystanders: u32,
     pub jobs: u32,
-    pub jobs_requiring: u32,
 }
 
 #[derive(Default)]
@@ -255,6 +270,7 @@ pub(super) struct DependencyItem {
     /// Sorted by algorithm.
     pub users: Vec<(Key, Link)>,
     pub tally: Tally,
+    pub keys: RequiredKeys,
     pub freezers: BTreeSet<Key>,
     /// Algorithms to wake after its next pass.
     pub waiters: BTreeSet<Key>,
@@ -300,6 +316,12 @@ impl DependencyItem {
     pub fn comparison(&self) -> Option<bool> {
         let now = (self.source.present()?, self.copy.present()?);
         self.checked.filter(|checked| (checked.source, checked.copy) == now).map(|checked| checked.same)
+    }
+
+    /// Its last user is being removed, or was.
+    pub fn is_cleared(&self) -> bool {
+        let was_cleared = self.observed().is_some_and(|copy| copy.notes.cleared);
+        self.tally.wanted + self.tally.owners == 0 && (self.tally.leaving > 0 || was_cleared)
     }
 
     pub fn books_pending(&self) -> bool {

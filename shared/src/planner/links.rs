@@ -25,6 +25,8 @@ pub(super) struct Link {
     pub requires: bool,
     pub freezes: bool,
     pub adopts: bool,
+    /// The single keys that its source requires.
+    pub keys: Box<[Box<str>]>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -44,7 +46,8 @@ impl AlgorithmItem {
         if let Some(source) = self.source.get().filter(|_| self.role == Role::Wanted) {
             let adopts = source.controls.as_ref().is_ok_and(|controls| controls.adopt);
             for reference in source.references.iter() {
-                let link = Link { wants: true, holder: None, requires: !reference.optional, freezes, adopts };
+                let keys = source.keys_of(&reference.key).cloned().collect();
+                let link = Link { wants: true, holder: None, requires: !reference.optional, freezes, adopts, keys };
                 // One that is refused asks for nothing, but its entry still quotes its dependencies' versions.
                 links.insert(reference.key.clone(), if refused { Link::default() } else { link });
             }
@@ -82,6 +85,8 @@ impl DependencyItem {
     fn set_link(&mut self, user: &Key, link: Option<Link>) {
         let place = self.users.binary_search_by(|(other, _)| other.cmp(user));
         self.freezers.remove(user);
+        let old_keys = place.map_or(&[][..], |index| &self.users[index].1.keys);
+        self.keys.update(user, old_keys, link.as_ref().map_or(&[], |link| &link.keys));
         if let Some(link) = &link {
             self.count(link, 1);
             self.freezers.extend(link.freezes.then(|| user.clone()));
@@ -184,13 +189,11 @@ impl Planner {
             for reference in references.iter().flat_map(|references| references.iter()) {
                 let item = self.dependencies.entry(reference.key.clone()).or_default();
                 item.tally.jobs = item.tally.jobs.saturating_add_signed(by);
-                if !reference.optional {
-                    item.tally.jobs_requiring = item.tally.jobs_requiring.saturating_add_signed(by);
-                }
                 item.progress.doomed = None;
                 // A Job that starts on a held copy ends the hold.
                 let is_held = item.observed().is_some_and(|copy| copy.hold().is_some());
-                if is_held || by < 0 && item.tally.jobs_requiring == 0 {
+                let is_going = item.our_copy().is_some() && item.source.get().is_none_or(|source| !source.may_leave());
+                if is_held || item.tally.jobs == 0 || item.tally.jobs == 1 && is_going {
                     self.wake(&reference.key, Priority::Change, Cause::Check);
                 }
             }

@@ -10,12 +10,14 @@ mod dependency;
 mod entry;
 mod hints;
 mod items;
+mod keys;
 mod links;
 mod observe;
 mod owners;
 mod pass;
 mod removal;
 mod repairs;
+mod replacement;
 mod resync;
 mod slot;
 
@@ -37,6 +39,7 @@ use crate::{
     key::{Key, Kind},
     ledger::{Budget, Deletions},
     limits,
+    object::Version,
     placement::{Member, Topology},
     references::References,
     stream::{Outage, Stream, blindness},
@@ -108,12 +111,16 @@ pub struct Planner {
     /// Why nothing may change on the whole shard.
     frozen: Option<String>,
     clearance: Clearance,
+    /// Kinds to doubt once their copies are listed.
+    doubted: BTreeSet<Kind>,
     deletions: Deletions,
     resync: ScopeResync,
     /// The last reports, until the first lists are whole.
     recalled: Vec<Entry>,
     /// Writes under way that change or delete something, as opposed to bookkeeping.
     changing: usize,
+    /// Changes that got no answer and may still land: the version of the copy that each named, and until when.
+    unanswered: BTreeMap<Key, (Option<Version>, Timestamp)>,
 
     work: Vec<Work>,
     /// Items whose entries, or whose users' entries, may have changed.
@@ -137,10 +144,12 @@ impl Planner {
             blind: Some("starting".into()),
             frozen: None,
             clearance: Clearance::default(),
+            doubted: BTreeSet::new(),
             deletions,
             resync: ScopeResync::default(),
             recalled: Vec::new(),
             changing: 0,
+            unanswered: BTreeMap::new(),
             work: Vec::new(),
             dirty: BTreeSet::new(),
         }

@@ -77,6 +77,13 @@ impl Planner {
             _ => change.filter_map(Seen::whole).into_iter().for_each(|change| self.observe_topology(stream, change)),
         }
         if listed {
+            if let Stream::Copies(kind) = stream
+                && self.doubted.remove(kind)
+            {
+                let sourceless =
+                    self.algorithms.iter_mut().filter(|(key, item)| key.kind == *kind && item.source.get().is_none());
+                sourceless.for_each(|(_, item)| item.kind_removed = true);
+            }
             let listing = self.listings.entry(stream.clone()).or_default();
             listing.listed = true;
             if listing.outage.take().is_some() {

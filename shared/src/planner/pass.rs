@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{
     Cause, Planner, Priority,
-    items::{Applied, Books, Checked, Progress},
+    items::{Applied, Books, Checked, Ground, Progress},
+    replacement::Refused,
 };
 use crate::{
-    copy::{AlgorithmCopy, Marks, Observed},
+    copy::{AlgorithmCopy, Marks, Observed, Provenance, Stamp},
     digest::Digest,
     edit::Edit,
     key::Key,
@@ -20,6 +21,8 @@ use crate::{
 
 /// An item that still needs writes after this many in one pass gives others a turn.
 const MOST_WRITES: u8 = 4;
+/// An API server works on no request for longer.
+const LONGEST_REQUEST: SignedDuration = SignedDuration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
@@ -103,6 +106,7 @@ pub(super) struct Sending {
     pub source: Option<(Version, Digest, Digest)>,
     pub books: Option<Digest>,
     pub is_repair: bool,
+    pub spends_budget: bool,
 }
 
 pub struct Pass {
@@ -121,6 +125,8 @@ pub struct Pass {
     changing: bool,
     pub(super) writes: u8,
     asked_at: [Version; 2],
+    /// The version of the copy that the write under way names.
+    named: Option<Version>,
 }
 
 impl Pass {
@@ -132,12 +138,18 @@ impl Pass {
     pub fn is_repair(&self) -> bool {
         self.sending.is_repair
     }
+
+    /// Whether the write under way was counted in [`Planner::deletions`], which must be stored before it is sent.
+    pub fn spends_budget(&self) -> bool {
+        self.sending.spends_budget
+    }
 }
 
 /// A hold's time is left out: it differs on each attempt to write the same hold.
-pub(super) fn books_digest(marks: &Marks, owners: &[OwnerReference]) -> Digest {
+pub(super) fn books_digest(stamp: &Stamp, owners: &[OwnerReference]) -> Digest {
     let uids: Vec<_> = owners.iter().map(|owner| &owner.uid).collect();
-    Digest::of(&(Marks { held: None, ..marks.clone() }, marks.held.map(|hold| hold.reason), uids))
+    let Stamp { marks, of, notes } = stamp;
+    Digest::of(&(Marks { held: None, ..marks.clone() }, marks.held.map(|hold| hold.reason), of, notes, uids))
 }
 
 pub(super) fn write(write: Write, action: Action) -> Step {
@@ -150,10 +162,13 @@ impl Progress {
         &mut self,
         pass: &mut Pass,
         copy: &Observed,
-        marks: Option<&Marks>,
+        marks: Option<&Stamp>,
         (owners, owners_differ): (&[OwnerReference], bool),
         now: Timestamp,
     ) -> Option<Step> {
+        if copy.provenance == Provenance::Unproven && marks.is_none_or(|stamp| stamp.of.is_none()) {
+            return None;
+        }
         let mut edit = Edit::of(copy);
         if let Some(marks) = marks {
             edit.claim(Some(copy), marks);
@@ -162,7 +177,7 @@ impl Progress {
         if edit.is_empty() || copy.terminating {
             return None;
         }
-        let books = books_digest(marks.unwrap_or(&Marks::default()), owners);
+        let books = books_digest(marks.unwrap_or(&Stamp::default()), owners);
         if self.books_sent == Some((books, copy.resource_version)) {
             return None;
         }
@@ -170,8 +185,8 @@ impl Progress {
         if is_repair && let Err(wait) = self.repairs.admit(now) {
             return Some(Step::Rest(Some(wait)));
         }
-        pass.sending = Sending { source: None, books: Some(books), is_repair };
-        let held = marks.and_then(|marks| marks.held);
+        pass.sending = Sending { books: Some(books), is_repair, ..Sending::default() };
+        let held = marks.and_then(|stamp| stamp.marks.held);
         let action = if held.is_some() && copy.hold() != held { Action::Hold } else { Action::Bookkeeping };
         Some(write(Write::Edit(edit), action))
     }
@@ -184,6 +199,14 @@ impl Planner {
         } else {
             self.algorithms.get_mut(key).map(|item| &mut item.progress)
         }
+    }
+
+    pub(super) fn ground<'a>(
+        key: &Key,
+        settings: &'a super::Settings,
+        unanswered: &std::collections::BTreeMap<Key, (Option<Version>, Timestamp)>,
+    ) -> Ground<'a> {
+        Ground { key: key.clone(), settings, unanswered: unanswered.get(key).and_then(|(named, _)| *named) }
     }
 
     fn versions(&self, key: &Key) -> [Version; 2] {
@@ -211,6 +234,7 @@ impl Planner {
             changing: false,
             writes: 0,
             asked_at: Default::default(),
+            named: None,
         }
     }
 
@@ -232,7 +256,7 @@ impl Planner {
             Step::Rest(_) => return step,
             Step::Read(_) => {}
             Step::Write(_, action) => {
-                pass.changing = action.is_change();
+                (pass.changing, pass.named) = (action.is_change(), self.copy_version(&pass.key));
                 self.changing += usize::from(pass.changing);
                 if let Some(progress) = self.progress(&pass.key) {
                     progress.writing = true;
@@ -250,7 +274,7 @@ impl Planner {
             self.answered(&pass.key, side, object.as_ref(), pass.asked_at[side as usize], now);
         }
         // A 404 that the cache did not take, because it moved meanwhile, has settled nothing.
-        if side == Side::Copy && (object.is_some() || !self.has_copy(&pass.key)) {
+        if side == Side::Copy && (object.is_some() || self.copy_version(&pass.key).is_none()) {
             self.make_sure(&pass.key);
         }
         if let (Side::Source, Some(progress)) = (side, self.progress(&pass.key)) {
@@ -274,12 +298,16 @@ impl Planner {
         self.make_sure(&key);
         if let Some(progress) = self.progress(&key) {
             progress.books_sent = sending.books.zip(version);
+            if sending.is_repair {
+                progress.repairs.landed(now);
+            }
         }
         if let Some(item) = self.dependencies.get_mut(&key) {
             match (stored.as_ref().zip(sending.source), version) {
                 (Some((stored, (source, content, _))), Some(copy)) => {
                     item.checked = Some(Checked { source, copy, same: true });
                     item.contents = Some((content, stored.content.digest()));
+                    item.keys.look_in(&stored.content, Some(&stored.content));
                 }
                 (None, Some(copy)) => {
                     item.checked = item.checked.map(|c| if c.copy == before { Checked { copy, ..c } } else { c });
@@ -295,6 +323,10 @@ impl Planner {
             let copy = AlgorithmCopy::new(&key.kind, stored, &self.settings.owner);
             item.applied =
                 Some(Applied { source_content, source_shape, copy_content: copy.content, copy_shape: copy.shape });
+            // A latch for an earlier spec would come back with that spec, while the status is of this one.
+            if item.awaits_readiness().is_some() {
+                item.ready = None;
+            }
         }
         self.write_ended(pass);
         pass.writes += 1;
@@ -302,9 +334,39 @@ impl Planner {
         pass.copy = None;
     }
 
-    fn has_copy(&self, key: &Key) -> bool {
-        self.algorithms.get(key).is_some_and(|item| item.copy.get().is_some())
-            || self.dependencies.get(key).is_some_and(|item| item.copy.get().is_some())
+    /// The shard answered the write under way, and will not have it. Call it before [`Self::end`].
+    pub fn refused(&mut self, pass: &Pass) {
+        let Some(item) = self.algorithms.get_mut(&pass.key) else { return };
+        item.progress.refused = match (item.progress.unsure, item.progress.refused) {
+            (Some(Action::Update), Refused::Nothing) => Refused::Update,
+            (Some(Action::Replace), _) => Refused::Replacement,
+            (_, earlier) => earlier,
+        };
+        if item.progress.unsure == Some(Action::Replace) {
+            item.progress.charged.take().into_iter().for_each(|spent| self.deletions.refund(spent));
+        }
+    }
+
+    /// The write under way got no answer, so it may still land. Call it before [`Self::end`].
+    pub fn unanswered(&mut self, pass: &Pass, now: Timestamp) {
+        if pass.changing {
+            self.unanswered.insert(pass.key.clone(), (pass.named, now.saturating_add(LONGEST_REQUEST).unwrap_or(now)));
+        }
+    }
+
+    /// Forgets the unanswered writes that can no longer land.
+    pub(super) fn review_unanswered(&mut self, now: Timestamp) {
+        let mut unanswered = std::mem::take(&mut self.unanswered);
+        let over: Vec<_> = unanswered
+            .extract_if(.., |key, (named, until)| *until <= now || self.copy_version(key) != *named)
+            .collect();
+        self.dirty.extend(over.into_iter().map(|(key, _)| key));
+        self.unanswered = unanswered;
+    }
+
+    fn copy_version(&self, key: &Key) -> Option<Version> {
+        let algorithm = self.algorithms.get(key).and_then(|item| item.copy.present());
+        algorithm.or_else(|| self.dependencies.get(key)?.copy.present())
     }
 
     /// The cache now shows what came of the last write.

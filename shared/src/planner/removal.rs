@@ -10,7 +10,7 @@ use super::{
     pass::write,
 };
 use crate::{
-    copy::{Hold, HoldReason, Observed, Ownership},
+    copy::{Hold, HoldReason, Observed, Ownership, Provenance},
     edit::Edit,
     key::{Key, Kind},
     source::is_shard_local,
@@ -82,6 +82,12 @@ impl Planner {
         self.algorithms.iter_mut().filter(|(key, _)| key.kind == *kind).for_each(|(_, item)| item.kind_removed = true);
     }
 
+    /// [`Self::doubt_kind`], also for the copies that the first list of the shard is yet to show.
+    pub fn doubt_unlisted(&mut self, kind: &Kind) {
+        self.doubt_kind(kind);
+        self.doubted.extend((!self.is_listed(&Stream::Copies(kind.clone()))).then(|| kind.clone()));
+    }
+
     pub(super) fn wake_held(&mut self) {
         let algorithms = self.algorithms.iter().map(|(key, item)| (key, item.observed()));
         let copies = algorithms.chain(self.dependencies.iter().map(|(key, item)| (key, item.observed())));
@@ -120,7 +126,8 @@ impl Planner {
     }
 
     pub(super) fn seen_in_this_epoch(&self, copy: &Observed) -> bool {
-        copy.marks.as_ref().is_some_and(|marks| marks.epoch == Some(self.settings.epoch))
+        let epoch = copy.marks.as_ref().and_then(|marks| marks.epoch);
+        copy.provenance == Provenance::Named && epoch == Some(self.settings.epoch)
     }
 
     pub(super) fn plan_algorithm_removal(&mut self, pass: &mut Pass, now: Timestamp) -> Option<Step> {
@@ -133,7 +140,9 @@ impl Planner {
         };
         let has_crd = self.is_listed(&Stream::Sources(key.kind.clone()));
         let reason = match item.role {
-            Role::Gone if item.kind_removed || !has_crd => Some(HoldReason::KindRemoved),
+            Role::Gone if item.kind_removed && self.seen_in_this_epoch(copy) || !has_crd => {
+                Some(HoldReason::KindRemoved)
+            }
             Role::Declined => Some(HoldReason::Declined),
             _ => (!self.seen_in_this_epoch(copy)).then_some(HoldReason::NeverSeen),
         };
@@ -165,21 +174,22 @@ impl Planner {
             return self.stay(pass, over_budget, now);
         }
         let copy = self.algorithms.get(&key)?.observed()?;
+        pass.sending.spends_budget = !orphan && !pruned;
         Some(if orphan { write(Write::Edit(Edit::release(copy, true)), Action::Orphan) } else { delete(copy) })
     }
 
     /// Counts the deletion of this copy as of now, and only once, if the budget allows it.
-    fn charge(&mut self, key: &Key, now: Timestamp) -> bool {
-        let Some(item) = self.algorithms.get_mut(key) else { return false };
-        if let Some(earlier) = item.charged {
+    pub(super) fn charge(&mut self, key: &Key, now: Timestamp) -> bool {
+        let copies = self.staying + usize::from(self.algorithms.get(key).is_some_and(|item| !item.stays));
+        if let Some(earlier) = self.progress(key).and_then(|progress| progress.charged) {
             self.deletions.refund(earlier);
         }
-        let copies = self.staying + usize::from(!item.stays);
-        item.charged = self.deletions.spend(self.settings.budget, || copies, now).then_some(now);
-        item.charged.is_some()
+        let allowed = self.deletions.spend(self.settings.budget, || copies, now);
+        self.progress(key).into_iter().for_each(|progress| progress.charged = allowed.then_some(now));
+        allowed
     }
 
-    fn set_leaving(&mut self, pass: &Pass, leaving: bool, now: Timestamp) {
+    pub(super) fn set_leaving(&mut self, pass: &Pass, leaving: bool, now: Timestamp) {
         if let Some(item) = self.algorithms.get_mut(&pass.key).filter(|item| item.leaving != leaving) {
             item.leaving = leaving;
             self.relink(&pass.key, pass.priority, now);
@@ -188,7 +198,7 @@ impl Planner {
 
     /// Deleting an owner would have the garbage collector take dependencies that a Job or a new user still needs,
     /// so they drop their reference to it first.
-    fn dependencies_hold_on(&mut self, pass: &Pass) -> bool {
+    pub(super) fn dependencies_hold_on(&mut self, pass: &Pass) -> bool {
         let Some(item) = self.algorithms.get(&pass.key) else { return true };
         let dependency = |key: &Key| self.dependencies.get(key).filter(|_| !is_shard_local(key));
         let is_ours = |item: &DependencyItem| item.our_copy().is_some_and(|copy| !copy.observed.terminating);
@@ -198,8 +208,12 @@ impl Planner {
             owned.filter(|key| dependency(key).is_some_and(|item| is_ours(item) || item.progress.unsure.is_some()));
         // What clears its removal also clears theirs, and they must note that while it is still there.
         let is_unmarked = |item: &DependencyItem| {
-            let is_unseen = item.observed().is_some_and(|copy| !self.seen_in_this_epoch(copy));
-            is_unseen && is_ours(item) && item.books_pending() && item.progress.failure.is_none()
+            let lacks_note =
+                |copy: &Observed| !self.seen_in_this_epoch(copy) || copy.notes.cleared != item.is_cleared();
+            item.observed().is_some_and(lacks_note)
+                && is_ours(item)
+                && item.books_pending()
+                && item.progress.failure.is_none()
         };
         let unmarked =
             item.links.iter().map(|(key, _)| key).filter(|key| dependency(key).is_some_and(|item| is_unmarked(item)));
@@ -213,7 +227,8 @@ impl Planner {
         self.set_leaving(pass, false, now);
         let item = self.algorithms.get_mut(&pass.key)?;
         let copy = &item.copy.get()?.observed;
-        let marks = item.progress.marks(&self.settings.owner, Some(copy), None, None, held);
+        let ground = Self::ground(&pass.key, &self.settings, &self.unanswered);
+        let marks = item.progress.stamp(&ground, Some(copy), false, None, held);
         item.progress.bookkeeping(pass, copy, Some(&marks), (&[], false), now)
     }
 
@@ -223,7 +238,8 @@ impl Planner {
         let copy = item.observed().filter(|copy| copy.ownership == Ownership::Ours && !copy.terminating);
         let Some(copy) = copy else { return self.keep_dependency(pass, None, now) };
         let has_source = item.source.get().is_some();
-        let reason = (!has_source && !self.seen_in_this_epoch(copy)).then_some(HoldReason::NeverSeen);
+        let is_seen = has_source && copy.provenance == Provenance::Named || self.seen_in_this_epoch(copy);
+        let reason = (!is_seen).then_some(HoldReason::NeverSeen);
         let held = match self.verdict(copy, &item.progress, has_source, reason, now) {
             Verdict::Hold(hold) => return self.keep_dependency(pass, Some(hold), now),
             Verdict::Pruned => copy.hold(),
@@ -236,6 +252,11 @@ impl Planner {
         if item.tally.wanted > 0 && !has_source && pass.source.is_none() {
             return Some(Step::Read(&[Side::Source]));
         }
-        item.observed().map(delete)
+        let (spends_budget, step) = (held.is_none() && !item.is_cleared(), item.observed().map(delete));
+        if spends_budget && !self.charge(&pass.key, now) {
+            return self.keep_dependency(pass, Some(Hold { reason: HoldReason::OverBudget, since: now }), now);
+        }
+        pass.sending.spends_budget = spends_budget;
+        step
     }
 }

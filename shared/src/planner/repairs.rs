@@ -19,7 +19,7 @@ pub(super) struct Repairs {
 }
 
 impl Repairs {
-    /// Counts a repair, or says how long it must wait.
+    /// Lets a repair go, or says how long it must wait.
     pub fn admit(&mut self, now: Timestamp) -> Result<(), Duration> {
         if self.due.is_none() && self.last.is_none_or(|last| now.duration_since(last) > CALM) {
             self.in_a_row = 0;
@@ -32,8 +32,12 @@ impl Repairs {
         if due > now {
             return Err(due.duration_since(now).unsigned_abs());
         }
-        *self = Self { in_a_row: self.in_a_row.saturating_add(1), last: Some(now), due: None };
         Ok(())
+    }
+
+    /// Only a repair that landed can have been undone by a rival.
+    pub fn landed(&mut self, now: Timestamp) {
+        *self = Self { in_a_row: self.in_a_row.saturating_add(1), last: Some(now), due: None };
     }
 
     pub fn is_contested(&self) -> bool {
@@ -51,7 +55,10 @@ mod tests {
         let (mut repairs, mut now, mut writes) = (Repairs::default(), at(0), Vec::new());
         while now < at(600) {
             match repairs.admit(now) {
-                Ok(()) => writes.push(now),
+                Ok(()) => {
+                    repairs.landed(now);
+                    writes.push(now);
+                }
                 Err(wait) => now += wait,
             }
         }
@@ -62,6 +69,6 @@ mod tests {
     #[test]
     fn drift_now_and_then_is_always_repaired_at_once() {
         let mut repairs = Repairs::default();
-        assert!((0..100).all(|n| repairs.admit(at(n * 11)).is_ok()));
+        assert!((0..100).all(|n| repairs.admit(at(n * 11)).map(|()| repairs.landed(at(n * 11))).is_ok()));
     }
 }

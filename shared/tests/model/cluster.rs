@@ -11,12 +11,16 @@ use serde_json::Value;
 
 /// The key that the shard adds to specs and ConfigMaps, if it defaults.
 pub const DEFAULTED: &str = "defaulted";
+/// The key that its webhook then sets on each new one, and lets no update change.
+pub const ASSIGNED: &str = "assigned";
 
 pub struct Stored {
     object: Object,
     /// The dependencies in its `envFrom`, and whether each is optional.
     pub uses: Vec<(Key, bool)>,
-    /// Its content without what was defaulted.
+    /// Those of which its `env` requires the key [`crate::facts::EXTRA`].
+    pub reads: Vec<Key>,
+    /// Its content without what the shard added.
     pub essence: Value,
 }
 
@@ -32,7 +36,8 @@ impl Stored {
     pub fn new(object: Object) -> Self {
         let mut essence = body(&object.content);
         for field in ["spec", "data"] {
-            essence.get_mut(field).and_then(Value::as_object_mut).map(|fields| fields.remove(DEFAULTED));
+            let fields = essence.get_mut(field).and_then(Value::as_object_mut);
+            fields.into_iter().for_each(|fields| fields.retain(|name, _| name != DEFAULTED && name != ASSIGNED));
         }
         let mut uses = Vec::new();
         for source in essence["spec"]["envFrom"].as_array().into_iter().flatten() {
@@ -41,7 +46,10 @@ impl Stored {
                 uses.extend(source[field]["name"].as_str().map(|name| (Key::new(kind, name), optional)));
             }
         }
-        Self { object, uses, essence }
+        let read =
+            |variable: &Value| Some(Key::new(Kind::Secret, variable["valueFrom"]["secretKeyRef"]["name"].as_str()?));
+        let reads = essence["spec"]["env"].as_array().into_iter().flatten().filter_map(read).collect();
+        Self { object, uses, reads, essence }
     }
 
     pub fn object(&self) -> Object {
@@ -63,6 +71,17 @@ pub fn body(content: &Content) -> Value {
 
 pub fn content(body: &Value) -> Content {
     serde_json::from_str::<Object>(&body.to_string()).unwrap().content
+}
+
+/// With a record in which a manager owns every field but the assigned one.
+pub fn managed_content(body: &Value) -> Content {
+    fn owned(value: &Value) -> Value {
+        let fields = value.as_object().into_iter().flatten().filter(|(name, _)| *name != ASSIGNED);
+        Value::Object(fields.map(|(name, value)| (format!("f:{name}"), owned(value))).collect())
+    }
+    let mut whole = body.clone();
+    whole["metadata"] = serde_json::json!({"managedFields": [{"fieldsV1": owned(body)}]});
+    content(&whole)
 }
 
 /// `None` while no object has the name.

@@ -1,7 +1,11 @@
 //! The agent, cut into moves so small that anything can happen between two of them.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    time::Duration,
+};
 
+use jiff::Timestamp;
 use nexus_shared::{
     api::{Entry, Summary},
     digest::Digest,
@@ -15,11 +19,12 @@ use nexus_shared::{
 
 use crate::{
     cluster::State,
+    facts::is_change,
     feed::Feed,
     invariants,
     queue::Queue,
     record::{Record, Request, Round, Situation},
-    world::{SHARD, World},
+    world::{SHARD, World, refusal},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,6 +32,16 @@ pub enum Fault {
     Refused,
     /// The server carries out the request, and its answer is lost.
     Unanswered,
+    /// The agent gives up on a change that is still on its way.
+    Late,
+}
+
+/// A change that may land until its time is up.
+pub struct LateWrite {
+    pub key: Key,
+    pub write: Write,
+    action: Action,
+    until: Timestamp,
 }
 
 enum Stage {
@@ -64,6 +79,8 @@ pub struct Agent {
     pub workers: Vec<Worker>,
     /// The round under way, and the revisions of the controller cluster and the shard when it began.
     pub round: Option<(u64, [u64; 2])>,
+    /// Its successor cannot know of these.
+    pub late: Vec<LateWrite>,
 }
 
 impl Agent {
@@ -77,7 +94,14 @@ impl Agent {
             budget,
         };
         let planner = Planner::new(settings, deletions);
-        Self { planner, feeds: BTreeMap::new(), queue: Queue::default(), workers: Vec::new(), round: None }
+        Self {
+            planner,
+            feeds: BTreeMap::new(),
+            queue: Queue::default(),
+            workers: Vec::new(),
+            round: None,
+            late: Vec::new(),
+        }
     }
 }
 
@@ -91,6 +115,8 @@ pub struct Model {
     /// Off for large fleets: the invariants look at every object.
     pub checked: bool,
     ledger: Deletions,
+    /// The CRD of this epoch.
+    definition: u64,
 }
 
 impl Model {
@@ -104,6 +130,7 @@ impl Model {
             budget,
             checked: true,
             ledger: Deletions::default(),
+            definition: 0,
         };
         model.follow_streams();
         model
@@ -136,9 +163,6 @@ impl Model {
     pub fn deliver(&mut self, stream: &Stream) {
         let Some(feed) = self.agent.feeds.get_mut(stream) else { return };
         feed.advance(stream, &self.world, &mut self.agent.planner);
-        if feed.is_not_installed() {
-            self.record.told_crd_is_gone(&self.world);
-        }
         if *stream == Stream::Fleet {
             self.follow_streams();
         }
@@ -182,7 +206,7 @@ impl Model {
                     if self.checked {
                         invariants::check_write(self, &key, &write, action, began_at);
                     }
-                    if action == Action::Delete && !key.kind.is_dependency() {
+                    if pass.spends_budget() {
                         self.ledger = self.agent.planner.deletions().clone();
                     }
                     self.record.decided.insert(key, now);
@@ -199,6 +223,13 @@ impl Model {
                 self.agent.planner.read(&mut pass, side, state.map(|stored| stored.object()), now);
                 if sides.is_empty() { Stage::Plan } else { Stage::Read(sides) }
             }
+            Stage::Write(write, action)
+                if fault == Some(Fault::Late) && is_change(action) && action != Action::Replace =>
+            {
+                self.agent.planner.unanswered(&pass, now);
+                self.agent.late.push(LateWrite { key, write: *write, action, until: now + Duration::from_secs(30) });
+                Stage::Fail(Failure::Error("timed out".into()))
+            }
             Stage::Write(write, action) => self.send_write(&key, *write, action, fault),
             Stage::Wrote(state) => {
                 self.agent.planner.wrote(&mut pass, state.map(|stored| stored.object()), now);
@@ -207,6 +238,9 @@ impl Model {
             Stage::Fail(failure) => {
                 self.record.note_if(failure == Failure::Stale, Situation::Conflict);
                 self.record.note_if(failure == Failure::Ungranted, Situation::Ungranted);
+                if failure == refusal() {
+                    self.agent.planner.refused(&pass);
+                }
                 self.agent.planner.end(pass, Some(failure));
                 self.agent.queue.retry(&key, now);
                 return self.take_work();
@@ -248,6 +282,34 @@ impl Model {
         }
     }
 
+    /// The late writes that the shard would still take.
+    pub fn late_changes(&self) -> impl Iterator<Item = &Key> {
+        let may_land = |late: &&LateWrite| {
+            let named = match &late.write {
+                Write::Edit(edit) => Some(edit.resource_version),
+                Write::Delete { resource_version, .. } => Some(*resource_version),
+                Write::Create(_) | Write::Replace { .. } => None,
+            };
+            self.world.now < late.until
+                && self.world.get(Side::Copy, &late.key).map(|it| it.meta.resource_version) == named
+        };
+        self.agent.late.iter().filter(may_land).map(|late| &late.key)
+    }
+
+    pub fn land_late_write(&mut self) {
+        let Some(LateWrite { key, write, action, .. }) =
+            self.agent.late.pop().filter(|late| self.world.now < late.until)
+        else {
+            return;
+        };
+        let (before, known) = (self.world.get(Side::Copy, &key), self.record.written.clone());
+        if let Ok(after) = self.world.write(&key, &write) {
+            self.record.landed(&self.world, &key, action, before, &after);
+            self.record.written = known;
+            self.record.note(Situation::LandedLate);
+        }
+    }
+
     /// Begins a round, or ends the one under way if every stream has caught up. Returns whether it did either.
     pub fn confirm(&mut self, fault: Option<Fault>) -> bool {
         let (world, agent) = (&self.world, &mut self.agent);
@@ -264,7 +326,12 @@ impl Model {
         }
         if !fails && !world.has_crd {
             agent.planner.doubt_kind(&Kind::Mla);
-            self.record.told_crd_is_gone(world);
+        } else if !fails && std::mem::replace(&mut self.definition, world.definition) != world.definition {
+            self.world.epoch += 1;
+            self.record.note(Situation::CrdMadeAnew);
+            self.record.remembered.clear();
+            self.restart();
+            return true;
         }
         agent.round = None;
         agent.planner.end_round(round, if fails { Err("it cannot be confirmed".into()) } else { Ok(()) }, world.now);

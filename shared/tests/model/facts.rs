@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 use nexus_shared::{
     copy::{Hold, Observed},
-    names::{DEFAULT_OWNER, NCC, annotation, label},
+    names::{AGENT_MANAGER, DEFAULT_OWNER, NCC, annotation, label},
+    planner::Action,
 };
 
 use crate::cluster::Stored;
@@ -19,6 +20,12 @@ pub const SECRET_VALUE: &str = "hunter";
 /// The shard refuses any content that has this value.
 pub const REJECTED: &str = "rejected";
 pub const UNREADABLE: &str = "maybe";
+/// A key that a Secret may have, and an algorithm may require.
+pub const EXTRA: &str = "extra";
+/// A field of a spec that the shard lets no update change.
+pub const CLASS: &str = "class";
+/// Starts the UID of an object that was given the labels of a copy.
+pub const LOOKALIKE: &str = "lookalike";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
@@ -82,8 +89,19 @@ pub fn is_rejected(object: &Stored) -> bool {
     object.essence["spec"]["imageTag"] == REJECTED || object.essence["data"]["value"] == REJECTED
 }
 
+pub fn has_extra(secret: &Stored) -> bool {
+    secret.essence["data"].get(EXTRA).is_some()
+}
+
+/// Until it is adopted.
+fn is_lookalike(copy: &Stored) -> bool {
+    copy.meta.uid.starts_with(LOOKALIKE) && copy.meta.managed_fields.iter().all(|entry| entry.manager != AGENT_MANAGER)
+}
+
 pub fn has_our_labels(copy: &Stored) -> bool {
-    copy.meta.label(label::APP) == Some(NCC) && copy.meta.label(label::OWNER) == Some(DEFAULT_OWNER)
+    !is_lookalike(copy)
+        && copy.meta.label(label::APP) == Some(NCC)
+        && copy.meta.label(label::OWNER) == Some(DEFAULT_OWNER)
 }
 
 pub fn has_other_owner(copy: &Stored) -> bool {
@@ -91,7 +109,7 @@ pub fn has_other_owner(copy: &Stored) -> bool {
 }
 
 pub fn has_marks(copy: &Stored) -> bool {
-    copy.meta.annotation(annotation::MARKS).is_some()
+    !is_lookalike(copy) && copy.meta.annotation(annotation::MARKS).is_some()
 }
 
 /// Whether the object itself shows that it is ours, as it must to a restarted agent.
@@ -109,9 +127,15 @@ pub fn is_pruned(copy: &Stored, member: &Stored) -> bool {
 }
 
 pub fn must_be_replaced(old: &Stored, new: &Stored) -> bool {
-    old.essence["type"] != new.essence["type"] || old.essence["immutable"] == true && old.essence != new.essence
+    old.essence["type"] != new.essence["type"]
+        || old.essence["spec"][CLASS] != new.essence["spec"][CLASS]
+        || old.essence["immutable"] == true && old.essence != new.essence
 }
 
 pub fn is_running(job: &Stored) -> bool {
     job.status.is_none()
+}
+
+pub fn is_change(action: Action) -> bool {
+    !matches!(action, Action::Hold | Action::Bookkeeping)
 }

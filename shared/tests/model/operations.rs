@@ -1,6 +1,6 @@
 //! What users, other tools and faults do to the two clusters and the agent.
 
-use std::time::Duration;
+use std::{rc::Rc, time::Duration};
 
 use nexus_shared::{
     key::{Key, Kind},
@@ -12,11 +12,11 @@ use nexus_shared::{
 use serde_json::{Value, json, value::to_raw_value};
 
 use crate::{
-    cluster::{body, content},
+    cluster::{Stored, body, content},
     driver::Model,
     facts::*,
     invariants,
-    world::{SHARD, stream},
+    world::{SHARD, stream, written_by},
 };
 
 /// A key, such as `mla/a`.
@@ -33,6 +33,8 @@ pub enum Flavour {
     Plain,
     Retyped,
     Immutable,
+    /// With the key that an algorithm may require.
+    Extra,
     Rejected,
 }
 
@@ -66,6 +68,14 @@ pub enum Drift {
     Status,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Likeness {
+    Backup,
+    /// Owned by the copy, as an operator makes it.
+    Child,
+    ChildWithoutAnnotations,
+}
+
 /// What happens to the item whose write is on its way.
 #[derive(Clone, Copy, Debug)]
 pub enum Race {
@@ -83,6 +93,8 @@ pub enum Race {
 pub enum Operation {
     Algorithm(Name, Uses),
     RejectedAlgorithm(Name),
+    /// A new version of the algorithm, which requires the extra key of this Secret.
+    Reading(Name, Name),
     Dependency(Name, Flavour),
     Delete(Name),
     /// Brings back the last deleted source, or else the last version, under a new UID.
@@ -99,6 +111,8 @@ pub enum Operation {
     Prune,
     Drift(Name, Drift),
     Foreign(Name, Uses),
+    /// The second is made on the shard with the labels of the copy of the first.
+    Lookalike(Name, Name, Likeness),
     /// NCC, running in the agent's stead, leaves this algorithm and its dependencies.
     Ncc(Name, Uses),
     Job(Name, Uses),
@@ -107,6 +121,8 @@ pub enum Operation {
     Restore,
     DeleteNamespace,
     Crd(bool),
+    /// Deleted and installed again before anything notices.
+    RecreateCrd,
     Coordinator(bool),
     Outage(usize),
     Relist(usize),
@@ -129,6 +145,7 @@ fn data(key: &Key, serial: u64, flavour: Flavour) -> Value {
     let mut fields = json!({"data": {"value": format!("{SECRET_VALUE}{serial}")}});
     match flavour {
         Flavour::Rejected => fields["data"]["value"] = json!(REJECTED),
+        Flavour::Extra => fields["data"][EXTRA] = json!("x"),
         Flavour::Immutable if key.kind == Kind::Secret => fields["immutable"] = json!(true),
         _ => {}
     }
@@ -136,6 +153,11 @@ fn data(key: &Key, serial: u64, flavour: Flavour) -> Value {
         fields["type"] = json!(if matches!(flavour, Flavour::Retyped) { "example.com/token" } else { "Opaque" });
     }
     fields
+}
+
+fn owner(algorithm: &Key, uid: String) -> OwnerReference {
+    let (kind, name) = (algorithm.kind.name().into(), algorithm.name.to_string());
+    OwnerReference { api_version: NEXUS_API_VERSION.into(), kind, name, uid, ..OwnerReference::default() }
 }
 
 fn set(tags: &mut Tags, name: &str, value: Option<impl ToString>) {
@@ -161,6 +183,13 @@ impl Model {
         match operation {
             Operation::Algorithm(name, uses) => self.define_source(&key(name), &spec(&tag, &uses)),
             Operation::RejectedAlgorithm(name) => self.define_source(&key(name), &spec(REJECTED, &[])),
+            Operation::Reading(name, secret) => {
+                let mut fields = spec(&tag, &[(secret, false)]);
+                fields["spec"]["env"] =
+                    json!([{"valueFrom": {"secretKeyRef": {"name": &*key(secret).name, "key": EXTRA}}}]);
+                self.define_source(&key(name), &fields);
+            }
+            Operation::Lookalike(of, name, likeness) => self.imitate(&key(of), &key(name), likeness, serial),
             Operation::Dependency(name, flavour) => self.define_source(&key(name), &data(&key(name), serial, flavour)),
             Operation::Delete(name) => _ = self.world.delete(&stream(Side::Source, &key(name)), &key(name).name),
             Operation::Recreate(name) => self.recreate(&key(name)),
@@ -204,9 +233,17 @@ impl Model {
                 self.delete_sources(self.world.algorithms().into_iter().chain(self.world.dependencies()));
             }
             Operation::Crd(installed) => {
+                self.world.definition += u64::from(installed && !self.world.has_crd);
                 self.world.has_crd = installed;
+                let is_here = |key: &Key| {
+                    place(self.world.get(Side::Source, key).as_deref(), &self.world.member()) == Place::Here
+                };
+                self.record
+                    .lost_with_crd
+                    .extend(self.world.algorithms().into_iter().filter(|key| !installed && is_here(key)));
                 self.delete_sources(self.world.algorithms().into_iter().filter(|_| !installed));
             }
+            Operation::RecreateCrd => self.apply_all([Operation::Crd(false), Operation::Crd(true)]),
             Operation::Coordinator(present) => self.world.has_coordinator = present,
             Operation::Outage(index) => self.lose(&self.nth_stream(index)),
             Operation::Relist(index) => self.agent.feeds.get_mut(&self.nth_stream(index)).unwrap().relist(),
@@ -230,6 +267,7 @@ impl Model {
             self.apply(Operation::Restore);
         }
         self.world.has_coordinator = true;
+        self.agent.late.clear();
         for key in self.world.algorithms().into_iter().chain(self.world.dependencies()) {
             self.world.edit(&stream(Side::Copy, &key), &key.name, |copy| copy.meta.finalizers.clear());
         }
@@ -340,7 +378,7 @@ impl Model {
             Drift::LocalLabel => set(&mut copy.meta.labels, LOCAL, Some(tag)),
             Drift::StrippedLabel => _ = copy.meta.labels.remove(label::APP),
             Drift::Wiped => (copy.meta.labels, copy.meta.annotations) = Default::default(),
-            Drift::StrippedOwners => copy.meta.owner_references.clear(),
+            Drift::StrippedOwners => copy.meta.owner_references.retain(|owner| owner.controller == Some(true)),
             Drift::OtherOwner => set(&mut copy.meta.labels, label::OWNER, Some("another-controller")),
             Drift::Finalizer => copy.meta.finalizers = vec!["example.com/keep".into()],
             Drift::Status if !key.kind.is_dependency() => copy.status = to_raw_value(tag).ok(),
@@ -359,18 +397,28 @@ impl Model {
         Some(self.world.put(&stream(Side::Copy, key), object).meta.uid.clone())
     }
 
+    fn imitate(&mut self, of: &Key, key: &Key, likeness: Likeness, serial: u64) {
+        let is_named =
+            |copy: &Rc<Stored>| copy.meta.annotation(annotation::MARKS).is_some_and(|it| it.contains(&of.to_string()));
+        let Some(copy) = self.world.get(Side::Copy, of).filter(|copy| is_ours(copy)).filter(is_named) else { return };
+        let mut object = written_by(Object::default(), "other");
+        (object.meta.uid, object.meta.labels) = (format!("{LOOKALIKE}-{serial}"), copy.meta.labels.clone());
+        object.meta.labels.retain(|name, _| name != TEAM);
+        if likeness != Likeness::ChildWithoutAnnotations {
+            set(&mut object.meta.annotations, annotation::MARKS, copy.meta.annotation(annotation::MARKS));
+        }
+        if likeness != Likeness::Backup {
+            object.meta.owner_references =
+                vec![OwnerReference { controller: Some(true), ..owner(of, copy.meta.uid.clone()) }];
+        }
+        self.plant(key, &Vec::new(), object);
+    }
+
     fn run_ncc(&mut self, algorithm: &Key, uses: &Uses) {
-        let mut labelled = Object::default();
+        let mut labelled = written_by(Object::default(), NCC);
         labelled.meta.labels = [(label::APP.into(), NCC.into()), (label::OWNER.into(), DEFAULT_OWNER.into())].into();
-        labelled.meta.owner_references.extend(self.plant(algorithm, uses, labelled.clone()).map(|uid| {
-            OwnerReference {
-                api_version: NEXUS_API_VERSION.into(),
-                kind: algorithm.kind.name().into(),
-                name: algorithm.name.to_string(),
-                uid,
-                ..OwnerReference::default()
-            }
-        }));
+        let uid = self.plant(algorithm, uses, labelled.clone());
+        labelled.meta.owner_references.extend(uid.map(|uid| owner(algorithm, uid)));
         uses.iter().for_each(|(name, _)| _ = self.plant(&key(name), uses, labelled.clone()));
         self.restart();
     }

@@ -13,7 +13,7 @@ use proptest::{
 use crate::{
     driver::Model,
     invariants,
-    operations::{Drift, Flavour, Name, Operation, Pause, Race, Scope, Uses},
+    operations::{Drift, Flavour, Likeness, Name, Operation, Pause, Race, Scope, Uses},
     record::Situation,
     schedule::Burst,
     world::World,
@@ -55,10 +55,11 @@ fn annotate(
 
 fn edit() -> impl Strategy<Value = Operation> {
     use Flavour::*;
-    let flavour = select(&[Plain, Plain, Retyped, Retyped, Immutable, Rejected][..]);
+    let flavour = select(&[Plain, Extra, Extra, Retyped, Retyped, Retyped, Immutable, Rejected][..]);
     prop_oneof![
         8 => (algorithm(), uses()).prop_map(|(name, uses)| Operation::Algorithm(name, uses)),
         1 => algorithm().prop_map(Operation::RejectedAlgorithm),
+        3 => algorithm().prop_map(|name| Operation::Reading(name, "secret/s")),
         8 => (dependency(), flavour).prop_map(|(name, flavour)| Operation::Dependency(name, flavour)),
         6 => algorithm().prop_map(Operation::Delete),
         3 => dependency().prop_map(Operation::Delete),
@@ -90,10 +91,13 @@ fn on_the_shard() -> impl Strategy<Value = Operation> {
     let drift = select(
         &[Value, AddedKey, Deleted, Deleted, LocalLabel, StrippedLabel, Wiped, StrippedOwners, OtherOwner, Finalizer][..],
     );
+    let likeness = select(&[Likeness::Child, Likeness::ChildWithoutAnnotations][..]);
     let job = || select(&["one", "racing"][..]);
     prop_oneof![
         10 => (item(), drift).prop_map(|(name, drift)| Operation::Drift(name, drift)),
         2 => (item(), uses()).prop_map(|(name, uses)| Operation::Foreign(name, uses)),
+        2 => (item(), item()).prop_map(|(of, name)| Operation::Lookalike(of, name, Likeness::Backup)),
+        2 => (algorithm(), dependency(), likeness).prop_map(|(of, name, how)| Operation::Lookalike(of, name, how)),
         1 => (algorithm(), uses()).prop_map(|(name, uses)| Operation::Ncc(name, uses)),
         2 => (job(), uses()).prop_map(|(name, uses)| Operation::Job(name, uses)),
         2 => job().prop_map(Operation::FinishJob),
@@ -110,6 +114,7 @@ fn fault() -> impl Strategy<Value = Operation> {
         2 => Just(Operation::Restore),
         1 => Just(Operation::DeleteNamespace),
         3 => select(&[true, true, true, false][..]).prop_map(Operation::Crd),
+        1 => Just(Operation::RecreateCrd),
         4 => select(&[6, 40, 601][..]).prop_map(Operation::Wait),
     ]
 }
@@ -138,9 +143,10 @@ fn run() -> impl Strategy<Value = Run> {
         prop_oneof![7 => edit(), 6 => steering(), 4 => on_the_shard(), 4 => fault(), 2 => Just(Operation::Rest)];
     let steps = vec([(operation.boxed(), burst()), (race().boxed(), burst())], 0..40);
     let budget = select(&[Budget::Unlimited, Budget::Auto, Budget::Fixed(1), Budget::Fixed(2)][..]);
-    (any::<bool>(), budget, vec(uses(), 0..=3), vec(on_the_shard(), 0..6), steps).prop_map(
+    let given = prop_oneof![5 => on_the_shard(), 1 => annotate(algorithm(), annotation::ADOPT, &[Some("true")])];
+    (any::<bool>(), budget, vec(uses(), 0..=3), vec(given, 0..7), steps).prop_map(
         |(defaulting, budget, algorithms, on_the_shard, steps)| {
-            let dependencies = DEPENDENCIES.iter().map(|name| Operation::Dependency(name, Flavour::Plain));
+            let dependencies = DEPENDENCIES.iter().map(|name| Operation::Dependency(name, Flavour::Extra));
             let algorithms = ALGORITHMS.iter().zip(algorithms).map(|(name, uses)| Operation::Algorithm(name, uses));
             let rest = [Operation::DeclineNiche(true), Operation::Backup];
             Run {

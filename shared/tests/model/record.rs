@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use nexus_shared::{
     api::State as Reported,
     copy::HoldReason,
-    key::{Key, Kind},
+    key::Key,
     names::annotation,
     planner::{Action, Side},
 };
@@ -38,7 +38,8 @@ situations! {
     HeldPaused, HeldDeclined, HeldNeverSeen, HeldOverBudget, HeldKindRemoved, HeldUnreadable, HoldCancelled,
     KeptForJob, KeptLastGood, KeptStripped, RefusedForeign, FrozenByUser, FrozenShard, SyncedBesideFailed,
     PausedWithWriteUnderWay, Resynced, Conflict, Ungranted, Polled, UnansweredWrite, FailedRound, GarbageCollected,
-    CrashInPass, CrashInReplace, RestartedSynced,
+    CrashInPass, CrashInReplace, RestartedSynced, LandedLate, CrdMadeAnew, KeptForKey, LackedKey, SparedLookalike,
+    HeldDependencyOverBudget,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -70,6 +71,8 @@ pub struct Record {
     pub deleted: BTreeSet<String>,
     /// When it decided on those that count against the budget.
     pub spent: Vec<Timestamp>,
+    /// The dependencies whose last deletion it decided on while an algorithm here still referred to them.
+    pub counted: BTreeSet<Key>,
     /// The UIDs of copies that lost labels and marks at once. The agent knows them only until it restarts.
     pub wiped: BTreeSet<String>,
     /// Their copies were orphaned, and with that lost the list of labels that came from the source.
@@ -77,7 +80,7 @@ pub struct Record {
     pub ever_paused: BTreeSet<Key>,
     /// Had a source, or a user on the shard, in this epoch.
     pub seen: BTreeSet<Key>,
-    /// The running agent was told that their sources went with the CRD.
+    /// Their sources were placed here when they went with the CRD.
     pub lost_with_crd: BTreeSet<Key>,
     /// A copy's UID and its source, as of the last rest, for as long as the source's steering is unchanged.
     pub remembered: BTreeMap<Key, (String, Rc<Stored>)>,
@@ -106,17 +109,12 @@ impl Record {
 
     pub fn restarted(&mut self) {
         self.round = None;
-        self.lost_with_crd.clear();
     }
 
     pub fn restored(&mut self) {
         self.seen.clear();
         self.remembered.clear();
-    }
-
-    pub fn told_crd_is_gone(&mut self, world: &World) {
-        let is_left = |key: &Key| key.kind == Kind::Mla && world.get(Side::Copy, key).is_some();
-        self.lost_with_crd.extend(world.algorithms().into_iter().filter(is_left));
+        self.lost_with_crd.clear();
     }
 
     pub fn after_operation(&mut self, world: &World) {
@@ -170,7 +168,10 @@ impl Record {
         let (held_before, held_after) = (hold(&before), after.as_deref().and_then(hold));
         let either = |algorithm, dependency| if is_algorithm { algorithm } else { dependency };
         match action {
-            Action::Delete if is_algorithm => {
+            Action::Delete if !is_algorithm => {
+                self.spent.extend(self.counted.remove(key).then(|| self.decided[key]));
+            }
+            Action::Delete => {
                 self.deleted.insert(before.meta.uid.clone());
                 self.spent.extend(held_before.is_none().then(|| self.decided[key]));
                 self.note(Situation::DeletedAlgorithm);
@@ -194,7 +195,7 @@ impl Record {
             HoldReason::Paused => Situation::HeldPaused,
             HoldReason::Declined => Situation::HeldDeclined,
             HoldReason::NeverSeen => Situation::HeldNeverSeen,
-            HoldReason::OverBudget => Situation::HeldOverBudget,
+            HoldReason::OverBudget => either(Situation::HeldOverBudget, Situation::HeldDependencyOverBudget),
             HoldReason::KindRemoved => Situation::HeldKindRemoved,
             HoldReason::Unreadable => Situation::HeldUnreadable,
         }));

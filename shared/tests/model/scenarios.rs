@@ -15,6 +15,7 @@ use serde_json::{json, value::to_raw_value};
 
 use crate::{
     driver::{Fault, Model},
+    facts::{CLASS, SECRET_VALUE},
     operations::{Drift, Flavour, Name, Operation, Operation::*, Pause, Scope, key, spec},
     record::Request,
     world::{World, custom_kind, stream},
@@ -348,4 +349,93 @@ fn a_source_that_came_and_went_unseen_by_the_index_takes_its_copy_with_it() {
     assert!(model.has(SECRET));
     model.apply_all([Delete(SECRET), Rest]);
     assert!(!model.has(SECRET));
+}
+
+#[test]
+fn only_a_recreated_source_replaces_an_algorithm_and_its_dependencies_stay() {
+    for (is_recreated, budget, arrives) in [(true, 1, true), (false, 1, false), (true, 0, false)] {
+        let mut model = Model::with(Access::Namespace, Budget::Fixed(budget), [Dependency(SECRET, Flavour::Plain)]);
+        let classed = |class| {
+            let mut fields = spec("v1", &[(SECRET, false)]);
+            fields["spec"][CLASS] = json!(class);
+            fields
+        };
+        model.define_source(&key("mla/a"), &classed("slow"));
+        model.apply_all([Rest, Crash]);
+        model.apply_all(is_recreated.then_some(Delete("mla/a")));
+        model.define_source(&key("mla/a"), &classed("fast"));
+        if arrives {
+            model.drain();
+            model.wait(Duration::from_secs(1));
+            model.run_until("mla/a", Action::Replace);
+            assert!(model.world.get(Side::Copy, &key(SECRET)).unwrap().meta.owner_references.is_empty());
+        }
+        model.settle();
+        let class = model.world.get(Side::Copy, &key("mla/a")).unwrap().essence["spec"][CLASS].clone();
+        assert_eq!((class == "fast", model.count(State::Failed)), (arrives, usize::from(!arrives)));
+        assert_eq!(model.world.get(Side::Copy, &key(SECRET)).unwrap().meta.owner_references.len(), 1);
+    }
+}
+
+#[test]
+fn a_secret_follows_its_source_after_a_restore_that_no_heartbeat_showed() {
+    let rotation = Dependency(SECRET, Flavour::Plain);
+    for (access, lost) in
+        [(Access::Referenced, rotation.clone()), (Access::Referenced, Delete(SECRET)), (Access::Namespace, rotation)]
+    {
+        let mut model = Model::synced(access);
+        model.apply(Backup);
+        model.apply_all(std::iter::repeat_n(lost, 9).chain([Rest]));
+        // The invariants take it that versions only grow within one agent's life.
+        model.checked = false;
+        model.world.controller = model.world.backup.clone();
+        let streams: Vec<_> = model.agent.feeds.keys().filter(|stream| !stream.is_in_shard()).cloned().collect();
+        streams.iter().for_each(|stream| model.lose(stream));
+        for value in ["restored", "rotated"] {
+            if value == "rotated" {
+                model.define_source(&key(SECRET), &json!({"type": "Opaque", "data": {"value": SECRET_VALUE}}));
+            }
+            model.settle();
+            let [source, copy] = [Side::Source, Side::Copy].map(|side| model.world.get(side, &key(SECRET)).unwrap());
+            assert_eq!((&copy.essence, model.count(State::Synced)), (&source.essence, 1), "{access:?} {value}");
+        }
+    }
+}
+
+#[test]
+fn sixty_optional_sources_deleted_at_once_take_only_the_budget_with_them() {
+    let names: Vec<_> = (0..60).map(|n| format!("secret/s{n}")).collect();
+    let mut model = Model::large(1, Budget::Auto, &Vec::from_iter(names.iter().map(|name| (&**name, true))));
+    names.iter().for_each(|name| model.define_source(&key(name), &json!({"data": {}})));
+    model.settle();
+    names.iter().for_each(|name| _ = model.world.delete(&Stream::Sources(Kind::Secret), &key(name).name));
+    model.settle();
+    assert_eq!((model.count(State::Held), names.iter().filter(|name| model.has(name)).count()), (40, 40));
+}
+
+#[test]
+fn dependencies_that_go_with_their_algorithm_cost_no_budget_even_after_a_restart() {
+    let mut model = Model::synced(Access::Namespace);
+    model.apply_all([Job("one", vec![(SECRET, false)]), Delete("mla/a"), Rest, Crash, FinishJob("one"), Rest]);
+    assert!(model.entries.is_empty() && !model.has(SECRET));
+}
+
+#[test]
+fn going_back_to_a_spec_that_was_once_ready_waits_for_readiness_again() {
+    let mut model = Model::with(Access::Namespace, Budget::Auto, []);
+    let report = |model: &mut Model, ready: bool| {
+        let status = to_raw_value(&json!({"ready": ready})).ok();
+        model.world.edit(&Stream::Copies(Kind::Mla), "a", |copy| copy.status = status);
+    };
+    for (tag, ready, state) in
+        [("v1", true, State::Synced), ("v2", false, State::Pending), ("v1", false, State::Pending)]
+    {
+        model.define_source(&key("mla/a"), &spec(tag, &[]));
+        model.apply(Annotate("mla/a", annotation::READINESS, Some("self.status.ready")));
+        report(&mut model, ready);
+        model.settle();
+        report(&mut model, ready);
+        model.settle();
+        assert_eq!(model.count(state), 1, "{tag}");
+    }
 }

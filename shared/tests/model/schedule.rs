@@ -28,6 +28,7 @@ enum Move {
     Collect,
     Grant,
     Publish,
+    Land,
 }
 
 impl Model {
@@ -68,14 +69,19 @@ impl Model {
             idle += u32::from(choices.is_empty());
             if choices.is_empty() || rng.u8(..6) == 0 {
                 choices = vec![Move::Confirm, Move::Confirm, Move::Report, Move::Collect, Move::Grant, Move::Publish];
+                choices.extend(self.agent.late.first().map(|_| Move::Land));
             }
-            let fault = [Fault::Refused, Fault::Unanswered].get(rng.usize(..10)).copied().filter(|_| flaky);
+            let fault =
+                [Fault::Refused, Fault::Unanswered, Fault::Late].get(rng.usize(..10)).copied().filter(|_| flaky);
             match choices.swap_remove(rng.usize(..choices.len())) {
                 Move::Deliver(stream) => self.deliver(&stream),
                 Move::BeginPass => _ = self.begin_pass(),
                 Move::Work(index) => {
                     self.work(index, fault);
                     let sending = self.agent.workers.get(index).and_then(|worker| worker.sending());
+                    if sending == Some(Action::Replace) && rng.u8(..8) == 0 {
+                        self.restart();
+                    }
                     if sending.is_some_and(|action| stop_at.contains(&action)) && rng.bool() {
                         break;
                     }
@@ -87,6 +93,7 @@ impl Model {
                 Move::Publish if self.world.has_coordinator => self.world.publish(),
                 Move::Publish if self.world.access == Access::Referenced => self.poll(),
                 Move::Publish => {}
+                Move::Land => self.land_late_write(),
             }
             if idle > 10 {
                 break;

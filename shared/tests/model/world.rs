@@ -7,8 +7,8 @@ use nexus_shared::{
     api::{Access, DependencyIndexSpec, GRANTS_INDEX, IndexEntry, index_name},
     digest::Digest,
     key::{Key, Kind},
-    names::FLEET,
-    object::{Object, Version},
+    names::{AGENT_MANAGER, FLEET},
+    object::{Manager, Object, Version},
     planner::{Failure, Side, Write},
     source::Dependency,
     stream::Stream,
@@ -16,7 +16,7 @@ use nexus_shared::{
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::{Cluster, DEFAULTED, State, Stored, body, content},
+    cluster::{ASSIGNED, Cluster, DEFAULTED, State, Stored, body, content, managed_content},
     facts::{Place, is_exported, is_rejected, must_be_replaced, place},
 };
 
@@ -33,6 +33,21 @@ pub fn custom_kind() -> Kind {
     Kind::of_algorithm("example.com/v1", "Widget")
 }
 
+pub fn refusal() -> Failure {
+    Failure::Error("denied by a webhook".into())
+}
+
+pub fn written_by(mut object: Object, manager: &str) -> Object {
+    object.meta.managed_fields.retain(|entry| entry.manager != manager);
+    object.meta.managed_fields.push(Manager { manager: manager.into(), time: None });
+    object
+}
+
+/// The object as the shard stores it after a write of the agent.
+pub fn by_agent(object: Object) -> Stored {
+    Stored::new(written_by(object, AGENT_MANAGER))
+}
+
 pub struct World {
     pub now: Timestamp,
     pub controller: Cluster,
@@ -42,6 +57,8 @@ pub struct World {
     pub epoch: u64,
     /// Whether the controller cluster has the CRD of `Kind::Mla`.
     pub has_crd: bool,
+    /// Stands for its UID.
+    pub definition: u64,
     /// Whether the controller cluster's namespace is being deleted.
     pub terminating: bool,
     pub has_coordinator: bool,
@@ -60,6 +77,7 @@ impl World {
             defaulting,
             epoch: 0,
             has_crd: true,
+            definition: 0,
             terminating: false,
             has_coordinator: true,
             backup: Cluster::default(),
@@ -124,7 +142,10 @@ impl World {
             let mut fields = body(&object.content);
             let field = if stream.kind() == Some(&Kind::ConfigMap) { "data" } else { "spec" };
             fields[field][DEFAULTED] = json!("yes");
-            object.content = content(&fields);
+            if self.shard.get(stream, &object.meta.name).is_none() {
+                fields[field][ASSIGNED] = json!(object.meta.uid);
+            }
+            object.content = managed_content(&fields);
         }
         self.shard.put(stream, object)
     }
@@ -183,8 +204,8 @@ impl World {
             let matches = |old: &Rc<Stored>| (&*old.meta.uid, old.meta.resource_version) == (uid, version);
             stored.clone().filter(matches).ok_or(Failure::Stale)
         };
-        let admit = |object: Object| match Stored::new(object) {
-            new if is_rejected(&new) => Err(Failure::Error("denied by a webhook".into())),
+        let admit = |object: Object| match by_agent(object) {
+            new if is_rejected(&new) => Err(refusal()),
             new => Ok(new),
         };
         match write {
@@ -197,6 +218,10 @@ impl World {
             Write::Edit(edit) => {
                 let old = as_observed(&edit.uid, edit.resource_version)?;
                 let new = admit(edit.applied_to(old.object()))?;
+                let assigned = |it: &Stored| ["spec", "data"].map(|field| body(&it.content)[field][ASSIGNED].clone());
+                if assigned(&old) != assigned(&new) || !key.kind.is_dependency() && must_be_replaced(&old, &new) {
+                    return Err(refusal());
+                }
                 assert!(!must_be_replaced(&old, &new), "the API server allows no such update of {key}");
                 Ok(Some(self.put(&stream, new.object())))
             }

@@ -152,3 +152,34 @@ async fn a_restored_controller_holds_what_it_forgot_and_a_terminating_namespace_
     scene.shows("old", "Pending", "namespace nexus is being deleted").await;
     assert_none(&scene.on_shard(before).verb("delete"));
 }
+
+#[tokio::test]
+async fn dependencies_that_go_without_an_algorithm_count_against_the_budget_and_wait_for_jobs() {
+    let scene = Scene::new().await;
+    let _agent = scene.start_with("--delete-budget 2").await;
+    let optional = ["secret/s1?", "secret/s2?", "secret/s3?", "secret/s4?", "secret/running?", "secret/private?"];
+    scene.put(&["s1", "s2", "s3", "s4", "running", "private"].map(|name| secret(name, "one"))).await;
+    scene.put(&[mla("a", "v1", &optional)]).await;
+    scene.synced("a").await;
+    for name in ["running", "private"] {
+        let mut job = job(name, name, "none");
+        job["spec"]["template"]["spec"]["containers"][0]["envFrom"][0]["secretRef"]["optional"] = json!(true);
+        scene.shard.apply(&job).await;
+    }
+    scene.source.delete(SECRET, "running").await;
+    scene.annotate(SECRET, "private", "export", Some("false")).await;
+    for name in ["s1", "s2", "s3", "s4"] {
+        scene.source.delete(SECRET, name).await;
+    }
+    let held = async || list(&scene.fleet.status()["items"]).filter(|item| item["state"] == "Held").count();
+    eventually_eq("the held copies", 2, held).await;
+    eventually_eq("the copies", 4, async || scene.shard.names(SECRET).await.len()).await;
+    scene.nexus("prune --yes", 0, "delete budget");
+    assert_eq!(scene.shard.names(SECRET).await, ["private", "running"]);
+    scene.shows("a", "Pending", "Job").await;
+
+    for name in ["running", "private"] {
+        scene.shard.delete(JOB, name).await;
+        scene.shows(name, "Held", "delete budget").await;
+    }
+}

@@ -1,12 +1,17 @@
 //! What the agent does while both clusters answer, and how the plugin steers it.
 
+mod admission;
 mod arrival;
 mod drift;
 mod holds;
+mod keys;
 mod kinds;
+mod lookalikes;
 mod ownership;
 mod pause;
+mod policy;
 mod quiet;
+mod recreation;
 mod removal;
 mod replacement;
 mod resync;

@@ -180,3 +180,40 @@ async fn a_pause_is_not_acknowledged_while_a_write_is_under_way() {
         scene.nexus(&format!("pause {target}"), 0, "acknowledged by 1 shard");
     }
 }
+
+#[tokio::test]
+async fn a_write_that_timed_out_cannot_land_after_a_pause_is_acknowledged() {
+    let mut scene = Scene::new().await;
+    let relay = scene.relay_shard();
+    let _agent = scene.start_with("--request-timeout 2s --max-retries 0").await;
+    scene.put(&[secret("db", "one"), mla("a", "v1", &["secret/db"])]).await;
+    scene.synced("a").await;
+    let is_write = |request: &nexus_tests::relay::Request| request.is_write() && request.path.contains("/secrets/db");
+    let version = async || scene.copy(SECRET, "db").await["metadata"]["resourceVersion"].take();
+    // The lost write names this version, so it can land for as long as the copy has it.
+    let named = version().await;
+    relay.hold_if(is_write);
+    scene.put(&[secret("db", "two")]).await;
+    scene.shows("a", "Failed", "did not answer").await;
+    let targets = ["--shard eu", "", "a", "secret/db"];
+    for target in targets {
+        scene.nexus(&format!("pause {target} --timeout 1s"), 1, "eu did not answer");
+    }
+
+    relay.pass();
+    for target in targets {
+        scene.nexus(&format!("pause {target} --reason again"), 0, "acknowledged by 1 shard");
+    }
+    assert_ne!(version().await, named);
+}
+
+#[tokio::test]
+async fn a_user_counts_every_algorithm_that_freezes_its_dependency() {
+    let (scene, _agent) = Scene::running().await;
+    scene.put(&[secret("db", "one")]).await;
+    scene.put(&["a", "b", "c", "d", "e", "user"].map(|name| mla(name, "v1", &["secret/db"]))).await;
+    scene.synced("a b c d e user").await;
+    scene.nexus("pause a b c d e", 0, "acknowledged");
+    scene.put(&[secret("db", "two")]).await;
+    scene.shows("user", "Paused", "mla/a, mla/b and 3 more").await;
+}

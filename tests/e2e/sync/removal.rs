@@ -1,20 +1,9 @@
 //! What goes from a shard, and what stays because something there still needs it.
 
-use nexus_tests::{CONFIG_MAP, Kind, SECRET, eventually_eq, objects::*};
+use nexus_tests::{CONFIG_MAP, SECRET, eventually_eq, objects::*};
 use serde_json::{Value, json};
 
 use super::scene::*;
-
-const JOB: Kind = ("batch/v1", "Job");
-
-fn job(name: &str, secret: &str, config_map: &str) -> Value {
-    let pod = json!({
-        "restartPolicy": "Never",
-        "containers": [{"name": "run", "image": "x", "envFrom": [{"secretRef": {"name": secret}}]}],
-        "volumes": [{"name": "files", "configMap": {"name": config_map}}],
-    });
-    object(JOB, name, json!({"spec": {"template": {"spec": pod}}}))
-}
 
 #[tokio::test]
 async fn what_was_deleted_while_the_agent_was_down_goes_and_what_was_recreated_stays_in_place() {

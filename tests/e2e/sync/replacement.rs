@@ -3,10 +3,7 @@
 use nexus_tests::{CONFIG_MAP, SECRET, eventually, objects::*};
 use serde_json::{Value, json};
 
-use super::scene::*;
-
-const POLICY: (&str, &str) = ("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy");
-const BINDING: (&str, &str) = ("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicyBinding");
+use super::{policy::Policy, scene::*};
 
 fn with(mut object: Value, field: &str, value: Value) -> Value {
     object[field] = value;
@@ -57,14 +54,8 @@ async fn a_replacement_that_cannot_be_made_leaves_the_copy() {
     let uid = scene.uid(SECRET, "refused").await;
     scene.shard.patch(SECRET, "finalized", &json!({"metadata": {"finalizers": ["example.com/keep"]}})).await;
 
-    let policy = &scene.fleet.namespace;
-    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["secrets"]});
     let allowed = "object.type != 'example.com/refused' && (object.type != 'example.com/late' || request.dryRun)";
-    let spec = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": allowed}]});
-    scene.shard.apply(&object(POLICY, policy, json!({"spec": spec}))).await;
-    let here = json!({"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": policy}}});
-    let spec = json!({"policyName": policy, "validationActions": ["Deny"], "matchResources": here});
-    scene.shard.apply(&object(BINDING, policy, json!({"spec": spec}))).await;
+    let policy = Policy::install(&scene, "CREATE", "secrets", allowed).await;
     let admits = async || {
         let admitted = scene.shard.try_apply(&typed("probe", "x", "example.com/refused")).await.is_ok();
         if admitted {
@@ -92,7 +83,7 @@ async fn a_replacement_that_cannot_be_made_leaves_the_copy() {
     assert_eq!(scene.uid(SECRET, "refused").await, uid);
     scene.nexus("resync refused", 1, "ValidatingAdmissionPolicy");
 
-    scene.shard.delete(BINDING, policy).await;
+    policy.lift().await;
     eventually("the policy to end", async || if admits().await { Ok(()) } else { Err(()) }).await;
     scene.shard.patch(SECRET, "finalized", &json!({"metadata": {"finalizers": null}})).await;
     scene.nexus("resync --all", 0, "resynced");

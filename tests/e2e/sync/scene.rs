@@ -225,3 +225,14 @@ pub fn ours(object: Value) -> Value {
 pub fn assert_none(requests: &Requests) {
     assert!(requests.is_empty(), "expected no such request, got {requests:#?}");
 }
+
+pub const JOB: Kind = ("batch/v1", "Job");
+
+pub fn job(name: &str, secret: &str, config_map: &str) -> Value {
+    let pod = json!({
+        "restartPolicy": "Never",
+        "containers": [{"name": "run", "image": "x", "envFrom": [{"secretRef": {"name": secret}}]}],
+        "volumes": [{"name": "files", "configMap": {"name": config_map}}],
+    });
+    object(JOB, name, json!({"spec": {"template": {"spec": pod}}}))
+}

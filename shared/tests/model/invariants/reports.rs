@@ -3,7 +3,7 @@
 use nexus_shared::{
     api::State,
     key::{Key, Kind},
-    planner::{Action, Side},
+    planner::Side,
     source::Algorithm,
 };
 
@@ -23,8 +23,8 @@ pub fn check_report(model: &mut Model, vouched: bool) {
 }
 
 fn changing(model: &Model) -> impl Iterator<Item = &Key> {
-    let is_change = |action| !matches!(action, Action::Hold | Action::Bookkeeping);
-    model.agent.workers.iter().filter(move |worker| worker.sending().is_some_and(is_change)).map(|worker| worker.key())
+    let sending = model.agent.workers.iter().filter(|worker| worker.sending().is_some_and(is_change));
+    sending.map(|worker| worker.key()).chain(model.late_changes())
 }
 
 /// Guarantee 8.
@@ -39,6 +39,9 @@ fn synced_means_current(model: &Model) -> Verdict {
                 && !model.copies(dependency).iter().all(|copy| copy.as_deref().is_some_and(is_ours));
             let current = rightly_absent || model.may_think_current(dependency, is_exported);
             ensure!(current, "{key} is Synced, and {dependency} is behind");
+        }
+        for secret in &source.reads {
+            ensure!(model.may_think_current(secret, has_extra), "{key} is Synced, and {secret} lacks its key");
         }
     }
     Ok(())

@@ -34,6 +34,10 @@ pub fn check_rest(model: &mut Model) {
         resyncs_are_reported,
         a_second_pass_writes_nothing,
     );
+    let keys = model.world.algorithms().into_iter().chain(model.world.dependencies());
+    let spared =
+        keys.filter_map(|key| model.copy(&key)).any(|copy| copy.meta.uid.starts_with(LOOKALIKE) && !is_ours(&copy));
+    model.record.note_if(spared, Situation::SparedLookalike);
     model.record.at_rest(&model.world, model.entries.values().map(|entry| entry.state));
 }
 
@@ -91,6 +95,11 @@ impl Model {
         both.is_some_and(|(source, copy)| has_our_labels(&copy) && self.is_faithful(key, &source, &copy))
     }
 
+    fn would_lose_its_key(&self, key: &Key) -> bool {
+        self.copy(key).is_some_and(|copy| has_extra(&copy))
+            && self.source(key).is_some_and(|source| !has_extra(&source))
+    }
+
     fn is_wanted_as(&self, how: impl Fn(&Stored) -> bool) -> bool {
         self.wanted().iter().any(|(_, source)| how(source))
     }
@@ -130,7 +139,9 @@ fn wanted_dependencies_are_current(model: &mut Model) -> Verdict {
         if !is_sendable || !model.is_wanted_as(|user| user.refers_to(key)) || model.is_current(key) {
             continue;
         }
-        if model.knows_shard_is_frozen() {
+        if model.is_wanted_as(|user| user.reads.contains(key)) && model.would_lose_its_key(key) {
+            model.record.note(Situation::KeptForKey);
+        } else if model.knows_shard_is_frozen() {
             model.record.note(Situation::FrozenShard);
         } else if model.may_be_frozen_by_a_user(key) {
             model.record.note(Situation::FrozenByUser);
@@ -160,6 +171,12 @@ fn algorithms_converge_whatever_others_do(model: &mut Model) -> Verdict {
             continue;
         }
         let entry = &model.entries[&key];
+        if source.reads.iter().any(|secret| model.source(secret).is_some_and(|secret| !has_extra(&secret))) {
+            let is_frozen = entry.state == State::Paused && source.reads.iter().any(|it| !model.is_current(it));
+            ensure!(entry.state == State::Failed || is_frozen, "{key} lacks a key and is {entry:?}");
+            model.record.note(Situation::LackedKey);
+            continue;
+        }
         let is_absent = |key| model.source(key).is_none_or(|s| is_withheld(&s)) && model.copy(key).is_none();
         if source.uses.iter().all(|(key, optional)| model.is_current(key) || *optional && is_absent(key)) {
             // Only a write tells a restarted agent what the shard's webhook makes of a ConfigMap.
@@ -205,10 +222,8 @@ fn unused_dependencies_are_gone_or_held(model: &mut Model) -> Verdict {
         }
         let (uses, requires) = (|user: &Stored| user.refers_to(key), |user: &Stored| user.requires(key));
         let must_go = if model.is_wanted_as(uses) {
-            let required = model.is_wanted_as(requires)
-                || model.is_used_on_shard_as(requires)
-                || model.is_used_by_job_as(requires);
-            model.source(key).map_or(!required, |source| is_withheld(&source))
+            let required = model.is_wanted_as(requires) || model.is_used_on_shard_as(requires);
+            model.source(key).map_or(!required, |source| is_withheld(&source)) && !model.is_used_by_job_as(uses)
         } else {
             let (unused, running) = (!model.is_used_on_shard_as(uses), model.is_used_by_job_as(uses));
             model.record.note_if(unused && running, Situation::KeptForJob);
@@ -226,7 +241,8 @@ fn owners_are_the_users_on_the_shard(model: &mut Model) -> Verdict {
     for key in &model.world.dependencies() {
         let Some(copy) = model.copy(key).filter(|copy| has_our_labels(copy)) else { continue };
         let owners = &copy.meta.owner_references;
-        ensure!(owners.iter().all(|owner| owner.controller != Some(true)), "{key} has a controller");
+        let is_adopted = copy.meta.uid.starts_with(LOOKALIKE);
+        ensure!(is_adopted || owners.iter().all(|owner| owner.controller != Some(true)), "{key} has a controller");
         for user in model.world.algorithms().iter().filter_map(|key| model.copy(key)).filter(|user| is_ours(user)) {
             let count = owners.iter().filter(|owner| owner.uid == user.meta.uid).count();
             ensure!(count == usize::from(user.refers_to(key)), "{key} names {} {count} times", user.meta.name);
@@ -300,7 +316,11 @@ fn a_status_change_writes_nothing(model: &mut Model) -> Verdict {
 /// Guarantee 11.
 fn a_restart_writes_nothing_and_reads_no_synced_dependency(model: &mut Model) -> Verdict {
     let synced = model.wanted().into_iter().filter(|(key, _)| model.entries[key].state == State::Synced);
-    let synced: BTreeSet<_> = synced.flat_map(|(_, source)| source.uses.clone()).map(|(key, _)| key).collect();
+    let mut synced: BTreeSet<_> = synced.flat_map(|(_, source)| source.uses.clone()).map(|(key, _)| key).collect();
+    // No report says which key is lacking.
+    for (_, source) in model.wanted().iter().filter(|(key, _)| model.entries[key].state != State::Synced) {
+        synced.retain(|key| !source.reads.contains(key));
+    }
     let from = model.record.requests.len();
     writes_nothing(model, Model::restart)?;
     let is_needless = |(key, request): &&(Key, Request)| matches!(request, Request::Read(_)) && synced.contains(key);

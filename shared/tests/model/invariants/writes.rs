@@ -15,7 +15,7 @@ use crate::{
     driver::Model,
     facts::*,
     record::Situation,
-    world::{SHARD, stream},
+    world::{SHARD, by_agent, stream},
 };
 
 struct Decision<'a> {
@@ -55,6 +55,13 @@ impl Decision<'_> {
         self.old.as_ref().is_some_and(|old| self.model.members().iter().any(|member| is_pruned(old, member)))
     }
 
+    /// The planner also counts a dependency that an edit left unused.
+    fn counts_against_budget(&self) -> bool {
+        let wants = |user: &Key| self.model.knows_it_wants(user, |source| source.refers_to(self.key));
+        let is_wanted = || self.model.world.algorithms().iter().any(wants);
+        self.deleted().is_some() && !self.is_pruned() && (!self.key.kind.is_dependency() || is_wanted())
+    }
+
     fn live_sources(&self) -> Vec<State> {
         self.model.world.controller.since(&stream(Side::Source, self.key), &self.key.name, self.began_at)
     }
@@ -73,13 +80,14 @@ pub fn check_write(model: &mut Model, key: &Key, write: &Write, action: Action, 
         Write::Replace { old, new } => (at(old.meta.resource_version), Some(new.clone())),
         Write::Delete { resource_version, .. } => (at(*resource_version), None),
     };
-    let decision = Decision { model, key, write, old, new: new.map(Stored::new), began_at };
+    let decision = Decision { model, key, write, old, new: new.map(by_agent), began_at };
     check!(&decision =>
         every_write_is_conditional,
         never_clobbers_what_is_not_ours,
         writes_only_what_the_source_had,
         replaces_only_what_cannot_be_updated,
         dependencies_come_first,
+        a_required_key_is_not_dropped,
         paused_means_frozen,
         removal_needs_a_round_of_confirmation,
         deletion_needs_a_live_answer,
@@ -90,6 +98,10 @@ pub fn check_write(model: &mut Model, key: &Key, write: &Write, action: Action, 
         no_secret_value_is_in_metadata,
     );
     let (pruned, has_source) = (decision.is_pruned(), model.world.get(Side::Source, key));
+    match decision.counts_against_budget() {
+        true => model.record.counted.insert(key.clone()),
+        false => model.record.counted.remove(key),
+    };
     if action == Action::Delete {
         model.record.note_if(pruned, Situation::Pruned);
     }
@@ -153,8 +165,13 @@ fn writes_only_what_the_source_had(decision @ Decision { model, key, old, new, .
 /// Guarantee 1.
 fn replaces_only_what_cannot_be_updated(Decision { key, write, old, new, .. }: &Decision) -> Verdict {
     if let (Write::Replace { .. }, Some(old), Some(new)) = (write, old, new) {
-        ensure!(must_be_replaced(old, new), "{key} could be updated in place");
-        ensure!(old.meta.finalizers.is_empty(), "a finalizer would keep {key} from being created again");
+        // The dry run stops what the shard refuses for another reason, and an algorithm's operator ends its finalizer.
+        let is_algorithm = !key.kind.is_dependency();
+        ensure!(must_be_replaced(old, new) || is_algorithm && is_rejected(new), "{key} could be updated in place");
+        ensure!(
+            is_algorithm || old.meta.finalizers.is_empty(),
+            "a finalizer would keep {key} from being created again"
+        );
     }
     Ok(())
 }
@@ -166,7 +183,29 @@ fn dependencies_come_first(decision @ Decision { model, key, new, .. }: &Decisio
         let is_there = model.copies(dependency).iter().flatten().any(|copy| model.record.may_be_ours(copy));
         ensure!(is_there, "{key} arrives without {dependency}");
         let may_be_frozen = model.world.algorithms().iter().chain([dependency]).any(|key| model.may_think_paused(key));
-        ensure!(may_be_frozen || model.may_think_current(dependency, is_exported), "{key} overtakes {dependency}");
+        let may_be_kept = model
+            .world
+            .algorithms()
+            .iter()
+            .any(|user| model.sources(user).iter().flatten().any(|it| it.reads.contains(dependency)));
+        let is_current = model.may_think_current(dependency, is_exported);
+        ensure!(may_be_frozen || may_be_kept || is_current, "{key} overtakes {dependency}");
+    }
+    for secret in &new.reads {
+        ensure!(
+            model.copies(secret).iter().flatten().any(|copy| has_extra(copy)),
+            "{key} arrives before its key in {secret}"
+        );
+    }
+    Ok(())
+}
+
+/// Complete.
+fn a_required_key_is_not_dropped(Decision { model, key, old, new, .. }: &Decision) -> Verdict {
+    if old.as_deref().is_some_and(has_extra) && new.as_ref().is_some_and(|new| !has_extra(new)) {
+        for user in &model.world.algorithms() {
+            ensure!(!model.knows_it_wants(user, |source| source.reads.contains(key)), "{user} loses its key in {key}");
+        }
     }
     Ok(())
 }
@@ -239,7 +278,7 @@ fn an_orphan_is_not_deleted(decision @ Decision { model, key, .. }: &Decision) -
 
 /// Guarantee 5.
 fn deletions_stay_within_the_budget(decision @ Decision { model, key, .. }: &Decision) -> Verdict {
-    if let (Budget::Fixed(limit), Some(_), false) = (model.budget, decision.deleted_algorithm(), decision.is_pruned()) {
+    if let (Budget::Fixed(limit), true) = (model.budget, decision.counts_against_budget()) {
         let window = model.world.now - SignedDuration::from_mins(10);
         let spent = model.record.spent.iter().filter(|at| **at > window).count();
         ensure!(spent < limit, "{key} follows {spent} deletions in ten minutes");
@@ -250,7 +289,14 @@ fn deletions_stay_within_the_budget(decision @ Decision { model, key, .. }: &Dec
 /// Guarantees 2 and 3.
 fn a_dependency_in_use_is_not_deleted(decision @ Decision { model, key, .. }: &Decision) -> Verdict {
     let sources = model.sources(key);
-    if decision.deleted().is_none() || !key.kind.is_dependency() || sources.iter().flatten().any(|s| is_withheld(s)) {
+    if decision.deleted().is_none() || !key.kind.is_dependency() {
+        return Ok(());
+    }
+    for job in model.world.shard.names(&Stream::Jobs) {
+        let runs_on_it = |job: &State| job.as_deref().is_some_and(|job| is_running(job) && job.refers_to(key));
+        ensure!(!model.beliefs(&Stream::Jobs, job).iter().all(runs_on_it), "Job {job} uses {key}");
+    }
+    if sources.iter().flatten().any(|source| is_withheld(source)) {
         return Ok(());
     }
     let algorithms = model.world.algorithms();
@@ -260,10 +306,6 @@ fn a_dependency_in_use_is_not_deleted(decision @ Decision { model, key, .. }: &D
     for user in &algorithms {
         ensure!(!model.knows_it_wants(user, needs), "{user} wants {key}");
         ensure!(!model.copies(user).iter().all(|copy| copy.as_deref().is_some_and(needs)), "{user} uses {key}");
-    }
-    for job in model.world.shard.names(&Stream::Jobs) {
-        let runs_on_it = |job: &State| job.as_deref().is_some_and(|job| is_running(job) && needs(job));
-        ensure!(!model.beliefs(&Stream::Jobs, job).iter().all(runs_on_it), "Job {job} uses {key}");
     }
     Ok(())
 }

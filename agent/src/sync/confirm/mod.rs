@@ -1,0 +1,98 @@
+//! Never deletes on doubt: before anything is removed, asks both clusters whether what the caches show is really so.
+
+pub mod definitions;
+
+use std::time::Duration;
+
+use nexus_shared::{cluster::Detail, stream::Stream};
+use tokio::time::{sleep, timeout};
+
+use super::{Side, session::Session};
+use crate::logging::Complaint;
+
+const CATCH_UP: Duration = Duration::from_secs(20);
+const PAUSE_AFTER_DOUBT: Duration = Duration::from_secs(5);
+
+pub enum Doubt {
+    Passing(String),
+    /// A new epoch has begun, so the session must end.
+    EndsEpoch(String),
+}
+
+impl From<String> for Doubt {
+    fn from(why: String) -> Self {
+        Self::Passing(why)
+    }
+}
+
+/// Ends with the epoch, and says why.
+pub async fn run(session: &Session) -> String {
+    let mut complaint = Complaint::default();
+    loop {
+        session.on_confirm.notified().await;
+        let round = session.plan(|planner, _| planner.begin_round());
+        let outcome = match round {
+            Some(_) => confirm(session).await,
+            None => check_listed(session).await,
+        };
+        let outcome = match outcome {
+            Ok(()) => Ok(()),
+            Err(Doubt::Passing(why)) => Err(why),
+            Err(Doubt::EndsEpoch(why)) => return why,
+        };
+        if let Some(round) = round {
+            session.plan(|planner, now| planner.end_round(round, outcome.clone(), now));
+        }
+        match outcome {
+            Ok(()) => complaint.clear(),
+            Err(doubt) => {
+                complaint.raise(format_args!("removing nothing for now: {doubt}"));
+                sleep(PAUSE_AFTER_DOUBT).await;
+                session.on_confirm.notify_one();
+            }
+        }
+    }
+}
+
+/// A new CRD ends every watch of the old one, so each list is a time to look.
+async fn check_listed(session: &Session) -> Result<(), Doubt> {
+    loop {
+        let Some(kind) = session.newly_listed.lock().pop_first() else { return Ok(()) };
+        definitions::check(session, &kind)
+            .await
+            .inspect_err(|_| _ = session.newly_listed.lock().insert(kind.clone()))?;
+    }
+}
+
+async fn confirm(session: &Session) -> Result<(), Doubt> {
+    let agent = &session.agent;
+    let streams = session.inspect(|planner| planner.followed_streams());
+    // Both before and after: an agent that may not read CRDs can only catch one while it is gone.
+    check_crds(session, &streams).await?;
+    let caught_up = session.feeds.lock().catch_up(&streams);
+    timeout(CATCH_UP, caught_up).await.map_err(|_| "the watches could not be shown to be up to date".to_owned())?;
+    check_crds(session, &streams).await?;
+
+    agent.namespace_uid(Side::Controller).await?;
+    let shard = agent.controller.get(&agent.in_controller("Shard"), &agent.args.shard, Detail::Metadata).await;
+    let shard = shard.map_err(|error| format!("cannot see the Shard: {error}"))?;
+    let uid = session.inspect(|planner| planner.settings().shard_uid.clone());
+    if !shard.is_some_and(|shard| shard.meta.uid == uid && shard.meta.deletion_timestamp.is_none()) {
+        return Err(Doubt::Passing("the Shard is gone".into()));
+    }
+    session.heart.beat(agent).await.map_err(|missed| {
+        session.heart.hurry();
+        Doubt::Passing(missed.to_string())
+    })
+}
+
+async fn check_crds(session: &Session, streams: &[Stream]) -> Result<(), Doubt> {
+    for stream in streams {
+        if let Stream::Sources(kind) = stream
+            && !kind.is_dependency()
+        {
+            definitions::check(session, kind).await?;
+        }
+    }
+    Ok(())
+}
