@@ -29,13 +29,17 @@ pub struct Pause {
 
 impl Pause {
     pub fn read(annotations: &Tags) -> Result<Option<Self>, Unreadable> {
-        let until = read(annotations, annotation::PAUSED_UNTIL, |value| {
-            value.parse().map_err(|_| "use an RFC 3339 time, such as 2030-01-31T18:00:00Z".into())
-        })?;
+        let until = Self::read_end(annotations)?;
         let note =
             |name| annotations.get(name).map(|note| text::capped(note.trim(), 200)).filter(|note| !note.is_empty());
         let paused = read(annotations, annotation::PAUSED, flag)?.unwrap_or(false);
         Ok(paused.then(|| Self { reason: note(annotation::PAUSED_REASON), by: note(annotation::PAUSED_BY), until }))
+    }
+
+    pub(crate) fn read_end(annotations: &Tags) -> Result<Option<Timestamp>, Unreadable> {
+        read(annotations, annotation::PAUSED_UNTIL, |value| {
+            value.parse().map_err(|_| "use an RFC 3339 time, such as 2030-01-31T18:00:00Z".into())
+        })
     }
 
     pub fn holds_at(&self, now: Timestamp) -> bool {

@@ -5,8 +5,10 @@ use k8s_openapi::api::coordination::v1::LeaseSpec;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    limits,
     names::{AGENT_MANAGER, annotation},
     object::{Meta, Object},
+    text,
 };
 
 pub const STALE_AFTER: SignedDuration = SignedDuration::from_secs(30);
@@ -59,6 +61,17 @@ impl Heartbeat {
     }
 }
 
+/// The beat with which a replica that does not lead says why, or `None` if that is not its place: the heartbeat is
+/// another cluster's, or another replica keeps it fresh.
+///
+/// The sequence stays as it is stored. A higher one would hide a restore from whoever leads next.
+pub fn excuse(lease: &Object, cluster: &str, replica: &str, problem: &str, now: Timestamp) -> Option<Beat> {
+    let stored = Heartbeat::read(&lease.meta).filter(|stored| stored.beat.cluster == cluster)?;
+    let wrote_last = lease.spec::<LeaseSpec>().ok()?.holder_identity.as_deref() == Some(replica);
+    let problem = Some(text::capped(problem, limits::MESSAGE));
+    (wrote_last || !stored.is_fresh(now)).then_some(Beat { problem, ..stored.beat })
+}
+
 /// Whether another cluster bears this shard's name.
 #[derive(Default)]
 pub struct Rivalry {
@@ -93,7 +106,27 @@ pub fn held_since(lease: &Object) -> Option<Timestamp> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixtures::at;
+    use crate::fixtures::{at, object};
+
+    #[test]
+    fn an_excuse_keeps_the_sequence_and_gives_way_to_a_leader_and_to_another_cluster() {
+        let lease = object(serde_json::json!({
+            "metadata": {
+                "annotations": {annotation::HEARTBEAT: r#"{"cluster":"eu","sequence":7}"#},
+                "managedFields": [{"manager": AGENT_MANAGER, "time": at(0)}],
+            },
+            "spec": {"holderIdentity": "first"},
+        }));
+        for (cluster, replica, second, expected) in [
+            ("eu", "first", 1, Some(7)),
+            ("eu", "second", 30, None),
+            ("eu", "second", 31, Some(7)),
+            ("us", "second", 31, None),
+        ] {
+            let beat = excuse(&lease, cluster, replica, "hung", at(second));
+            assert_eq!(beat.map(|beat| beat.sequence), expected, "{cluster} {replica} {second}");
+        }
+    }
 
     /// When the name is first free, given a heartbeat of `cluster` at second 0.
     fn free_at(cluster: &str, looks: impl IntoIterator<Item = i64>) -> Option<i64> {

@@ -42,6 +42,8 @@ pub mod annotation {
     pub const RECONCILE_INTERVAL: &str = "nexus.sneaksanddata.com/reconcile-interval";
     pub const EXPORT: &str = "nexus.sneaksanddata.com/export";
 
+    pub const OF_A_PAUSE: [&str; 4] = [PAUSED, PAUSED_REASON, PAUSED_BY, PAUSED_UNTIL];
+
     /// What users may set on an algorithm.
     pub const ON_ALGORITHMS: [&str; 11] = [
         PAUSED,
@@ -61,6 +63,7 @@ pub mod annotation {
     pub const ORPHANED: &str = "nexus.sneaksanddata.com/orphaned";
     pub const HEARTBEAT: &str = "nexus.sneaksanddata.com/heartbeat";
     pub const LEDGER: &str = "nexus.sneaksanddata.com/ledger";
+    pub const NOTICE: &str = "nexus.sneaksanddata.com/notice";
     pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 }
 

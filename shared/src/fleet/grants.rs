@@ -1,4 +1,4 @@
-//! Guarantee 9: which dependencies each `access: Referenced` shard may get.
+//! Least privilege: which dependencies each `access: Referenced` shard may get.
 
 use std::{borrow::Cow, collections::BTreeMap};
 

@@ -2,15 +2,21 @@
 //! both work from a [`View`].
 
 mod adoption;
+mod departure;
 mod grants;
 mod nexus_status;
+mod notice;
 mod partitions;
+mod pauses;
 mod rollup;
 mod view;
 
 pub use adoption::source_owners;
+pub use departure::served_deleted_shard;
 pub use grants::{Grants, Rule, subjects};
 pub use nexus_status::{NexusStatus, Verdict};
+pub use notice::{Duties, Notice};
 pub use partitions::{Partitioning, partition_set_label};
+pub use pauses::TimedPause;
 pub use rollup::{Item, ShardItem};
 pub use view::{Seen, Source, SourceDependency, View};

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::View;
 use crate::{
-    api::{Entry, Reason, State, is_default},
+    api::{Access, Entry, Reason, State, is_default},
     controls::Pause,
     digest::Digest,
     key::{Key, Kind},
@@ -117,7 +117,12 @@ impl View {
                 }
                 _ => self.leftover(key, shard)?,
             };
-            // Guarantee 8.
+            // Honest: such a shard learns of a rotation from the index, and so does whoever lacks `inputs`.
+            let is_unproven = inputs.is_none() && row.state == State::Synced && shard.spec.access == Access::Referenced;
+            if let Some(why) = self.index_trouble(now).filter(|_| is_unproven) {
+                let message = Some(format!("may lack a rotation, as the coordinator cannot publish versions: {why}"));
+                row = ShardItem { message, ..blank(shard, State::Unknown) };
+            }
             if let Some(why) = self.offline(&shard.name, now) {
                 (row.state, row.reason, row.message) = (State::Unknown, None, Some(why));
             }

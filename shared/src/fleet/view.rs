@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::NexusStatus;
+use super::{NexusStatus, Notice, TimedPause, pauses::TimedPauses};
 use crate::{
     api::{DependencyIndexSpec, Entry, ShardReportSpec, Summary},
     heartbeat::{Heartbeat, STALE_AFTER},
@@ -33,7 +33,7 @@ pub struct SourceDependency {
 }
 
 /// An object cut down to what a [`View`] keeps.
-pub struct Seen(Part);
+pub struct Seen(Part, Option<Box<TimedPause>>);
 
 enum Part {
     Algorithm(Box<Source>),
@@ -45,7 +45,8 @@ enum Part {
 
 impl Seen {
     pub fn new(stream: &Stream, object: Object) -> Self {
-        Self(match stream {
+        let pause = TimedPause::read(stream, &object).map(Box::new);
+        let part = match stream {
             Stream::Sources(kind) if kind.is_dependency() => {
                 let dependency = Dependency::new(kind, &object);
                 let owners = object.meta.owner_references;
@@ -69,7 +70,21 @@ impl Seen {
                 Part::Report(object.meta.name, slice)
             }
             _ => Part::Whole(Box::new(object)),
-        })
+        };
+        Self(part, pause)
+    }
+
+    fn name(&self) -> &str {
+        match &self.0 {
+            Part::Algorithm(source) => &source.algorithm.key.name,
+            Part::Dependency(key, _) => &key.name,
+            Part::Report(name, _) => name,
+            Part::Whole(object) => &object.meta.name,
+        }
+    }
+
+    pub fn timed_pause(&self) -> Option<&TimedPause> {
+        self.1.as_deref()
     }
 
     fn into_object(self) -> Option<Object> {
@@ -115,6 +130,9 @@ pub struct View {
     /// By shard and slice.
     reports: BTreeMap<String, BTreeMap<usize, Option<ShardReportSpec>>>,
     listings: BTreeMap<Stream, Result<(), Outage>>,
+    /// With the time of the renewal that carried it.
+    notice: Option<(Notice, Timestamp)>,
+    timed_pauses: TimedPauses,
 }
 
 /// Keeps the part of `map` that is of one kind equal to its collection.
@@ -140,6 +158,7 @@ impl View {
         if matches!(change, Change::Listed(..)) {
             self.listings.insert(stream.clone(), Ok(()));
         }
+        self.timed_pauses.observe(stream, &change, |seen| (seen.name(), seen.timed_pause()));
         match stream {
             Stream::Sources(kind) if kind.is_dependency() => {
                 let keyed =
@@ -165,7 +184,7 @@ impl View {
             Stream::Leases => {
                 let (leases, gone) = match change {
                     Change::Listed(leases, _) => {
-                        (self.heartbeats, self.coordinator) = Default::default();
+                        (self.heartbeats, self.coordinator, self.notice) = Default::default();
                         (leases, false)
                     }
                     Change::Applied(lease) => (vec![lease], false),
@@ -179,6 +198,7 @@ impl View {
                     let streams = self.streams();
                     self.algorithms.retain(|key, _| self.topology.api_version(&key.kind).is_some());
                     self.listings.retain(|stream, _| stream.kind().is_none() || streams.contains(stream));
+                    self.timed_pauses.0.retain(|stream, _| streams.contains(stream));
                 }
             }
         }
@@ -187,6 +207,7 @@ impl View {
     fn observe_lease(&mut self, lease: &Object, gone: bool) {
         if lease.meta.name == names::COORDINATOR_LEASE {
             self.coordinator = crate::heartbeat::held_since(lease).filter(|_| !gone);
+            self.notice = Notice::read(lease).zip(lease.meta.written(|_| true)).filter(|_| !gone);
         } else if let Some(shard) = names::shard_of_heartbeat(&lease.meta.name) {
             match Heartbeat::read(&lease.meta).filter(|_| !gone) {
                 Some(heartbeat) => self.heartbeats.insert(shard.into(), heartbeat),
@@ -222,6 +243,7 @@ impl View {
     pub fn lose(&mut self, stream: &Stream, outage: Outage) {
         if outage == Outage::NotInstalled {
             self.algorithms.retain(|key, _| Some(&key.kind) != stream.kind());
+            self.timed_pauses.0.remove(stream);
         }
         self.listings.insert(stream.clone(), Err(outage));
     }
@@ -235,6 +257,20 @@ impl View {
         self.coordinator.is_some_and(|renewed| now.duration_since(renewed) <= STALE_AFTER)
     }
 
+    /// What a coordinator that is alive says it cannot do.
+    pub fn notice(&self, now: Timestamp) -> Option<&Notice> {
+        self.notice.as_ref().filter(|(_, at)| now.duration_since(*at) <= STALE_AFTER).map(|(notice, _)| notice)
+    }
+
+    /// Why the index may be out of date, in the coordinator's words.
+    pub fn index_trouble(&self, now: Timestamp) -> Option<&str> {
+        self.notice(now)?.index.as_deref()
+    }
+
+    pub fn timed_pauses(&self) -> impl Iterator<Item = &TimedPause> {
+        self.timed_pauses.0.values().flat_map(BTreeMap::values)
+    }
+
     /// The source of a dependency, or `Some(None)` if it does not exist. `None` if that is not known: to a viewer who
     /// may not list Secrets, while no coordinator publishes their versions.
     pub fn dependency(&self, key: &Key, now: Timestamp) -> Option<Option<&Dependency>> {
@@ -242,7 +278,7 @@ impl View {
             return Some(self.dependencies.get(key).map(|found| &found.dependency));
         }
         let slice = self.index.get(&crate::api::index_name(key.slice(limits::INDEX_SLICES)));
-        let entries = &slice.filter(|_| self.has_coordinator(now))?.entries;
+        let entries = &slice.filter(|_| self.has_coordinator(now) && self.index_trouble(now).is_none())?.entries;
         entries.binary_search_by(|entry| entry.name.cmp(key)).ok().map(|index| entries[index].source.as_ref())
     }
 

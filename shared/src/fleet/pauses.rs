@@ -1,0 +1,104 @@
+//! Paused means frozen: a `paused-until` that is left behind would void the next pause, so each one is tracked.
+
+use std::{collections::BTreeMap, fmt};
+
+use jiff::Timestamp;
+
+use crate::{
+    controls::Pause,
+    key::Key,
+    names,
+    object::{Object, Version},
+    stream::{Change, Stream},
+};
+
+/// An object that has `paused-until`, with or without `paused`. It is shown as what the pause is set on.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct TimedPause {
+    pub stream: Stream,
+    pub name: String,
+    pub version: Version,
+    pub until: Timestamp,
+}
+
+impl TimedPause {
+    /// `None` also if the pause cannot be read: that freezes, until a person corrects it.
+    pub(super) fn read(stream: &Stream, object: &Object) -> Option<Self> {
+        let meta = &object.meta;
+        let can_pause = matches!(stream, Stream::Sources(_) | Stream::Shards)
+            || *stream == Stream::Fleet && meta.name == names::FLEET;
+        let until = Pause::read_end(&meta.annotations).ok()??;
+        (can_pause && Pause::read(&meta.annotations).is_ok()).then(|| Self {
+            stream: stream.clone(),
+            name: meta.name.clone(),
+            version: meta.resource_version,
+            until,
+        })
+    }
+
+    pub fn has_ended(&self, now: Timestamp) -> bool {
+        self.until <= now
+    }
+
+    /// `None` for a Shard or the Fleet.
+    pub fn key(&self) -> Option<Key> {
+        self.stream.kind().map(|kind| Key::new(kind.clone(), &self.name))
+    }
+}
+
+impl fmt::Display for TimedPause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.key() {
+            Some(key) => key.fmt(f),
+            None if self.stream == Stream::Shards => write!(f, "shard/{}", self.name),
+            None => f.write_str("fleet"),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct TimedPauses(pub BTreeMap<Stream, BTreeMap<String, TimedPause>>);
+
+impl TimedPauses {
+    /// `read` gives an object's name and its pause.
+    pub fn observe<T>(&mut self, stream: &Stream, change: &Change<T>, read: fn(&T) -> (&str, Option<&TimedPause>)) {
+        let pauses = self.0.entry(stream.clone()).or_default();
+        let entry = |object| read(object).1.map(|pause| (pause.name.clone(), pause.clone()));
+        match change {
+            Change::Listed(objects, _) => *pauses = objects.iter().filter_map(entry).collect(),
+            Change::Applied(object) => {
+                pauses.remove(read(object).0);
+                pauses.extend(entry(object));
+            }
+            Change::Deleted(object) => _ = pauses.remove(read(object).0),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        fixtures::{at, mla_object},
+        fleet::{View, rollup::tests::feed},
+        key::Kind,
+    };
+
+    #[test]
+    fn a_pause_has_ended_once_its_time_is_past_unless_it_cannot_be_read() {
+        let (mut view, past, future) = (View::default(), at(0).to_string(), at(2).to_string());
+        for (annotations, expected) in [
+            (&[("paused", "true"), ("paused-until", &*past)][..], true),
+            (&[("paused", "true")], false),
+            (&[("paused-until", &past)], true),
+            (&[("paused", "true"), ("paused-until", &future)], false),
+            (&[("paused", "false"), ("paused-until", &past)], true),
+            (&[("paused", "maybe"), ("paused-until", &past)], false),
+            (&[("paused", "true"), ("paused-until", "yesterday")], false),
+        ] {
+            feed(&mut view, Stream::Sources(Kind::Mla), mla_object("a", annotations, &[]));
+            assert_eq!(view.timed_pauses().any(|pause| pause.has_ended(at(1))), expected, "{annotations:?}");
+        }
+    }
+}
