@@ -9,6 +9,8 @@ use k8s_openapi::{api::coordination::v1::LeaseSpec, apimachinery::pkg::apis::met
 use nexus_shared::{
     cluster::{Cluster, Collection, Detail, Error, Resource, Source},
     digest::Digest,
+    fleet::Notice,
+    names::annotation,
     object::{Object, Tags, Version},
 };
 use parking_lot::Mutex;
@@ -31,6 +33,21 @@ pub struct Election {
     /// Of our last write, while we lead. Locked for the length of a renewal.
     version: tokio::sync::Mutex<Option<Version>>,
     state: Mutex<State>,
+    /// `None` for an election that has no notices.
+    posted: Mutex<Option<Posted>>,
+}
+
+/// What a leader says of itself with each renewal.
+#[derive(Clone, Default, PartialEq)]
+pub struct Posted {
+    pub notice: Option<Notice>,
+    /// The Lease's holder is left blank, and only the notice keeps standbys from taking over.
+    pub as_if_away: bool,
+}
+
+fn leader(lease: &Object) -> String {
+    let holder = || lease.spec::<LeaseSpec>().unwrap_or_default().holder_identity.unwrap_or_default();
+    Notice::read(lease).map_or_else(holder, |notice| notice.holder)
 }
 
 #[derive(Default)]
@@ -78,6 +95,7 @@ impl Election {
             identity: format!("{host}_{}", Digest::random()),
             version: tokio::sync::Mutex::default(),
             state: Mutex::default(),
+            posted: Mutex::default(),
         }
     }
 
@@ -106,7 +124,7 @@ impl Election {
         let (_, since) = *seen.insert(seen.filter(|(seen, _)| *seen == version).unwrap_or((version, Instant::now())));
         // By the server's clock, which we know to a few seconds.
         let long_dead = |at| self.cluster.now().duration_since(at) > SignedDuration::from_secs(20);
-        let holder = lease.spec::<LeaseSpec>().unwrap_or_default().holder_identity.unwrap_or_default();
+        let holder = leader(&lease);
         if !(holder.is_empty()
             || holder == self.identity
             || since.elapsed() >= TERM
@@ -119,8 +137,13 @@ impl Election {
     }
 
     async fn write(&self, version: Version, holder: &str) -> Result<Version, Error> {
-        let (sent, annotations) = (Instant::now(), self.state.lock().annotations.clone());
-        let patch = json!({"metadata": {"resourceVersion": version, "annotations": annotations}, "spec": lease_spec(holder, TERM)});
+        let (sent, mut annotations, mut shown) = (Instant::now(), json!(self.state.lock().annotations), holder);
+        if let Some(Posted { notice, as_if_away }) = self.posted() {
+            let notice = notice.filter(|_| !holder.is_empty()).and_then(|notice| serde_json::to_string(&notice).ok());
+            annotations[annotation::NOTICE] = json!(notice);
+            shown = if as_if_away { "" } else { holder };
+        }
+        let patch = json!({"metadata": {"resourceVersion": version, "annotations": annotations}, "spec": lease_spec(shown, TERM)});
         let stored = self.cluster.merge_patch(&self.leases, self.name, &patch).await?;
         self.state.lock().until = (holder == self.identity).then(|| sent + DEADLINE);
         Ok(stored.meta.resource_version)
@@ -140,17 +163,22 @@ impl Election {
         self.state.lock().annotations.insert(name.into(), value);
     }
 
+    /// Stored with every renewal from now on. Returns whether it is news.
+    pub fn post(&self, posted: Posted) -> bool {
+        self.posted.lock().replace(posted.clone()) != Some(posted)
+    }
+
+    pub fn posted(&self) -> Option<Posted> {
+        self.posted.lock().clone()
+    }
+
     pub async fn renew(&self) -> Result<(), Error> {
         let mut version = self.version.lock().await;
         let outcome = match self.write(version.ok_or(Error::Conflict)?, &self.identity).await {
             // An earlier renewal may have landed without its answer reaching us.
             Err(Error::Conflict | Error::NotFound) => {
                 match self.cluster.get(&self.leases, self.name, Detail::Whole).await? {
-                    Some(lease)
-                        if lease
-                            .spec::<LeaseSpec>()
-                            .is_ok_and(|spec| spec.holder_identity.as_ref() == Some(&self.identity)) =>
-                    {
+                    Some(lease) if leader(&lease) == self.identity => {
                         self.write(lease.meta.resource_version, &self.identity).await
                     }
                     _ => {
@@ -171,7 +199,9 @@ impl Election {
     pub async fn keep(&self) -> String {
         loop {
             let Some(until) = self.state.lock().until else { break };
-            let pause = if self.trouble().is_some() { Duration::from_millis(500) } else { RENEW };
+            // Counted from when the last renewal was sent, so that a slow one leaves time for the next.
+            let rest = until.saturating_duration_since(Instant::now()).saturating_sub(DEADLINE.saturating_sub(RENEW));
+            let pause = if self.trouble().is_some() { Duration::from_millis(500) } else { rest };
             let renewal = async {
                 sleep(pause).await;
                 self.renew().await

@@ -18,10 +18,11 @@ metadata:
     app.kubernetes.io/component: coordinator
     app.kubernetes.io/instance: nexus
 rules:
+  # `patch` on algorithms, Fleets and Shards is for removing the annotations of a pause that has ended.
   # The plural of MachineLearningAlgorithm differs between releases of Nexus.
   - apiGroups: [science.sneaksanddata.com]
     resources: [algorithms, machinelearningalgorithms, nexusalgorithmtemplates, nexusalgorithmworkgroups]
-    verbs: [list, watch]
+    verbs: [list, watch, patch]
   - apiGroups: [science.sneaksanddata.com]
     resources:
       - algorithms/status
@@ -39,6 +40,9 @@ rules:
   - apiGroups: [nexus.sneaksanddata.com]
     resources: [fleets, partitionsets]
     verbs: [list, watch]
+  - apiGroups: [nexus.sneaksanddata.com]
+    resources: [fleets, shards]
+    verbs: [patch]
   - apiGroups: [nexus.sneaksanddata.com]
     resources: [shards]
     verbs: [get, list, watch]

@@ -15,7 +15,7 @@ pub async fn keep(coordinator: &Coordinator, adopt: bool) -> Turn {
         source_owners(view, adopt).into_iter().filter_map(patch).collect()
     };
     let write = patches.iter().map(|(key, patch)| async move {
-        coordinator.cluster.merge_patch(&coordinator.collection(key.kind.name()), &key.name, patch).await?;
+        coordinator.writer()?.merge_patch(&coordinator.collection(key.kind.name()), &key.name, patch).await?;
         coordinator.metrics.wrote(key.kind.name(), "bookkeeping");
         Ok(())
     });

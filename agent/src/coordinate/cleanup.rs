@@ -1,52 +1,144 @@
 //! Removes the reports, heartbeat and access of a Shard that was deleted.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use nexus_shared::{
-    cluster::{Detail, Mode},
+    cluster::{Detail, Error, Mode},
+    fleet::served_deleted_shard,
     names,
     object::Version,
 };
+use serde::Deserialize;
 
-use super::{Coordinator, Turn, all};
+use super::{Coordinator, Turn, all, store::Store};
 
-/// A kind, a name, and the UID and version that were observed, if known.
-type Leftover = (String, String, Option<(String, Version)>);
+#[derive(Default)]
+pub struct Cleanup {
+    /// By shard, the UIDs of the Roles and RoleBindings that were there while its Shard provably was.
+    seen_together: BTreeMap<String, BTreeSet<String>>,
+}
 
-pub async fn run(coordinator: &Coordinator) -> Turn {
-    let mut leftovers = BTreeMap::<String, Vec<_>>::new();
-    {
-        let store = coordinator.store.lock();
+/// What bears the name of a Shard that the cache does not have.
+#[derive(Default)]
+struct Leftovers {
+    access: Vec<Access>,
+    /// Kinds and names. Only the agent of an existing Shard writes these, so they need no further proof.
+    written: Vec<(&'static str, String)>,
+    last_beat: Option<Timestamp>,
+}
+
+struct Access {
+    kind: String,
+    name: String,
+    uid: String,
+    version: Version,
+    seen_together: Option<bool>,
+}
+
+impl Cleanup {
+    pub async fn run(&mut self, coordinator: &Coordinator) -> Turn {
+        let witnessed = self.witness(coordinator).await;
+        let leftovers = self.leftovers(&coordinator.store.lock());
+        let removed = all(leftovers.iter().map(|(shard, leftovers)| remove(coordinator, shard, leftovers))).await;
+        witnessed.and(removed).map(|()| None)
+    }
+
+    /// The cache may still show a Shard that was deleted before its Roles were applied again, so the server is asked.
+    async fn witness(&mut self, coordinator: &Coordinator) -> Result<(), Error> {
+        let mut present = BTreeMap::<String, BTreeSet<String>>::new();
+        {
+            let store = coordinator.store.lock();
+            let shards = &store.view.topology.shards;
+            for grant in store.grants.values().flat_map(BTreeMap::values).filter(|grant| !grant.is_kept_here) {
+                present.entry(grant.shard.clone()).or_default().insert(grant.uid.clone());
+            }
+            self.seen_together
+                .retain(|shard, _| present.contains_key(shard) || store.view.heartbeats.contains_key(shard));
+            present.retain(|shard, uids| shards.contains_key(shard) && self.seen_together.get(shard) != Some(uids));
+        }
+        for (shard, uids) in present {
+            if exists(coordinator, &shard).await? {
+                self.seen_together.insert(shard, uids);
+            }
+        }
+        Ok(())
+    }
+
+    fn leftovers(&self, store: &Store) -> BTreeMap<String, Leftovers> {
+        let mut leftovers = BTreeMap::<String, Leftovers>::new();
         let is_gone = |shard: &str| names::is_object_name(shard) && !store.view.topology.shards.contains_key(shard);
-        // Access goes first, so that an agent that is still running cannot write the rest again.
         for (stream, grants) in &store.grants {
             for (name, grant) in grants.iter().filter(|(_, grant)| is_gone(&grant.shard)) {
-                let observed = Some((grant.uid.clone(), grant.version));
-                leftovers.entry(grant.shard.clone()).or_default().push((
-                    stream.kind_name().to_owned(),
-                    name.clone(),
-                    observed,
-                ));
+                let seen_together = self.seen_together.get(&grant.shard).map(|uids| uids.contains(&grant.uid));
+                leftovers.entry(grant.shard.clone()).or_default().access.push(Access {
+                    kind: stream.kind_name().into(),
+                    name: name.clone(),
+                    uid: grant.uid.clone(),
+                    version: grant.version,
+                    // A coordinator writes grants only for a Shard that it sees.
+                    seen_together: if grant.is_kept_here { Some(true) } else { seen_together },
+                });
             }
         }
         for (shard, slice) in store.view.report_slices().filter(|(shard, _)| is_gone(shard)) {
-            leftovers.entry(shard.into()).or_default().push(("ShardReport".into(), names::report(shard, slice), None));
+            leftovers.entry(shard.into()).or_default().written.push(("ShardReport", names::report(shard, slice)));
         }
-        for shard in store.view.heartbeats.keys().filter(|shard| is_gone(shard)) {
-            leftovers.entry(shard.clone()).or_default().push(("Lease".into(), names::heartbeat(shard), None));
+        for (shard, heartbeat) in store.view.heartbeats.iter().filter(|(shard, _)| is_gone(shard)) {
+            let leftovers = leftovers.entry(shard.clone()).or_default();
+            leftovers.written.push(("Lease", names::heartbeat(shard)));
+            leftovers.last_beat = heartbeat.at;
+        }
+        leftovers
+    }
+}
+
+async fn exists(coordinator: &Coordinator, shard: &str) -> Result<bool, Error> {
+    Ok(coordinator.reader.get(&coordinator.collection("Shard"), shard, Detail::Metadata).await?.is_some())
+}
+
+/// The coordinator may list these kinds but not get them, hence a list of one.
+async fn look_up(coordinator: &Coordinator, kind: &str, name: &str) -> Result<Option<ObjectMeta>, Error> {
+    #[derive(Deserialize)]
+    struct List {
+        items: Vec<Item>,
+    }
+    #[derive(Deserialize)]
+    struct Item {
+        metadata: ObjectMeta,
+    }
+    let encoded: String = name.bytes().map(|byte| format!("%{byte:02X}")).collect();
+    let path = format!("{}?fieldSelector=metadata.name%3D{encoded}", coordinator.collection(kind).path(None));
+    Ok(coordinator.reader.call::<List>(path, None).await?.items.pop().map(|item| item.metadata))
+}
+
+async fn remove(coordinator: &Coordinator, shard: &str, leftovers: &Leftovers) -> Result<(), Error> {
+    // Access goes first, so that an agent that still runs cannot write the rest again. The heartbeat is proof, and
+    // goes last.
+    let mut proven = Vec::new();
+    for access in &leftovers.access {
+        let mut created = None;
+        if access.seen_together.is_none() && leftovers.last_beat.is_some() {
+            let found = look_up(coordinator, &access.kind, &access.name).await?;
+            created = found.and_then(|meta| meta.creation_timestamp).map(|time| time.0);
+        }
+        if served_deleted_shard(access.seen_together, created, leftovers.last_beat) {
+            proven.push((access.kind.as_str(), &access.name, access.uid.clone(), access.version));
         }
     }
-    let remove = |(shard, objects): (String, Vec<Leftover>)| async move {
-        // The cache may be behind a Shard that was just made.
-        if coordinator.cluster.get(&coordinator.collection("Shard"), &shard, Detail::Metadata).await?.is_none() {
-            for (kind, name, observed) in objects {
-                let observed = observed.as_ref().map(|(uid, version)| (uid.as_str(), *version));
-                coordinator.cluster.delete(&coordinator.collection(&kind), &name, observed, Mode::Real).await?;
-                coordinator.metrics.wrote(&kind, "delete");
-            }
-            tracing::info!(shard, "cleaned up after a deleted Shard");
-        }
-        Ok(())
-    };
-    all(leftovers.into_iter().map(remove)).await.map(|()| None)
+    for (kind, name) in &leftovers.written {
+        let found = look_up(coordinator, kind, name).await?;
+        proven.extend(found.and_then(|meta| Some((*kind, name, meta.uid?, meta.resource_version?.parse().ok()?))));
+    }
+    // After the versions were read, so that what the agent of a new Shard writes is never deleted.
+    if proven.is_empty() || exists(coordinator, shard).await? {
+        return Ok(());
+    }
+    for (kind, name, uid, version) in proven {
+        coordinator.writer()?.delete(&coordinator.collection(kind), name, Some((&uid, version)), Mode::Real).await?;
+        coordinator.metrics.wrote(kind, "delete");
+    }
+    tracing::info!(shard, "cleaned up after a deleted Shard");
+    Ok(())
 }

@@ -105,7 +105,7 @@ impl Events {
     pub async fn emit(&mut self, coordinator: &Coordinator) -> Result<(), Error> {
         all(self.due.drain(..).map(async |mut event| {
             event.involved_object.namespace = Some(coordinator.namespace.clone());
-            coordinator.cluster.create(&coordinator.collection("Event"), &event, Mode::Real).await?;
+            coordinator.writer()?.create(&coordinator.collection("Event"), &event, Mode::Real).await?;
             coordinator.metrics.wrote("Event", "create");
             Ok(())
         }))

@@ -13,9 +13,10 @@ use nexus_shared::{
     placement::Member,
     stream::Stream,
 };
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{Coordinator, Turn, all, index, store::Store};
+use super::{Coordinator, Turn, all, failure, index, store::Store};
 
 /// The value of [`label::GRANT`] on what is kept here. `join` uses another.
 const DEPENDENCIES: &str = "dependencies";
@@ -27,7 +28,7 @@ pub struct StoredGrant {
     pub shard: String,
     pub uid: String,
     pub version: Version,
-    is_kept_here: bool,
+    pub is_kept_here: bool,
     digest: Digest,
 }
 
@@ -48,10 +49,26 @@ impl StoredGrant {
     }
 }
 
+struct Write {
+    stream: Stream,
+    name: String,
+    shard: String,
+    /// `None` deletes.
+    body: Option<Value>,
+    /// The UID and version of what is stored.
+    observed: Option<(String, Version)>,
+}
+
+impl Write {
+    fn new(stream: &Stream, name: &str, shard: &str, stored: Option<&StoredGrant>, body: Option<Value>) -> Self {
+        let observed = stored.map(|stored| (stored.uid.clone(), stored.version));
+        Self { stream: stream.clone(), name: name.into(), shard: shard.into(), body, observed }
+    }
+}
+
 #[derive(Default)]
 struct Plan {
-    /// `None` deletes.
-    writes: Vec<(Stream, String, Option<Value>)>,
+    writes: Vec<Write>,
     /// A digest of the grants of each shard that has them all once the writes are done.
     revisions: BTreeMap<String, Digest>,
 }
@@ -92,10 +109,8 @@ fn plan(store: &Store, namespace: &str) -> Result<Plan, Error> {
                 let stored = store.grants.get(&stream).and_then(|stored| stored.get(&name));
                 if stored.is_none_or(|stored| stored.digest != digest || !stored.is_kept_here) {
                     complete &= has_room;
-                    plan.writes.extend(
-                        has_room
-                            .then(|| (stream.clone(), name.clone(), Some(manifest(&stream, &name, shard, fields())))),
-                    );
+                    let body = has_room.then(|| manifest(&stream, &name, shard, fields()));
+                    plan.writes.extend(body.map(|body| Write::new(&stream, &name, &shard.name, stored, Some(body))));
                 }
                 digests.push(digest);
             }
@@ -105,23 +120,41 @@ fn plan(store: &Store, namespace: &str) -> Result<Plan, Error> {
     }
     for (stream, stored) in &store.grants {
         let unwanted = stored.iter().filter(|(name, stored)| stored.is_kept_here && !wanted.contains(*name));
-        plan.writes.extend(unwanted.map(|(name, _)| (stream.clone(), name.clone(), None)));
+        plan.writes.extend(unwanted.map(|(name, stored)| Write::new(stream, name, &stored.shard, Some(stored), None)));
     }
     Ok(plan)
 }
 
 pub async fn keep(coordinator: &Coordinator) -> Turn {
-    let Plan { writes, revisions } = plan(&coordinator.store.lock(), &coordinator.namespace)?;
+    let outcome = write_and_announce(coordinator).await;
+    coordinator.term.send_modify(|duties| duties.grants_failure = failure(&outcome));
+    outcome
+}
+
+async fn write_and_announce(coordinator: &Coordinator) -> Turn {
+    let Plan { writes, mut revisions } = plan(&coordinator.store.lock(), &coordinator.namespace)?;
     // A binding is refused unless its Role exists, which is how the server checks what it would give away.
-    let (roles, bindings): (Vec<_>, Vec<_>) = writes.iter().partition(|(stream, ..)| *stream == Stream::Grants);
-    let mut outcome = Ok(());
+    let (roles, bindings): (Vec<_>, Vec<_>) = writes.iter().partition(|write| write.stream == Stream::Grants);
+    let (mut outcome, lacking) = (Ok(()), Mutex::new(BTreeSet::new()));
     for writes in [roles, bindings] {
-        outcome = outcome.and(
-            all(writes.into_iter().map(|(stream, name, body)| write(coordinator, stream, name, body.as_ref()))).await,
-        );
+        let sent = all(writes.into_iter().map(async |write| {
+            let sent = send(coordinator, write).await;
+            lacking.lock().extend((sent.is_err() && write.body.is_some()).then_some(&write.shard));
+            // At once, since a turn whose writes hang is long.
+            if let Some(why) = failure(&sent) {
+                coordinator.term.send_modify(|duties| duties.grants_failure = Some(why));
+            }
+            sent
+        }));
+        outcome = outcome.and(sent.await);
     }
     let published =
         coordinator.store.lock().view.index.get(GRANTS_INDEX).map(|index| index.grants.clone()).unwrap_or_default();
+    // An agent asks again when its digest changes, so that must wait until the answer would be yes.
+    for shard in lacking.into_inner() {
+        revisions.remove(shard);
+        revisions.extend(published.get(shard).map(|digest| (shard.clone(), *digest)));
+    }
     if published != revisions {
         let gone = published.into_keys().map(|shard| (shard, None));
         let patch: BTreeMap<_, _> =
@@ -133,14 +166,18 @@ pub async fn keep(coordinator: &Coordinator) -> Turn {
     outcome.map(|()| None)
 }
 
-async fn write(coordinator: &Coordinator, stream: &Stream, name: &str, body: Option<&Value>) -> Result<(), Error> {
-    let (cluster, collection) = (&coordinator.cluster, coordinator.collection(stream.kind_name()));
+async fn send(coordinator: &Coordinator, write: &Write) -> Result<(), Error> {
+    let Write { stream, name, body, observed, .. } = write;
+    let collection = coordinator.collection(stream.kind_name());
+    let observed = observed.as_ref().map(|(uid, version)| (uid.as_str(), *version));
     let stored = match body {
-        None => cluster.delete(&collection, name, None, Mode::Real).await.map(|_| None)?,
+        None => coordinator.writer()?.delete(&collection, name, observed, Mode::Real).await.map(|_| None)?,
         // RBAC objects are created by an update that finds none.
-        Some(body) => match cluster.update(&collection, name, body).await {
+        Some(body) => match coordinator.writer()?.update(&collection, name, body).await {
             Err(Error::Rejected(why)) if why.contains("cannot change roleRef") => {
-                cluster.delete(&collection, name, None, Mode::Real).await?
+                coordinator.writer()?.delete(&collection, name, observed, Mode::Real).await?;
+                // The grant is not there until the next turn makes it.
+                return Err(Error::Conflict);
             }
             stored => Some(stored?),
         },

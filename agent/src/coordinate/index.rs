@@ -1,6 +1,6 @@
 //! Publishes the versions of dependencies, for the agents that may not watch them.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Instant};
 
 use nexus_shared::{
     api::{Access, DependencyIndex, DependencyIndexSpec, index_name},
@@ -11,7 +11,7 @@ use nexus_shared::{
 };
 use serde_json::{Value, json};
 
-use super::{Coordinator, Turn, all};
+use super::{Coordinator, Turn, all, failure};
 
 #[derive(Default)]
 pub struct Index {
@@ -21,6 +21,8 @@ pub struct Index {
     wanted: [DependencyIndexSpec; INDEX_SLICES],
     /// Of the last write of each slice that the view does not show yet.
     sent: [Option<Digest>; INDEX_SLICES],
+    /// Of each slice that is not as wanted: a digest of what is stored, and since when that has stood.
+    behind: [Option<(Digest, Instant)>; INDEX_SLICES],
     /// Whether any shard reads the index.
     in_use: bool,
 }
@@ -37,7 +39,15 @@ pub fn over_limit(dependencies: usize) -> Result<(), Error> {
 
 impl Index {
     pub async fn publish(&mut self, coordinator: &Coordinator) -> Turn {
+        let outcome = self.write_slices(coordinator).await;
+        coordinator.term.send_modify(|duties| duties.index_failure = failure(&outcome));
+        outcome
+    }
+
+    async fn write_slices(&mut self, coordinator: &Coordinator) -> Turn {
         let writes = self.plan(coordinator)?;
+        let behind = self.behind.iter().flatten().map(|(_, since)| *since).min();
+        coordinator.term.send_modify(|duties| duties.index_behind = behind);
         let sent = all(writes.iter().map(|(slice, spec)| async move {
             write(coordinator, &index_name(*slice), spec, json!({"entries": spec.entries})).await
         }));
@@ -64,8 +74,13 @@ impl Index {
         for (slice, wanted) in self.wanted.iter().enumerate() {
             let stored = store.view.index.get(&index_name(slice));
             if stored.map_or(wanted.entries.is_empty(), |stored| stored == wanted) {
-                self.sent[slice] = None;
-            } else if self.sent[slice].replace(Digest::of(&(wanted, stored))) != self.sent[slice] {
+                (self.sent[slice], self.behind[slice]) = (None, None);
+                continue;
+            }
+            let stored = Digest::of(&stored);
+            self.behind[slice] =
+                self.behind[slice].filter(|(was, _)| *was == stored).or(Some((stored, Instant::now())));
+            if self.sent[slice].replace(Digest::of(&(wanted, stored))) != self.sent[slice] {
                 writes.push((slice, wanted.clone()));
             }
         }
@@ -80,9 +95,11 @@ pub async fn write(
     spec: &DependencyIndexSpec,
     patch: Value,
 ) -> Result<(), Error> {
-    let (cluster, indexes) = (&coordinator.cluster, coordinator.collection("DependencyIndex"));
-    match cluster.merge_patch(&indexes, name, &json!({"spec": patch})).await {
-        Err(Error::NotFound) => cluster.create(&indexes, &DependencyIndex::new(name, spec.clone()), Mode::Real).await?,
+    let indexes = coordinator.collection("DependencyIndex");
+    match coordinator.writer()?.merge_patch(&indexes, name, &json!({"spec": patch})).await {
+        Err(Error::NotFound) => {
+            coordinator.writer()?.create(&indexes, &DependencyIndex::new(name, spec.clone()), Mode::Real).await?
+        }
         written => written?,
     };
     coordinator.metrics.wrote("DependencyIndex", "update");

@@ -2,11 +2,14 @@
 
 mod adoption;
 mod alerts;
+mod backlog;
 mod cleanup;
 mod events;
 mod grants;
 mod index;
+mod lease;
 mod partitions;
+mod pauses;
 mod schema;
 mod status;
 mod store;
@@ -14,7 +17,7 @@ mod webhook;
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use nexus_shared::{
     cluster::{Cluster, Collection, Error, Feeds, Resource},
     names,
@@ -34,7 +37,10 @@ const MANAGER: &str = "nexus-coordinator";
 
 /// What the chores share for as long as this replica leads.
 struct Coordinator {
-    cluster: Cluster,
+    /// Writes go through [`Self::writer`].
+    reader: Cluster,
+    election: Arc<Election>,
+    term: lease::Term,
     namespace: String,
     metrics: Arc<Metrics>,
     store: Mutex<Store>,
@@ -52,6 +58,7 @@ struct Wake {
     partitions: Notify,
     adoption: Notify,
     cleanup: Notify,
+    pauses: Notify,
 }
 
 /// A chore's turn is done, and it wants another after this long even if nothing wakes it.
@@ -65,42 +72,42 @@ pub async fn run(args: CoordinateArgs) -> Result<()> {
     let (health, metrics) = (Health::default(), Arc::new(Metrics::for_coordinator(&cluster)));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), namespace = args.common.namespace, "starting");
     health.serve(args.common.listen.as_deref(), metrics.clone()).await?;
-    let election = Election::new(args.common.source(), MANAGER, &args.common.namespace, names::COORDINATOR_LEASE);
+    let election =
+        Arc::new(Election::new(args.common.source(), MANAGER, &args.common.namespace, names::COORDINATOR_LEASE));
+    let mut holder = lease::Holder::start(election.clone(), health.clone())?;
     let (alerts, alerted) = watch::channel(alerts::Alerts::default());
     let work = async {
-        loop {
-            let waiting = async |holder: Result<String, String>| {
-                health.set(
-                    holder
-                        .map(|holder| format!("standing by while {holder} coordinates"))
-                        .as_deref()
-                        .map_err(String::as_str),
-                );
-            };
-            election.acquire(waiting).await;
+        while holder.terms.changed().await.is_ok() {
+            let Some(term) = holder.terms.borrow_and_update().clone() else { continue };
             metrics.leader.set(1);
             let coordinator = Arc::new(Coordinator {
-                cluster: cluster.clone(),
+                reader: cluster.clone(),
+                election: election.clone(),
+                term,
                 namespace: args.common.namespace.clone(),
                 metrics: metrics.clone(),
                 store: Mutex::default(),
                 feeds: Mutex::default(),
                 wake: Wake::default(),
             });
-            let lost = tokio::select! {
-                lost = election.keep() => lost,
+            tokio::select! {
+                biased;
+                _ = holder.terms.changed() => holder.terms.mark_changed(),
                 never = coordinator.lead(&args, &health, &alerts) => match never {},
-            };
+            }
             metrics.stand_down();
-            health.set(Err(&format!("stopped coordinating: {lost}")));
+            // The thread of the Lease is gone.
+            if holder.terms.has_changed().is_err() {
+                break;
+            }
         }
     };
     tokio::select! {
-        () = work => {}
+        () = work => bail!("the Lease can no longer be renewed"),
         never = webhook::run(webhook, alerted, &metrics) => match never {},
         () = stop => {}
     }
-    election.resign().await;
+    holder.resign().await;
     Ok(())
 }
 
@@ -112,6 +119,7 @@ impl Coordinator {
         alerts: &watch::Sender<alerts::Alerts>,
     ) -> Infallible {
         let (mut status, mut index, wake) = (status::Statuses::default(), index::Index::default(), &self.wake);
+        let mut cleanup = cleanup::Cleanup::default();
         let soon = Duration::from_millis(20);
         let later = Duration::from_millis(200);
         tokio::select! {
@@ -121,7 +129,8 @@ impl Coordinator {
             never = self.repeat("write statuses", &wake.status, later, async || status.write(self, alerts).await) => never,
             never = self.repeat("keep partitions", &wake.partitions, soon, async || partitions::keep(self).await) => never,
             never = self.repeat("own sources", &wake.adoption, later, async || adoption::keep(self, args.adopt_references).await) => never,
-            never = self.repeat("clean up", &wake.cleanup, later, async || cleanup::run(self).await) => never,
+            never = self.repeat("clean up", &wake.cleanup, later, async || cleanup.run(self).await) => never,
+            never = self.repeat("remove ended pauses", &wake.pauses, soon, async || pauses::tidy(self).await) => never,
         }
     }
 
@@ -153,7 +162,7 @@ impl Coordinator {
                     complaint.clear();
                 }
                 Err(error) => {
-                    if !matches!(error, Error::Conflict | Error::AlreadyExists | Error::NotFound) {
+                    if !is_race(&error) {
                         complaint.raise(format_args!("cannot {what}: {error}"));
                     }
                     again = Some(Duration::from_millis(250 << failures));
@@ -167,9 +176,24 @@ impl Coordinator {
         }
     }
 
+    /// Asked for each write, since a term can end in the middle of a turn.
+    fn writer(&self) -> Result<&Cluster, Error> {
+        self.election.leads().then_some(&self.reader).ok_or(Error::Conflict)
+    }
+
     fn collection(&self, kind: &str) -> Collection {
         Resource::known(kind).within(&self.namespace)
     }
+}
+
+/// Someone else was first, which the next turn sorts out.
+fn is_race(error: &Error) -> bool {
+    matches!(error, Error::Conflict | Error::AlreadyExists | Error::NotFound)
+}
+
+/// What the notice on the Lease says of a turn.
+fn failure<T>(outcome: &Result<T, Error>) -> Option<String> {
+    outcome.as_ref().err().filter(|error| !is_race(error)).map(ToString::to_string)
 }
 
 /// Runs a few requests at a time. One that fails stops no other; the first error is returned.

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use nexus_shared::{
     api::{Partition, PartitionSetSpec, PartitionSetStatus, PartitionSpec},
-    cluster::{Error, Mode},
+    cluster::{Detail, Error, Filter, Mode},
     fleet::{Partitioning, partition_set_label},
     limits,
     names::{self, label},
@@ -47,8 +47,17 @@ pub async fn keep(coordinator: &Coordinator) -> Turn {
     }
     // What the garbage collector would do, for the clusters that have none.
     let abandoned = |partition: &&Object| set_that_owns(partition).is_some_and(|owner| !sets.contains_key(&owner.name));
-    for partition in partitions.values().filter(abandoned) {
-        outcome = outcome.and(delete(coordinator, partition).await);
+    let abandoned: Vec<_> = partitions.values().filter(abandoned).collect();
+    if !abandoned.is_empty() {
+        // The cache of the sets may be behind that of the Partitions.
+        let collection = coordinator.collection("PartitionSet");
+        let (live, _) =
+            coordinator.reader.list(&collection, &Filter::All, Detail::Metadata, |set| set.meta.name).await?;
+        for partition in abandoned {
+            if set_that_owns(partition).is_some_and(|owner| !live.contains(&owner.name)) {
+                outcome = outcome.and(delete(coordinator, partition).await);
+            }
+        }
     }
     outcome.map(|()| None)
 }
@@ -123,8 +132,8 @@ async fn write(
     }]);
     let partitions = coordinator.collection("Partition");
     match stored {
-        Some(_) => coordinator.cluster.update(&partitions, name, &partition).await?,
-        None => coordinator.cluster.create(&partitions, &partition, Mode::Real).await?,
+        Some(_) => coordinator.writer()?.update(&partitions, name, &partition).await?,
+        None => coordinator.writer()?.create(&partitions, &partition, Mode::Real).await?,
     };
     coordinator.metrics.wrote("Partition", if stored.is_some() { "update" } else { "create" });
     Ok(())
@@ -132,7 +141,7 @@ async fn write(
 
 async fn delete(coordinator: &Coordinator, partition: &Object) -> Result<(), Error> {
     let (meta, partitions) = (&partition.meta, coordinator.collection("Partition"));
-    coordinator.cluster.delete(&partitions, &meta.name, Some((&meta.uid, meta.resource_version)), Mode::Real).await?;
+    coordinator.writer()?.delete(&partitions, &meta.name, Some((&meta.uid, meta.resource_version)), Mode::Real).await?;
     coordinator.metrics.wrote("Partition", "delete");
     Ok(())
 }
@@ -155,7 +164,7 @@ async fn write_status(coordinator: &Coordinator, set: &Object, count: usize, fau
     };
     if status != old {
         let patch = json!({"metadata": {"resourceVersion": set.meta.resource_version}, "status": status});
-        coordinator.cluster.merge_status(&coordinator.collection("PartitionSet"), &set.meta.name, &patch).await?;
+        coordinator.writer()?.merge_status(&coordinator.collection("PartitionSet"), &set.meta.name, &patch).await?;
         coordinator.metrics.wrote("PartitionSet", "status");
     }
     Ok(())

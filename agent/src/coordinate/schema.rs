@@ -86,3 +86,10 @@ impl Schemas {
         Ok(std::mem::replace(&mut self.kept, kept) != self.kept)
     }
 }
+
+#[cfg(test)]
+impl Schemas {
+    pub fn keeping_all(kind: Kind) -> Self {
+        Self { kept: [(kind, NexusStatus::FIELDS.map(Into::into).into())].into(), read: None }
+    }
+}

@@ -5,11 +5,12 @@ use std::{
     time::Duration,
 };
 
+use jiff::Timestamp;
 use nexus_shared::{
     api::State,
     cluster::Error,
     digest::Digest,
-    fleet::{NexusStatus, Source, View},
+    fleet::{Item, NexusStatus, Source, View},
     key::{Key, Kind},
     object::Version,
     stream::Stream,
@@ -20,8 +21,8 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{Coordinator, Turn, alerts::Alerts, all, events::Events, schema::Schemas};
-use crate::telemetry::labels;
+use super::{Coordinator, Turn, alerts::Alerts, all, backlog::Backlog, events::Events, schema::Schemas};
+use crate::telemetry::{Metrics, labels};
 
 /// A change that reaches every shard within this time never shows as not ready.
 const GRACE: Duration = Duration::from_secs(2);
@@ -29,6 +30,8 @@ const GRACE: Duration = Duration::from_secs(2);
 const REWORD: Duration = Duration::from_secs(5);
 const MOST_URGENT: usize = 100;
 const MOST_REWORDED: usize = 10;
+/// Of the backlog, in one turn.
+const MOST_REVISITED: usize = 500;
 /// While shards have this many algorithms under way, statuses leave the API server to them for most of the time.
 const BULK: usize = 100;
 const LONGEST_YIELD: Duration = Duration::from_secs(3);
@@ -39,8 +42,7 @@ pub struct Statuses {
     events: Events,
     history: HashMap<Key, History>,
     offline: BTreeSet<String>,
-    /// The last sweep left something for later.
-    deferred: bool,
+    backlog: Backlog,
     /// Algorithms that some shard was working on at the last sweep.
     under_way: usize,
 }
@@ -105,26 +107,38 @@ impl Write {
     }
 }
 
+/// The writes of one turn.
+#[derive(Default)]
+struct Batch {
+    urgent: Vec<Write>,
+    spare: Vec<Write>,
+}
+
 impl Statuses {
     pub async fn write(&mut self, coordinator: &Coordinator, alerts: &watch::Sender<Alerts>) -> Turn {
         let is_served =
             |kind: &Kind| coordinator.store.lock().view.listing(&Stream::Sources(kind.clone())) == Some(Ok(()));
         let kinds: Vec<_> = Kind::NEXUS.into_iter().filter(is_served).collect();
-        let refreshed = self.schemas.refresh(&coordinator.cluster, &kinds).await;
+        let refreshed = self.schemas.refresh(&coordinator.reader, &kinds).await;
         let writes = {
-            let (mut store, now) = (coordinator.store.lock(), coordinator.cluster.now());
+            let (mut store, now) = (coordinator.store.lock(), coordinator.reader.now());
             let shards = store.view.topology.shards.keys();
             let offline = shards.filter(|shard| store.view.offline(shard, now).is_some()).cloned().collect();
             let went_or_came = std::mem::replace(&mut self.offline, offline) != self.offline;
-            let due = std::mem::take(&mut store.changed) || went_or_came || self.deferred || refreshed == Ok(true);
-            if due { self.sweep(coordinator, &store.view, alerts) } else { Vec::new() }
+            let due = std::mem::take(&mut store.changed) || went_or_came || refreshed == Ok(true);
+            std::mem::take(&mut store.touched).into_iter().for_each(|key| self.backlog.push(key));
+            let Batch { urgent, spare } = match due {
+                true => self.sweep(&store.view, now, &coordinator.metrics, alerts),
+                false => self.revisit(&store.view, now),
+            };
+            urgent.into_iter().chain(spare)
         };
         let started = Instant::now();
         let results = parking_lot::Mutex::new(Vec::new());
-        let sent = all(writes.into_iter().map(async |write| {
+        let sent = all(writes.map(async |write| {
             let collection =
                 coordinator.feeds.lock().collection(&Stream::Sources(write.key.kind.clone())).ok_or(Error::NotFound)?;
-            let stored = coordinator.cluster.merge_status(&collection, &write.key.name, &write.patch).await;
+            let stored = coordinator.writer()?.merge_status(&collection, &write.key.name, &write.patch).await;
             let stored = stored.map(|stored| stored.meta.resource_version);
             results.lock().push((write, stored.clone()));
             stored
@@ -148,16 +162,16 @@ impl Statuses {
             sleep((started.elapsed() * 8).min(LONGEST_YIELD)).await;
         }
         refreshed.and(sent).and(emitted)?;
-        Ok(Some(Duration::from_millis(if self.deferred { 100 } else { 1000 })))
+        Ok(Some(Duration::from_millis(if self.backlog.len() > 0 { 100 } else { 1000 })))
     }
 
-    fn sweep(&mut self, coordinator: &Coordinator, view: &View, alerts: &watch::Sender<Alerts>) -> Vec<Write> {
-        let (now, instant) = (coordinator.cluster.now(), Instant::now());
-        let (mut urgent, mut spare) = (Vec::new(), Vec::new());
+    /// Looks at every algorithm.
+    fn sweep(&mut self, view: &View, now: Timestamp, metrics: &Metrics, alerts: &watch::Sender<Alerts>) -> Batch {
+        let mut batch = Batch::default();
         let mut states = BTreeMap::from(State::ALL.map(|state| (state, 0)));
         let mut behind: BTreeMap<_, _> = view.topology.shards.keys().map(|shard| (shard.as_str(), 0)).collect();
         let (old_alerts, mut new_alerts) = (alerts.borrow().clone(), Alerts::of_shards(view, now));
-        (self.deferred, self.under_way) = (false, 0);
+        (self.backlog, self.under_way) = Default::default();
         self.history.retain(|key, _| view.algorithms.contains_key(key));
         self.events.forget_deleted(view);
         for key in view.keys() {
@@ -169,31 +183,8 @@ impl Statuses {
             self.under_way +=
                 usize::from(item.targeted().any(|shard| shard.state == State::Pending && shard.message.is_none()));
             new_alerts.consider(&item, &old_alerts);
-            let Some(source) = view.algorithms.get(&key).filter(|source| !source.terminating) else { continue };
-            let verdict = view.verdict(source, &item, now);
-            self.deferred |= !self.events.consider(view, source, &verdict, instant);
-            let Some(kept) = self.schemas.kept(&key.kind) else { continue };
-            let (old, new) = (source.status.clone().keep_only(kept), verdict.status.keep_only(kept));
-            let history = self.history.entry(key).or_default();
-            let version = source.algorithm.resource_version;
-            if old == new || history.sent.is_some_and(|(sent, result)| version == result && sent == gist(&new)) {
-                history.differs_since = None;
-                continue;
-            }
-            self.deferred = true;
-            let is_lagging = history.sent.is_some_and(|(_, result)| version < result)
-                && history.written.is_some_and(|at| instant - at < REWORD);
-            match history.urgency(&old, &new, instant) {
-                Urgency::Now if !is_lagging && urgent.len() < MOST_URGENT => {
-                    urgent.push(Write::new(source, &new, kept))
-                }
-                Urgency::Spare if !is_lagging && spare.len() < MOST_REWORDED => {
-                    spare.push(Write::new(source, &new, kept))
-                }
-                _ => {}
-            }
+            self.consider(view, &item, now, &mut batch);
         }
-        let metrics = &coordinator.metrics;
         states.into_iter().for_each(|(state, count)| {
             _ = metrics.objects.get_or_create(&labels([("state", state.name())])).set(count)
         });
@@ -202,14 +193,84 @@ impl Statuses {
             .into_iter()
             .for_each(|(shard, count)| _ = metrics.behind.get_or_create(&labels([("shard", shard)])).set(count));
         alerts.send_if_modified(|alerts| std::mem::replace(alerts, new_alerts) != *alerts);
-        urgent.extend(spare);
-        urgent
+        batch
+    }
+
+    /// Goes on where the last turn stopped, while nothing else has changed.
+    fn revisit(&mut self, view: &View, now: Timestamp) -> Batch {
+        let mut batch = Batch::default();
+        for _ in 0..self.backlog.len().min(MOST_REVISITED) {
+            let Some(key) = self.backlog.pop() else { break };
+            self.consider(view, &view.item(&key, None, now), now, &mut batch);
+            if batch.urgent.len() == MOST_URGENT {
+                break;
+            }
+        }
+        batch
+    }
+
+    /// An algorithm stays in the backlog until its status is seen to be right and its Event is sent.
+    fn consider(&mut self, view: &View, item: &Item<'_>, now: Timestamp, batch: &mut Batch) {
+        let (key, instant) = (&item.key, Instant::now());
+        let Some(source) = view.algorithms.get(key).filter(|source| !source.terminating) else { return };
+        let verdict = view.verdict(source, item, now);
+        if !self.events.consider(view, source, &verdict, instant) {
+            self.backlog.push(key.clone());
+        }
+        let Some(kept) = self.schemas.kept(&key.kind) else { return };
+        let (old, new) = (source.status.clone().keep_only(kept), verdict.status.keep_only(kept));
+        let history = self.history.entry(key.clone()).or_default();
+        let version = source.algorithm.resource_version;
+        if old == new || history.sent.is_some_and(|(sent, result)| version == result && sent == gist(&new)) {
+            history.differs_since = None;
+            return;
+        }
+        self.backlog.push(key.clone());
+        let is_lagging = history.sent.is_some_and(|(_, result)| version < result)
+            && history.written.is_some_and(|at| instant - at < REWORD);
+        let (writes, most) = match history.urgency(&old, &new, instant) {
+            Urgency::Now => (&mut batch.urgent, MOST_URGENT),
+            Urgency::Spare => (&mut batch.spare, MOST_REWORDED),
+            Urgency::Later => return,
+        };
+        if !is_lagging && writes.len() < most {
+            writes.push(Write::new(source, &new, kept));
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use nexus_shared::{
+        cluster::{self, Cluster},
+        fleet::Seen,
+        stream::Change,
+    };
+
     use super::*;
+
+    fn store(view: &mut View, name: &str, status: &Value) {
+        let (stream, object) = (Stream::Sources(Kind::Mla), json!({"metadata": {"name": name}, "status": status}));
+        view.observe(&stream, Change::Applied(Seen::new(&stream, serde_json::from_str(&object.to_string()).unwrap())));
+    }
+
+    #[test]
+    fn a_backlog_is_worked_off_with_two_looks_at_each_algorithm() {
+        let (mut view, now, count) = (View::default(), Timestamp::now(), 2000);
+        (0..count).for_each(|number| store(&mut view, &format!("a{number}"), &Value::Null));
+        let metrics = Metrics::for_coordinator(&Cluster::new(cluster::Source::InCluster, "", Duration::ZERO));
+        let mut statuses = Statuses { schemas: Schemas::keeping_all(Kind::Mla), ..Statuses::default() };
+        let (mut batch, mut looks) = (statuses.sweep(&view, now, &metrics, &watch::Sender::default()), 0);
+        while statuses.backlog.len() > 0 {
+            batch.urgent.iter().for_each(|write| store(&mut view, &write.key.name, &write.patch["status"]));
+            // Each look leaves an entry.
+            statuses.history.clear();
+            batch = statuses.revisit(&view, now);
+            looks += statuses.history.len();
+            assert!(looks <= 2 * count);
+        }
+        assert!(view.algorithms.values().all(|source| source.status.ready().is_some()));
+    }
 
     fn status(ready: &str, reason: &str, message: &str) -> NexusStatus {
         serde_json::from_value(

@@ -4,7 +4,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     convert::Infallible,
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use nexus_shared::{
@@ -33,6 +33,8 @@ pub struct Store {
     pub unpublished: Option<BTreeSet<Key>>,
     /// Since the last sweep of the statuses.
     pub changed: bool,
+    /// Algorithms that changed in nothing that bears on another, such as their status.
+    pub touched: BTreeSet<Key>,
 }
 
 enum Kept {
@@ -75,7 +77,16 @@ impl Store {
             Change::Listed(..) => return self.everything(wake),
         };
         let seen = if let Kept::Seen(seen) = kept { Some(seen) } else { None };
-        self.changed |= *stream != Stream::Leases;
+        if seen.is_some_and(|seen| seen.timed_pause().is_some()) {
+            wake.pauses.notify_one();
+        }
+        let is_same = |new: &&Algorithm| {
+            !deleted && self.view.algorithms.get(&new.key).is_some_and(|old| old.algorithm.version == new.version)
+        };
+        match seen.and_then(Seen::algorithm).filter(is_same) {
+            Some(same) => _ = self.touched.insert(same.key.clone()),
+            None => self.changed |= *stream != Stream::Leases,
+        }
         if let Some((key, new)) = seen.and_then(Seen::dependency) {
             self.unpublished.iter_mut().for_each(|keys| _ = keys.insert(key.clone()));
             let could_leave = self.view.dependencies.get(key).is_none_or(|old| old.dependency.may_leave());
@@ -104,8 +115,8 @@ impl Store {
 
     fn everything<'a>(&mut self, wake: &'a Wake) -> Vec<&'a Notify> {
         (self.unpublished, self.changed) = (None, true);
-        let Wake { feeds, status, grants, index, partitions, adoption, cleanup } = wake;
-        vec![feeds, status, grants, index, partitions, adoption, cleanup]
+        let Wake { feeds, status, grants, index, partitions, adoption, cleanup, pauses } = wake;
+        vec![feeds, status, grants, index, partitions, adoption, cleanup, pauses]
     }
 
     fn observe(&mut self, stream: &Stream, change: Change<Kept>) {
@@ -132,7 +143,7 @@ impl Store {
 }
 
 impl Coordinator {
-    fn receive(&self, stream: &Stream, event: Event<Kept>) {
+    fn receive(self: &Arc<Self>, stream: &Stream, event: Event<Kept>) {
         let mut store = self.store.lock();
         let shard_labels = |store: &Store| {
             let shards = store.view.topology.shards.values().filter(|_| *stream == Stream::Shards);
@@ -154,10 +165,29 @@ impl Coordinator {
                 store.everything(&self.wake)
             }
         };
+        // The view has forgotten a dropped kind. If its feed ran on until the kind came back, no list would follow.
+        if *stream == Stream::Fleet {
+            self.run_feeds(&store);
+        }
         concerned.into_iter().for_each(Notify::notify_one);
         if shard_labels(&store) != labels_before {
             self.wake.partitions.notify_one();
         }
+    }
+
+    fn run_feeds(self: &Arc<Self>, store: &Store) {
+        let target = |stream: &Stream| {
+            let target = Target::new(&self.reader, &self.namespace, stream, &store.view.topology);
+            // Only a whole Secret shows its type. Its values are dropped as each one arrives.
+            if stream.kind() == Some(&Kind::Secret) { Target { detail: Detail::Whole, ..target } } else { target }
+        };
+        let coordinator = Arc::downgrade(self);
+        let sink = move |stream: &Stream, event| {
+            if let Some(coordinator) = coordinator.upgrade() {
+                coordinator.receive(stream, event);
+            }
+        };
+        self.feeds.lock().follow(store.streams().iter().map(target).collect(), keep, sink);
     }
 
     /// Keeps the feeds, the health and the heartbeat gauges in step with the store.
@@ -165,23 +195,14 @@ impl Coordinator {
         loop {
             {
                 let store = self.store.lock();
-                let target = |stream: &Stream| {
-                    let target = Target::new(&self.cluster, &self.namespace, stream, &store.view.topology);
-                    // Only a whole Secret shows its type. Its values are dropped as each one arrives.
-                    if stream.kind() == Some(&Kind::Secret) {
-                        Target { detail: Detail::Whole, ..target }
-                    } else {
-                        target
-                    }
-                };
-                let coordinator = Arc::downgrade(self);
-                let sink = move |stream: &Stream, event| {
-                    if let Some(coordinator) = coordinator.upgrade() {
-                        coordinator.receive(stream, event);
-                    }
-                };
-                self.feeds.lock().follow(store.streams().iter().map(target).collect(), keep, sink);
-                health.set(store.blind().as_deref().map_or(Ok("coordinating"), Err));
+                self.run_feeds(&store);
+                let blind = store.blind();
+                self.term.send_modify(|duties| (duties.blind, duties.responsive) = (blind.clone(), Instant::now()));
+                let away = self.election.posted().filter(|posted| posted.as_if_away);
+                let away = away.and_then(|posted| Some(format!("cannot publish versions: {}", posted.notice?.index?)));
+                if self.election.leads() {
+                    health.set(blind.or(away).as_deref().map_or(Ok("coordinating"), Err));
+                }
                 self.export_heartbeats(&store.view);
             }
             tokio::select! {
@@ -192,7 +213,7 @@ impl Coordinator {
     }
 
     fn export_heartbeats(&self, view: &View) {
-        let (metrics, now) = (&self.metrics, self.cluster.now());
+        let (metrics, now) = (&self.metrics, self.reader.now());
         metrics.heartbeat_age.clear();
         metrics.online.clear();
         for name in view.topology.shards.keys() {

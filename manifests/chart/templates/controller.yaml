@@ -2,7 +2,8 @@
 {{- $role := dict "labels" (include "nexus.labels" .) "account" (include "nexus.name" .) }}
 {{ include "nexus.role" (merge (dict "name" "nexus-coordinator" "namespace" (include "nexus.namespace" .)) $role) }}
 rules:
-  {{- include "nexus.algorithmRules" (list . "list, watch") | nindent 2 }}
+  # `patch` on algorithms, Fleets and Shards is for removing the annotations of a pause that has ended.
+  {{- include "nexus.algorithmRules" (list . "list, watch, patch") | nindent 2 }}
   - apiGroups: [science.sneaksanddata.com]
     resources:
       - algorithms/status
@@ -20,6 +21,9 @@ rules:
   - apiGroups: [nexus.sneaksanddata.com]
     resources: [fleets, partitionsets]
     verbs: [list, watch]
+  - apiGroups: [nexus.sneaksanddata.com]
+    resources: [fleets, shards]
+    verbs: [patch]
   - apiGroups: [nexus.sneaksanddata.com]
     resources: [shards]
     verbs: [get, list, watch]

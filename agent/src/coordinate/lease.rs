@@ -1,0 +1,88 @@
+//! Holds the coordinator's Lease on a thread of its own, so that no chore delays a renewal or a notice.
+
+use std::{
+    convert::Infallible,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use nexus_shared::fleet::{Duties, Notice};
+use tokio::{sync::watch, task::JoinHandle, time::timeout};
+
+use crate::{
+    election::{Election, Posted},
+    health::Health,
+};
+
+const LOOK: Duration = Duration::from_millis(250);
+
+/// One stretch of leading. The chores say through it how they fare.
+pub type Term = watch::Sender<Duties>;
+
+pub struct Holder {
+    /// `None` while this replica stands by.
+    pub terms: watch::Receiver<Option<Term>>,
+    thread: JoinHandle<()>,
+}
+
+impl Holder {
+    /// Nothing else may send requests through `election`: a connection is served by the thread that opened it.
+    pub fn start(election: Arc<Election>, health: Health) -> Result<Self> {
+        let (sender, terms) = watch::channel(None);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let thread = tokio::task::spawn_blocking(move || {
+            runtime.block_on(async {
+                tokio::select! {
+                    never = hold(&election, &health, &sender) => match never {},
+                    () = sender.closed() => election.resign().await,
+                }
+            });
+            // Dropping it would wait for a credential plugin that hangs.
+            runtime.shutdown_background();
+        });
+        Ok(Self { terms, thread })
+    }
+
+    pub async fn resign(self) {
+        drop(self.terms);
+        let _ = self.thread.await;
+    }
+}
+
+async fn hold(election: &Election, health: &Health, terms: &watch::Sender<Option<Term>>) -> Infallible {
+    loop {
+        // The index may be old, so the write that takes the Lease must not vouch for it.
+        let notice = Duties::starting(Instant::now()).notice(election.identity(), Instant::now());
+        election.post(Posted { notice, as_if_away: false });
+        let waiting = async |holder: Result<String, String>| {
+            let state = holder.map(|holder| format!("standing by while {holder} coordinates"));
+            health.set(state.as_deref().map_err(String::as_str));
+        };
+        election.acquire(waiting).await;
+        let (term, duties) = watch::channel(Duties::starting(Instant::now()));
+        terms.send_replace(Some(term));
+        let lost = tokio::select! {
+            biased;
+            lost = election.keep() => lost,
+            never = post_notices(election, duties) => match never {},
+        };
+        terms.send_replace(None);
+        health.set(Err(&format!("stopped coordinating: {lost}")));
+    }
+}
+
+async fn post_notices(election: &Election, mut duties: watch::Receiver<Duties>) -> Infallible {
+    let mut stale_since = None;
+    loop {
+        let now = Instant::now();
+        let notice = duties.borrow_and_update().notice(election.identity(), now);
+        stale_since = notice.as_ref().and_then(|notice| notice.index.as_ref()).map(|_| stale_since.unwrap_or(now));
+        let as_if_away = stale_since.is_some_and(|since| now - since >= Notice::AWAY_AFTER);
+        if election.post(Posted { notice, as_if_away }) {
+            // The next renewal carries it too, and deals with a failure.
+            let _ = election.renew().await;
+        }
+        let _ = timeout(LOOK, duties.changed()).await;
+    }
+}
