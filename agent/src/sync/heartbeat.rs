@@ -1,21 +1,24 @@
 //! The shard's heartbeat in the controller cluster. Writing it is also how a restore, or a rival cluster, is noticed.
 
-use std::time::Duration;
+use std::{convert::Infallible, time::Duration};
 
 use nexus_shared::{
     api::FORMAT,
-    cluster::Error,
+    cluster::{Detail, Error},
     digest::Digest,
-    heartbeat::{Beat, Heartbeat, STALE_AFTER},
+    heartbeat::{Beat, Heartbeat, STALE_AFTER, excuse},
     limits,
     names::{self, annotation, label},
-    object::Version,
+    object::{Object, Version},
     placement::Member,
     text,
 };
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::{sync::Notify, time::sleep};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep},
+};
 
 use super::Agent;
 use crate::election::{get_or_make, lease_spec};
@@ -23,6 +26,8 @@ use crate::election::{get_or_make, lease_spec};
 const INTERVAL: Duration = Duration::from_secs(8);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(500);
 const RETRY: Duration = Duration::from_secs(2);
+/// How long reports may wait to be written before the stored ones stop passing for current.
+const REPORT_PATIENCE: Duration = Duration::from_secs(15);
 
 pub struct Heart {
     shard_uid: String,
@@ -38,6 +43,16 @@ struct State {
     problem: Option<String>,
     /// Why the last beat failed.
     trouble: Option<String>,
+    /// Since when reports have waited to be written, and the last error.
+    unreported: Option<(Instant, Option<Error>)>,
+}
+
+impl State {
+    fn report_problem(&self) -> Option<String> {
+        let (_, error) = self.unreported.as_ref().filter(|(since, _)| since.elapsed() > REPORT_PATIENCE)?;
+        let cause = error.as_ref().map_or("the server does not answer".into(), ToString::to_string);
+        Some(format!("its agent cannot write its reports in the controller cluster: {cause}"))
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -55,11 +70,13 @@ pub enum Missed {
 impl Heart {
     /// Settles the epoch and beats once.
     pub async fn start(agent: &Agent, member: &Member, cluster: &str) -> Result<Self, String> {
+        // A session that ends before it gets going would otherwise be "starting" for ever.
+        let setback = agent.setback.lock().as_ref().map(|why| format!(" again: {why}")).unwrap_or_default();
         let heart = Self {
             shard_uid: member.uid.clone(),
             cluster: cluster.into(),
             version: tokio::sync::Mutex::default(),
-            state: Mutex::new(State { problem: Some("its agent is starting".into()), trouble: None }),
+            state: Mutex::new(State { problem: Some(format!("its agent is starting{setback}")), ..State::default() }),
             hurry: Notify::new(),
         };
         let mut first = heart.beat(agent).await;
@@ -90,11 +107,27 @@ impl Heart {
     /// Sets what the next beats say is wrong. Returns that, or else why beating fails.
     pub fn set_problem(&self, problem: Option<String>) -> Option<String> {
         let mut state = self.state.lock();
+        let problem = problem.or_else(|| state.report_problem());
         if state.problem.is_some() != problem.is_some() {
             self.hurry();
         }
         state.problem = problem;
         state.problem.clone().or_else(|| state.trouble.clone())
+    }
+
+    /// A report is about to be written. Unless a write has failed, the one before counts as progress.
+    pub fn reporting(&self) {
+        let unreported = &mut self.state.lock().unreported;
+        if unreported.as_ref().is_none_or(|(_, error)| error.is_none()) {
+            *unreported = Some((Instant::now(), None));
+        }
+    }
+
+    /// All reports are written, or else one has failed.
+    pub fn reported(&self, outcome: Result<(), Error>) {
+        let unreported = &mut self.state.lock().unreported;
+        let since = unreported.as_ref().map_or_else(Instant::now, |(since, _)| *since);
+        *unreported = outcome.err().map(|error| (since, Some(error)));
     }
 
     pub async fn beat(&self, agent: &Agent) -> Result<(), Missed> {
@@ -133,18 +166,7 @@ impl Heart {
             problem: self.state.lock().problem.as_deref().map(|problem| text::capped(problem, limits::MESSAGE)),
             credential: *agent.credential.lock(),
         };
-        let patch = json!({
-            "metadata": {
-                "resourceVersion": version,
-                "labels": {label::SHARD: agent.args.shard},
-                "annotations": {annotation::HEARTBEAT: serde_json::to_string(&beat).ok()},
-            },
-            "spec": lease_spec(agent.election.identity(), STALE_AFTER.unsigned_abs()),
-        });
-        let stored = agent
-            .controller
-            .merge_patch(&agent.in_controller("Lease"), &names::heartbeat(&agent.args.shard), &patch)
-            .await?;
+        let stored = store(agent, version, &beat).await?;
         agent.note(|ledger| ledger.sequence = beat.sequence);
         // With its managed fields cleared the beat has no time; starting over from a read brings them back.
         if stored.meta.managed_fields.is_empty() { Err(Error::Conflict) } else { Ok(stored.meta.resource_version) }
@@ -170,5 +192,34 @@ impl Heart {
             self.state.lock().trouble = trouble;
             sleep(SHORTEST_INTERVAL).await;
         }
+    }
+}
+
+async fn store(agent: &Agent, version: Version, beat: &Beat) -> Result<Object, Error> {
+    let patch = json!({
+        "metadata": {
+            "resourceVersion": version,
+            "labels": {label::SHARD: agent.args.shard},
+            "annotations": {annotation::HEARTBEAT: serde_json::to_string(beat).ok()},
+        },
+        "spec": lease_spec(agent.election.identity(), STALE_AFTER.unsigned_abs()),
+    });
+    agent.controller.merge_patch(&agent.in_controller("Lease"), &names::heartbeat(&agent.args.shard), &patch).await
+}
+
+/// For a replica that does not lead: while it cannot reach its own cluster, tells the controller cluster so.
+pub async fn keep_excusing(agent: &Agent, cluster: &str, problem: &Mutex<Option<String>>) -> Infallible {
+    let (leases, name) = (agent.in_controller("Lease"), names::heartbeat(&agent.args.shard));
+    loop {
+        // Time enough to learn that the shard is well, and the Lease only went to another replica.
+        sleep(RETRY).await;
+        let Some(problem) = problem.lock().clone() else { continue };
+        if let Ok(Some(lease)) = agent.controller.get(&leases, &name, Detail::Whole).await
+            && let Some(beat) = excuse(&lease, cluster, agent.election.identity(), &problem, agent.controller.now())
+        {
+            let beat = Beat { credential: *agent.credential.lock(), ..beat };
+            let _ = store(agent, lease.meta.resource_version, &beat).await;
+        }
+        sleep(INTERVAL.saturating_sub(RETRY)).await;
     }
 }

@@ -19,6 +19,7 @@ use nexus_shared::{
     heartbeat::{Rivalry, Validity},
     ledger::Ledger,
     names::{self, annotation},
+    object::Tags,
     placement::Member,
 };
 use parking_lot::Mutex;
@@ -48,6 +49,8 @@ pub struct Agent {
     ledger: Mutex<Ledger>,
     rivalry: Mutex<Rivalry>,
     credential: Mutex<Option<Validity>>,
+    /// Why the last session ended.
+    setback: Mutex<Option<String>>,
     /// Held for reading by each replacement, so that shutting down waits for it.
     replacing: Arc<RwLock<()>>,
     health: Health,
@@ -69,6 +72,7 @@ pub async fn run(args: SyncArgs) -> Result<()> {
         ledger: Mutex::default(),
         rivalry: Mutex::default(),
         credential: Mutex::default(),
+        setback: Mutex::default(),
         replacing: Arc::default(),
         health: Health::default(),
         args,
@@ -101,20 +105,14 @@ impl Agent {
     /// Ends only if the agent is set up in a way that can never work.
     async fn work(self: &Arc<Self>) -> Result<Infallible> {
         let mut may_create_shard = true;
+        // Why the shard is out of reach, for as long as this replica does not lead.
+        let cut_off = Mutex::new(None);
+        let mut cluster = self.identify(&cut_off).await?;
         loop {
-            let cluster = self.identify().await?;
-            let mut checked = (Instant::now(), Ok(()));
-            let waiting = async |holder: Result<String, String>| {
-                if checked.0.elapsed() > Duration::from_secs(10) {
-                    let (controller, shard) =
-                        tokio::join!(self.namespace_uid(Side::Controller), self.namespace_uid(Side::Shard));
-                    checked = (Instant::now(), controller.and(shard).map(drop));
-                }
-                let state =
-                    checked.1.clone().and(holder).map(|holder| format!("standing by while {holder} syncs this shard"));
-                self.health.set(state.as_deref().map_err(String::as_str));
+            let annotations = tokio::select! {
+                annotations = self.stand_by(&cut_off) => annotations,
+                never = heartbeat::keep_excusing(self, &cluster, &cut_off) => match never {},
             };
-            let annotations = self.election.acquire(waiting).await;
             let ledger = annotations.get(annotation::LEDGER).and_then(|json| serde_json::from_str(json).ok());
             *self.ledger.lock() = ledger.unwrap_or_default();
             self.metrics.leader.set(1);
@@ -126,13 +124,37 @@ impl Agent {
             };
             self.metrics.stand_down();
             self.health.set(Err(&format!("stopped syncing: in the shard cluster, {lost}")));
+            *cut_off.lock() = Some(format!("in the shard cluster, {lost}"));
+            cluster = tokio::select! {
+                cluster = self.identify(&cut_off) => cluster?,
+                never = heartbeat::keep_excusing(self, &cluster, &cut_off) => match never {},
+            };
         }
     }
 
+    /// Waits until we lead, and returns the Lease's annotations.
+    async fn stand_by(&self, cut_off: &Mutex<Option<String>>) -> Tags {
+        let mut checked = (Instant::now(), Ok(()));
+        let waiting = async |holder: Result<String, String>| {
+            *cut_off.lock() = holder.as_ref().err().map(|problem| format!("in the shard cluster, {problem}"));
+            if checked.0.elapsed() > Duration::from_secs(10) {
+                let (controller, shard) =
+                    tokio::join!(self.namespace_uid(Side::Controller), self.namespace_uid(Side::Shard));
+                checked = (Instant::now(), controller.and(shard).map(drop));
+            }
+            let state =
+                checked.1.clone().and(holder).map(|holder| format!("standing by while {holder} syncs this shard"));
+            self.health.set(state.as_deref().map_err(String::as_str));
+        };
+        self.election.acquire(waiting).await
+    }
+
     /// Waits until both clusters answer. Returns the UID of the shard's namespace, which stands for the cluster.
-    async fn identify(&self) -> Result<String> {
+    async fn identify(&self, cut_off: &Mutex<Option<String>>) -> Result<String> {
         loop {
-            match tokio::join!(self.namespace_uid(Side::Controller), self.namespace_uid(Side::Shard)) {
+            let uids = tokio::join!(self.namespace_uid(Side::Controller), self.namespace_uid(Side::Shard));
+            *cut_off.lock() = uids.1.clone().err();
+            match uids {
                 (Ok(controller), Ok(shard)) if controller == shard => bail!(
                     "refusing to sync: both sides are the same cluster, where the copies would be the sources; \
                      point --controller-kubeconfig at the controller cluster and --kubeconfig at the shard"
@@ -166,6 +188,7 @@ impl Agent {
                 Err(problem) => problem,
             };
             self.health.set(Err(&ended));
+            *self.setback.lock() = Some(ended);
             sleep(RETRY.saturating_sub(started.elapsed())).await;
         }
     }

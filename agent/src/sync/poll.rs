@@ -26,7 +26,8 @@ pub async fn run(session: &Session) -> Infallible {
             complaint.clear();
             continue;
         }
-        complaint.raise("no coordinator is running: polling dependencies, and new ones must wait for their grants");
+        complaint
+            .raise("no coordinator publishes versions: polling dependencies, and new ones may wait for their grants");
         let mut asked = Instant::now();
         for key in session.inspect(|planner| planner.wanted_dependencies()) {
             let next = Instant::now() + BETWEEN_REQUESTS;
@@ -47,6 +48,7 @@ pub async fn run(session: &Session) -> Infallible {
     }
 }
 
+/// One that runs but cannot publish leaves its Lease without a holder, and so counts.
 async fn is_coordinator_away(session: &Session) -> bool {
     let controller = &session.agent.controller;
     match controller.get(&session.agent.in_controller("Lease"), names::COORDINATOR_LEASE, Detail::Whole).await {

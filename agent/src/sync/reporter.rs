@@ -12,7 +12,7 @@ use nexus_shared::{
     placement::Member,
     planner::Planner,
 };
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::{Agent, session::Session};
 use crate::{logging::Complaint, telemetry::labels};
@@ -23,6 +23,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 const RETRY: Duration = Duration::from_secs(2);
 /// A shard may not list reports, so it looks at one slice this often to see whether it was edited or deleted.
 const VERIFY: Duration = Duration::from_secs(10);
+/// Writes wait behind that look.
+const LONGEST_VERIFY: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 struct Slice {
@@ -74,14 +76,16 @@ impl Reporter {
                 () = sleep_until(verify_at) => {}
             }
             if verify_at <= Instant::now() {
-                self.verify(&session.agent, verify_next).await;
+                let _ = timeout(LONGEST_VERIFY, self.verify(&session.agent, verify_next)).await;
                 (verify_at, verify_next) = (Instant::now() + VERIFY, (verify_next + 1) % REPORT_SLICES);
             }
             let started = Instant::now();
             if !self.merge(session) {
                 continue;
             }
-            match self.flush(&session.agent).await {
+            let flushed = self.flush(session).await;
+            session.heart.reported(flushed.clone());
+            match flushed {
                 Ok(()) => complaint.clear(),
                 Err(error) => {
                     complaint
@@ -142,9 +146,11 @@ impl Reporter {
     }
 
     /// Slice 0 goes last, so that its summary never acknowledges what the entries do not show yet.
-    async fn flush(&mut self, agent: &Agent) -> Result<(), Error> {
+    async fn flush(&mut self, session: &Session) -> Result<(), Error> {
+        let agent = &session.agent;
         for index in (0..REPORT_SLICES).rev() {
             if self.slices[index].dirty {
+                session.heart.reporting();
                 let version = self.slices[index].version.take();
                 let written = match self.write(agent, index, version).await {
                     Err(Error::Conflict | Error::NotFound) => self.write(agent, index, None).await,
