@@ -6,9 +6,10 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use nexus_shared::{
     cluster::{Collection, Event, Feeds, Target},
-    fleet::{Seen, View},
-    key::Kind,
+    fleet::{Notice, Seen, View},
+    key::{Key, Kind},
     placement::Member,
+    source::is_shard_local,
     stream::{Change, Outage, Stream},
     text,
 };
@@ -98,16 +99,51 @@ impl Fleet {
 
     /// Waits for a change, or for a moment, since heartbeats go stale without one.
     pub async fn refresh(&mut self) {
-        let targets = self.targets();
+        self.run_feeds();
         let Some(live) = &mut self.live else { return };
-        let sender = live.sender.clone();
-        live.feeds.follow(targets, Seen::new, move |stream, event| _ = sender.send((stream.clone(), event)));
         // Changes pile up for as long as the caller took over the last ones.
         sleep(live.returned.elapsed().min(Duration::from_secs(1))).await;
         let first = timeout(Duration::from_millis(500), live.events.recv()).await.ok().flatten();
         let events: Vec<_> = first.into_iter().chain(std::iter::from_fn(|| live.events.try_recv().ok())).collect();
         live.returned = Instant::now();
-        events.into_iter().for_each(|(stream, event)| self.take(&stream, event));
+        for (stream, event) in events {
+            // What the feed of a dropped kind had sent by then.
+            if stream.kind().is_some_and(|kind| kind.is_custom() && self.view.topology.api_version(kind).is_none()) {
+                continue;
+            }
+            self.take(&stream, event);
+            // The view has forgotten a dropped kind. If its feed ran on until the kind came back, no list would follow.
+            if stream == Stream::Fleet {
+                self.run_feeds();
+            }
+        }
+    }
+
+    fn run_feeds(&mut self) {
+        let targets = self.targets();
+        let Some(live) = &mut self.live else { return };
+        let sender = live.sender.clone();
+        live.feeds.follow(targets, Seen::new, move |stream, event| _ = sender.send((stream.clone(), event)));
+    }
+
+    /// If the states of these algorithms rest on the index, waits for the coordinator to vouch for it, or to be
+    /// missed: a rotation made before now is either in the index or in a notice by the renewal after its patience.
+    pub async fn await_index(&mut self, algorithms: impl Iterator<Item = &Key>, deadline: Instant) {
+        let is_indexed = |key: &Key| {
+            let is_hidden = self.view.listing(&Stream::Sources(key.kind.clone())) != Some(Ok(()));
+            is_hidden && !is_shard_local(key) && self.view.dependency(key, self.now()).is_some()
+        };
+        let sources = algorithms.filter_map(|key| self.view.algorithms.get(key));
+        if !sources.flat_map(|source| source.algorithm.references.iter()).any(|reference| is_indexed(&reference.key)) {
+            return;
+        }
+        let (due, mut renewed) = (Instant::now() + Notice::PATIENCE + Duration::from_secs(1), self.view.coordinator);
+        while self.view.coordinator == renewed && self.view.has_coordinator(self.now()) && Instant::now() < deadline {
+            self.refresh().await;
+            if Instant::now() < due {
+                renewed = self.view.coordinator;
+            }
+        }
     }
 
     /// Fails, in one line with the fix, if something that the states depend on cannot be seen.
@@ -191,6 +227,26 @@ impl Fleet {
         reported.into_iter().map(line).collect()
     }
 
+    /// What a coordinator that is alive says it cannot do.
+    pub fn coordinator_faults(&self) -> Vec<String> {
+        let Some(notice) = self.view.notice(self.now()) else { return Vec::new() };
+        let faults = [("publish versions", &notice.index), ("keep grants", &notice.grants)].into_iter();
+        faults.filter_map(|(what, why)| Some(format!("the coordinator cannot {what}: {}", why.as_ref()?))).collect()
+    }
+
+    /// Each pause whose end has passed and is still written on its object, with the command that removes it.
+    pub fn ended_pauses(&self) -> impl Iterator<Item = (String, String)> {
+        self.view.timed_pauses().filter(|pause| pause.has_ended(self.now())).map(|pause| {
+            let target = match pause.key() {
+                Some(key) => format!(" {key}"),
+                None if pause.stream == Stream::Shards => format!(" --shard {}", pause.name),
+                None => String::new(),
+            };
+            let what = format!("the pause of {pause} has ended, and its paused-until voids any set by annotation");
+            (what, format!("kubectl nexus resume{target}"))
+        })
+    }
+
     /// What a reader of the states should know.
     pub fn caveats(&self) -> Vec<String> {
         let view = &self.view;
@@ -201,7 +257,8 @@ impl Fleet {
             view.has_coordinator(self.now()) && view.index.values().any(|slice| !slice.entries.is_empty());
         let trusting = "you may not list Secrets or ConfigMaps and no coordinator publishes their versions, so a \
                         rotation of the last moments may not show yet";
-        let trusting = (is_hidden && !is_published).then(|| trusting.to_owned());
+        let trusting =
+            (is_hidden && !is_published && view.index_trouble(self.now()).is_none()).then(|| trusting.to_owned());
         self.kind_faults().into_iter().chain(kinds).chain(trusting).collect()
     }
 }

@@ -6,6 +6,7 @@ mod connection;
 mod failure;
 mod fleet;
 mod output;
+mod permission;
 mod select;
 mod setup;
 mod waiting;

@@ -27,11 +27,10 @@ impl Args {
         let (view, now) = (&fleet.view, fleet.now());
         let scopes = Scope::chosen(&fleet, &self.selection, self.shard.as_deref())?;
         let resumed: BTreeSet<_> = scopes.iter().map(ToString::to_string).collect();
-        let removal = [annotation::PAUSED, annotation::PAUSED_REASON, annotation::PAUSED_BY, annotation::PAUSED_UNTIL];
         for scope in &scopes {
             let has_fleet = view.topology.fleet.resource_version != Default::default();
             if *scope != Scope::Fleet || has_fleet {
-                scope.annotate(&fleet, &removal.map(|name| (name, None)).into()).await?;
+                scope.annotate(&fleet, &annotation::OF_A_PAUSE.map(|name| (name, None)).into()).await?;
             }
             output::say(&format!(
                 "{scope} {}",

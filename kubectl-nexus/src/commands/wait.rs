@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use clap::ArgGroup;
 use nexus_shared::{api::State, fleet::Item, text};
+use tokio::time::Instant;
 
 use crate::{
     connection::ConnectionArgs,
@@ -55,7 +56,9 @@ impl Args {
             let place = only.map(|shard| format!(" on {shard}")).unwrap_or_default();
             return Err(Failure::not_so(format!("that selects no algorithm{place}, so there is nothing to wait for")));
         }
-        let progress = waiting::until(&mut fleet, self.timeout, |view, now| {
+        let deadline = Instant::now() + self.timeout;
+        fleet.await_index(keys.iter(), deadline).await;
+        let progress = waiting::until(&mut fleet, deadline.saturating_duration_since(Instant::now()), |view, now| {
             let mut progress = Progress::default();
             for item in keys.iter().map(|key| view.item(key, only, now)) {
                 if item.algorithm.is_none() {

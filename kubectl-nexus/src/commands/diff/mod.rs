@@ -1,5 +1,6 @@
 //! `diff`: what the agent would do on a shard.
 
+mod budget;
 mod rehearsal;
 mod render;
 
@@ -71,7 +72,9 @@ impl Args {
             .flat_map(|source| source.algorithm.references.iter());
         let only: BTreeSet<_> = references.map(|reference| &reference.key).chain(&named).cloned().collect();
         let owner = self.owner.clone().unwrap_or_else(|| presence.owner(&fleet, name));
-        let premise = Premise { name, member, labels, owner, ledger: presence.ledger, only, resumed: self.resumed };
+        let budget = budget::of_agent(&shard, member.is_some()).await?;
+        let premise =
+            Premise { name, member, labels, owner, budget, ledger: presence.ledger, only, resumed: self.resumed };
         let Rehearsal { changes, mut entries } = rehearsal::run(&fleet, &shard, &premise).await?;
         // What is wrong with a dependency is told in the entries of its users.
         entries.retain(|entry| premise.concerns(&entry.name) || entry.behind.iter().any(|key| named.contains(key)));

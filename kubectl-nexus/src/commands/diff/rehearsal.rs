@@ -24,11 +24,12 @@ use crate::{
     connection::Connection,
     failure::{Doing, Failure, Outcome},
     fleet::{DISCOVERY_AGE, Fleet},
-    output,
+    output, permission,
 };
 
 /// Far more than the longest chain of steps that wait for each other.
 const MOST_ROUNDS: usize = 20;
+const MOST_WARNINGS: usize = 5;
 
 /// The shard as it is supposed to be.
 pub struct Premise<'a> {
@@ -36,6 +37,7 @@ pub struct Premise<'a> {
     pub member: Option<&'a Member>,
     pub labels: Tags,
     pub owner: String,
+    pub budget: Budget,
     pub ledger: Ledger,
     /// Everything, if empty.
     pub only: BTreeSet<Key>,
@@ -79,6 +81,8 @@ struct Stage<'a> {
     imagined: RefCell<BTreeMap<Key, Option<Object>>>,
     version: Cell<u64>,
     changes: RefCell<BTreeMap<Key, Change>>,
+    /// Why dry runs could not be made.
+    unchecked: RefCell<BTreeSet<String>>,
 }
 
 pub async fn run(fleet: &Fleet, shard: &Connection, premise: &Premise<'_>) -> Outcome<Rehearsal> {
@@ -86,8 +90,14 @@ pub async fn run(fleet: &Fleet, shard: &Connection, premise: &Premise<'_>) -> Ou
     let epoch = if premise.ledger.shard_uid == uid { premise.ledger.epoch } else { Digest::random() };
     let (name, owner) = (premise.name.to_owned(), premise.owner.clone());
     // It reads with the caller's rights, whatever the shard's own access is.
-    let settings =
-        Settings { shard: name, shard_uid: uid.into(), access: Access::Namespace, owner, epoch, budget: Budget::Auto };
+    let settings = Settings {
+        shard: name,
+        shard_uid: uid.into(),
+        access: Access::Namespace,
+        owner,
+        epoch,
+        budget: premise.budget,
+    };
     let mut stage = Stage {
         controller: &fleet.connection,
         shard,
@@ -97,6 +107,7 @@ pub async fn run(fleet: &Fleet, shard: &Connection, premise: &Premise<'_>) -> Ou
         imagined: RefCell::default(),
         version: Cell::new(1 << 62),
         changes: RefCell::default(),
+        unchecked: RefCell::default(),
     };
     stage.list().await?;
     for _ in 0..MOST_ROUNDS {
@@ -109,6 +120,9 @@ pub async fn run(fleet: &Fleet, shard: &Connection, premise: &Premise<'_>) -> Ou
             planner.take_work().into_iter().map(|work| work.key).filter(|key| premise.concerns(key)).collect()
         };
         stream::iter(keys).map(Ok).try_for_each_concurrent(8, |key| stage.pass(key)).await?;
+    }
+    for why in stage.unchecked.borrow().iter().take(MOST_WARNINGS) {
+        output::warn(&format!("the shard's defaults and refusals are not all shown: {why}"));
     }
     let (entries, _) = stage.planner.borrow_mut().take_report(fleet.now());
     let entries = entries.into_iter().filter_map(|(_, entry)| entry).collect();
@@ -209,7 +223,7 @@ impl Stage<'_> {
         let before = if matches!(write, Write::Create(_)) { None } else { self.read(key, Side::Copy).await? };
         let tried = self.dry_run(key, &write, action).await;
         let mut after = match (tried, write) {
-            (Some(Err(Error::Rejected(refusal))), _) => return Ok(Err(refusal)),
+            (Some(Err(refusal)), _) => return Ok(Err(refusal)),
             (Some(Ok(defaulted)), _) => Some(defaulted),
             (_, Write::Create(new) | Write::Replace { new, .. }) => Some(new),
             (_, Write::Edit(edit)) => before.clone().map(|before| edit.applied_to(before)),
@@ -230,18 +244,33 @@ impl Stage<'_> {
     }
 
     /// Lets the shard apply its defaults and checks. A dependency that it does not have is not sent to it.
-    async fn dry_run(&self, key: &Key, write: &Write, action: Action) -> Option<Result<Object, Error>> {
+    /// The error is its refusal.
+    async fn dry_run(&self, key: &Key, write: &Write, action: Action) -> Option<Result<Object, String>> {
         let (copies, cluster) = (self.collections.get(&Stream::Copies(key.kind.clone()))?, &self.shard.cluster);
-        match write {
-            Write::Create(new) if !key.kind.is_dependency() => Some(
-                cluster
-                    .create(copies, &new.manifest(&copies.resource.api_version, &copies.resource.kind), Mode::DryRun)
-                    .await,
-            ),
-            Write::Edit(edit) if action == Action::Update => {
-                Some(cluster.json_patch(copies, &key.name, &edit.json_patch(), Mode::DryRun).await)
+        let (verb, name, tried) = match write {
+            Write::Create(new) if !key.kind.is_dependency() => {
+                let manifest = new.manifest(&copies.resource.api_version, &copies.resource.kind);
+                ("create", "", cluster.create(copies, &manifest, Mode::DryRun).await)
             }
-            _ => None,
-        }
+            Write::Edit(edit) if action == Action::Update => {
+                ("patch", &*key.name, cluster.json_patch(copies, &key.name, &edit.json_patch(), Mode::DryRun).await)
+            }
+            _ => return None,
+        };
+        let why = match tried {
+            Ok(defaulted) => return Some(Ok(defaulted)),
+            Err(Error::Rejected(refusal)) => return Some(Err(refusal)),
+            // Admission and RBAC both answer 403, and only the first would stop the agent.
+            Err(Error::Forbidden(refusal)) => match permission::may(self.shard, None, verb, copies, name).await {
+                Ok(true) => return Some(Err(refusal)),
+                Ok(false) => format!("you may not {verb} {} there, which a dry run needs", copies.resource.plural),
+                Err(_) => refusal,
+            },
+            // It builds on an imagined write, or on the namespace that `join` would make.
+            Err(Error::NotFound | Error::NotServed(_) | Error::AlreadyExists | Error::Conflict) => return None,
+            Err(error) => error.to_string(),
+        };
+        self.unchecked.borrow_mut().insert(why);
+        None
     }
 }

@@ -1,41 +1,26 @@
 //! Checks of permissions, by asking the API server.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::api::rbac::v1::Subject;
 use nexus_shared::{
     api::Access,
-    cluster::{Error, Resource},
+    cluster::{Detail, Error, Filter, Resource},
     fleet::subjects,
-    names, text,
+    names::{self, label},
+    object::Object,
+    text,
 };
-use serde_json::{Value, json};
 
-use super::{Check, serious, warning};
+use super::{Check, Finding, serious, warning};
 use crate::{
     fleet::Fleet,
+    permission,
     setup::{Names, crds},
 };
 
-/// Whether `who`, or else the caller, may do this in the fleet's namespace.
 async fn may(fleet: &Fleet, who: Option<&Subject>, verb: &str, resource: &Resource, name: &str) -> Result<bool, Error> {
-    let namespace = &fleet.connection.namespace;
-    let attributes = json!({"namespace": namespace, "verb": verb, "group": resource.group(), "resource": resource.plural, "name": name});
-    let mut spec = match who.map(|who| (who.kind.as_str(), &who.name, who.namespace.as_deref().unwrap_or_default())) {
-        None => json!({}),
-        Some(("Group", name, _)) => json!({"groups": [name, "system:authenticated"]}),
-        Some(("ServiceAccount", name, home)) => json!({
-            "user": format!("system:serviceaccount:{home}:{name}"),
-            "groups": ["system:serviceaccounts", format!("system:serviceaccounts:{home}"), "system:authenticated"],
-        }),
-        Some((_, name, _)) => json!({"user": name, "groups": ["system:authenticated"]}),
-    };
-    spec["resourceAttributes"] = attributes;
-    let reviews = if who.is_some() { "subjectaccessreviews" } else { "selfsubjectaccessreviews" };
-    let answer: Value = fleet
-        .connection
-        .cluster
-        .call(format!("/apis/authorization.k8s.io/v1/{reviews}"), Some(&json!({"spec": spec})))
-        .await?;
-    Ok(answer["status"]["allowed"] == true)
+    permission::may(&fleet.connection, who, verb, &resource.clone().within(&fleet.connection.namespace), name).await
 }
 
 pub async fn of_caller(fleet: &Fleet) -> Check {
@@ -93,9 +78,48 @@ pub async fn of_shards(fleet: &Fleet) -> Check {
                 }
             }
         }
+        findings.extend(without_definitions(fleet).await?);
+        findings.extend(without_shard(fleet).await?);
         Ok(findings)
     };
     check.await.map_err(|error: Error| error.to_string())
+}
+
+/// The shards that cannot read a CRD's UID. One that runs under an identity unknown to us goes unnoticed.
+async fn without_definitions(fleet: &Fleet) -> Result<Vec<Finding>, Error> {
+    let (connection, mut findings) = (&fleet.connection, Vec::new());
+    let crds = Resource::known("CustomResourceDefinition").cluster_wide();
+    let role = Names { namespace: &connection.namespace, shard: "" }.system_name("definitions");
+    for shard in fleet.view.topology.shards.values() {
+        for who in &subjects(shard, &connection.namespace) {
+            if !permission::may(connection, Some(who), "get", &crds, "").await? {
+                let what =
+                    format!("shard {} may not get CRDs, so it cannot tell when one was created again", shard.name);
+                let bind = format!("bind {} {} to the ClusterRole {role}", who.kind, who.name);
+                findings
+                    .push(warning(what, if shard.spec.subjects.is_empty() { "kubectl nexus install" } else { &bind }));
+            }
+        }
+    }
+    Ok(findings)
+}
+
+/// The coordinator leaves these unless it can prove that their Shard was deleted.
+async fn without_shard(fleet: &Fleet) -> Result<Vec<Finding>, Error> {
+    let (roles, filter) = (fleet.connection.collection("Role"), Filter::Labelled(label::GRANT.into()));
+    let shard_of = |role: Object| names::parse_shard(role.meta.label(label::SHARD)?).ok();
+    let shards = match fleet.connection.cluster.list(&roles, &filter, Detail::Metadata, shard_of).await {
+        // The other findings need no such right.
+        Err(Error::Forbidden(_)) => Vec::new(),
+        listed => listed?.0,
+    };
+    let absent: BTreeSet<_> =
+        shards.into_iter().flatten().filter(|shard| !fleet.view.topology.shards.contains_key(shard)).collect();
+    let finding = |shard| {
+        let fix = format!("apply the Shard, or run `kubectl nexus leave {shard}`");
+        warning(format!("there is no Shard {shard}, but its Roles still give access"), fix)
+    };
+    Ok(absent.into_iter().map(finding).collect())
 }
 
 /// It grants the dependencies of only the kinds that it can see.

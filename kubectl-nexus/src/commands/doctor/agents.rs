@@ -35,12 +35,16 @@ pub fn reports(fleet: &Fleet) -> Check {
 }
 
 pub fn coordinator(fleet: &Fleet) -> Check {
-    if fleet.view.has_coordinator(fleet.now()) {
-        return Ok(Vec::new());
-    }
     let logs = format!("kubectl -n nexus-system logs deployment/{}-coordinator", fleet.connection.namespace);
+    let is_needed = fleet.view.topology.shards.values().any(|shard| shard.spec.access == Access::Referenced);
+    let faults = fleet.coordinator_faults();
+    if !faults.is_empty() || fleet.view.has_coordinator(fleet.now()) {
+        let fix = format!("remove that cause; for more, read `{logs}`");
+        let finding = |what| if is_needed { serious(what, &fix) } else { warning(what, &fix) };
+        return Ok(faults.into_iter().map(finding).collect());
+    }
     let fix = format!("run `kubectl nexus install`, or read `{logs}`");
-    Ok(vec![match fleet.view.topology.shards.values().any(|shard| shard.spec.access == Access::Referenced) {
+    Ok(vec![match is_needed {
         true => serious("no coordinator is running, so access to Secrets is neither granted nor withdrawn", fix),
         false => warning("no coordinator is running, so statuses, events and Partitions are not kept", fix),
     }])

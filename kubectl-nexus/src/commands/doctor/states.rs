@@ -93,6 +93,7 @@ pub async fn pauses(fleet: &Fleet) -> Check {
             findings.push(warning(describe(&scope, pause, age, now), format!("kubectl nexus resume{target}")));
         }
     }
+    findings.extend(fleet.ended_pauses().map(|(what, fix)| warning(what, fix)));
     Ok(findings)
 }
 

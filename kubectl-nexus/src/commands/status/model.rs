@@ -17,6 +17,8 @@ use serde::Serialize;
 
 use crate::{connection::Connection, fleet::Fleet};
 
+const MOST_ENDED_PAUSES: usize = 10;
+
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Status<'a> {
@@ -171,7 +173,14 @@ fn warnings(fleet: &Fleet, members: &[&Member], keys: &[Key]) -> Vec<String> {
     );
     warnings.extend(fleet.shard_warnings(members.iter().copied()));
     warnings.extend(keys.iter().filter_map(|key| view.misplaced(key)));
-    if members.iter().any(|shard| shard.spec.access == Access::Referenced) && !view.has_coordinator(fleet.now()) {
+    let mut ended = fleet.ended_pauses().map(|(what, fix)| format!("{what}; run `{}`", fleet.connection.aimed(&fix)));
+    warnings.extend(ended.by_ref().take(MOST_ENDED_PAUSES));
+    if let more @ 1.. = ended.count() {
+        warnings.push(format!("and {} like that", text::count(more, "more pause")));
+    }
+    warnings.extend(fleet.coordinator_faults());
+    let is_away = !view.has_coordinator(fleet.now()) && view.notice(fleet.now()).is_none();
+    if is_away && members.iter().any(|shard| shard.spec.access == Access::Referenced) {
         warnings.push("no coordinator is running, so new Secrets and ConfigMaps cannot be granted to shards".into());
     }
     warnings.iter().map(|warning| text::capped(warning, 600)).collect()
