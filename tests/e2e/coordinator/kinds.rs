@@ -93,3 +93,33 @@ async fn an_algorithm_with_its_own_interval_is_checked_when_nothing_else_is() {
     .await;
     assert!(more < 20.0, "the interval has no minimum");
 }
+
+#[tokio::test]
+async fn a_kind_that_is_dropped_and_added_in_one_breath_stays_in_sight() {
+    const GIZMO: Kind = ("breath.example.com/v1", "Gizmo");
+    let fleet = installed();
+    let source = &fleet.controller.client;
+    source.install_crds(&[open_crd(GIZMO, "gizmos")]).await;
+    source.apply(&fleet_with(&[GIZMO])).await;
+    source.apply(&object(GIZMO, "early", json!({"spec": {}}))).await;
+    fleet.install();
+    let (coordinator, watch) =
+        (coordinating(&fleet, "").await, fleet.kubectl.command("nexus status -w -o yaml").spawn());
+    let shows = async |names: &[&str]| {
+        eventually("the last page", async || {
+            let page = watch.stdout().rsplit("---\n").next().unwrap().to_owned();
+            if names.iter().all(|name| page.contains(name)) { Ok(()) } else { Err(page) }
+        })
+        .await;
+    };
+    shows(&["early"]).await;
+
+    coordinator.freeze();
+    watch.freeze();
+    source.apply(&fleet_with(&[])).await;
+    source.apply(&fleet_with(&[GIZMO])).await;
+    source.apply(&mla("later", "v1", &[])).await;
+    coordinator.thaw();
+    watch.thaw();
+    tokio::join!(shows(&["early", "later"]), condition(source, MLA, "later", "AlgorithmInitializing"));
+}

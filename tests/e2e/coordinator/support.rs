@@ -1,7 +1,7 @@
 //! What the tests of the coordinator and of the plugin share.
 
 use nexus_tests::{
-    Client, Fleet, Kind, Running,
+    Client, Fleet, Kind, Relay, Running,
     audit::{Mark, Requests},
     eventually, eventually_eq,
     objects::*,
@@ -88,4 +88,22 @@ pub async fn prints(fleet: &Fleet, line: &str, parts: &[&str]) -> nexus_tests::O
         if parts.iter().all(|part| output.stdout.contains(part)) { Ok(output) } else { Err(output) }
     })
     .await
+}
+
+/// Gives a group all that `status` needs but Secrets and ConfigMaps. Returns the flags that act as one of it.
+pub async fn viewer(fleet: &Fleet) -> &'static str {
+    let groups = ["science.sneaksanddata.com", "nexus.sneaksanddata.com", "coordination.k8s.io"];
+    let rules = json!([{"apiGroups": groups, "resources": ["*"], "verbs": ["get", "list", "watch"]}]);
+    fleet.controller.client.apply(&object(ROLE, "viewer", json!({"rules": rules}))).await;
+    let binding = json!({"roleRef": {"kind": "Role", "name": "viewer"}, "subjects": [{"kind": "Group", "name": "ml"}]});
+    fleet.controller.client.apply(&object(BINDING, "viewer", binding)).await;
+    "--as alice --as-group ml"
+}
+
+/// Starts a coordinator whose requests can be made to fail.
+pub async fn coordinating_through_relay(fleet: &Fleet) -> (Running, Relay) {
+    let relay = Relay::start(&fleet.controller.plane).unwrap();
+    let coordinator = fleet.coordinator().await.through(&relay).start();
+    coordinator.says(200, "coordinating").await;
+    (coordinator, relay)
 }

@@ -1,11 +1,12 @@
 //! `diff`: the agent's plan, shown and not carried out.
 
-use nexus_tests::{Fleet, Output, SECRET, objects::*};
+use nexus_tests::{CONFIG_MAP, Fleet, Output, SECRET, objects::*};
 use serde_json::json;
 
 use crate::{
     common::{installed, joined},
     coordinator::support::*,
+    install::DEPLOYMENT,
     sync::scene::ours,
 };
 
@@ -84,4 +85,50 @@ async fn it_previews_a_takeover_and_is_clean_once_the_agent_has_done_it() {
         &fleet.nexus("diff --shard-context controller").expect_code(2).stderr,
         &["the controller cluster itself"],
     );
+}
+
+#[tokio::test]
+async fn it_holds_what_the_agents_delete_budget_would() {
+    let fleet = installed();
+    let (source, mut agent) = (&fleet.controller.client, joined(&fleet, "eu").await);
+    source.apply(&mla("a", "v1", &[])).await;
+    fleet.reaches("a", "Synced").await;
+    agent.terminate();
+    source.delete(MLA, "a").await;
+
+    let (system, name) = (fleet.shard("eu").client.namespace("nexus-system"), format!("{}-agent", fleet.namespace));
+    system.apply(&object(CONFIG_MAP, &name, json!({"data": {"NEXUS_DELETE_BUDGET": "0"}}))).await;
+    assert_has(&diff(&fleet, "").expect_code(1).stdout, &["hold mla/a"]);
+    let mut spec = system.get(DEPLOYMENT, &name).await.unwrap()["spec"].take();
+    spec["template"]["spec"]["containers"][0]["args"] = json!(["sync", "--delete-budget", "1"]);
+    system.patch(DEPLOYMENT, &name, &json!({"spec": spec})).await;
+    assert_has(&diff(&fleet, "").expect_code(1).stdout, &["delete mla/a"]);
+}
+
+#[tokio::test]
+async fn a_403_is_the_shards_refusal_unless_the_caller_lacks_the_right() {
+    let fleet = installed();
+    let (shard, group) = (fleet.shard("eu"), "admissionregistration.k8s.io/v1");
+    fleet.join("eu", "");
+    fleet.controller.client.apply(&mla("a", "v1", &[])).await;
+    let rule = json!({"apiGroups": ["science.sneaksanddata.com"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["*"]});
+    let here = json!({"matchLabels": {"kubernetes.io/metadata.name": fleet.namespace}});
+    let policy = json!({"spec": {
+        "matchConstraints": {"resourceRules": [rule], "namespaceSelector": here},
+        "validations": [{"expression": "false", "reason": "Forbidden", "message": "closed"}],
+    }});
+    let binding = json!({"spec": {"policyName": fleet.namespace, "validationActions": ["Deny"]}});
+    shard.client.apply(&object((group, "ValidatingAdmissionPolicy"), &fleet.namespace, policy)).await;
+    shard.client.apply(&object((group, "ValidatingAdmissionPolicyBinding"), &fleet.namespace, binding)).await;
+    prints(&fleet, "diff --shard-context eu", &["refuse mla/a", "closed"]).await;
+
+    let rules = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]}]);
+    shard.client.apply(&object(ROLE, "reader", json!({"rules": rules}))).await;
+    let binding =
+        json!({"roleRef": {"kind": "Role", "name": "reader"}, "subjects": [{"kind": "User", "name": "alice"}]});
+    shard.client.apply(&object(BINDING, "reader", binding)).await;
+    let contexts = [("controller", fleet.controller.plane.admin()), ("eu", shard.plane.user("alice"))];
+    fleet.kubeconfig.rewrite(&contexts.map(|(name, access)| (name, access.namespace(&fleet.namespace))));
+    let output = prints(&fleet, "diff --shard-context eu", &["create mla/a"]).await;
+    assert_has(&output.stderr, &["you may not create machinelearningalgorithms"]);
 }

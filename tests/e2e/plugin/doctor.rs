@@ -115,3 +115,13 @@ async fn missing_crds_skewed_schemas_and_a_dead_server_are_explained() {
     in_one_line(&["cannot see", "check the network"]);
     fleet.nexus("doctor").expect_code(2);
 }
+
+#[test]
+fn a_shard_that_may_not_get_crds_is_a_warning() {
+    let fleet = installed();
+    fleet.join("eu", "");
+    fleet.join("us", "--subject User:alice");
+    let output = fleet.nexus("doctor").stdout;
+    assert_has(&output, &["warning  shard us may not get CRDs"]);
+    assert!(!output.contains("shard eu may not"), "{output}");
+}

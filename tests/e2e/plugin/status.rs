@@ -91,14 +91,9 @@ async fn a_viewer_who_may_not_read_secrets_sees_the_same() {
     assert_has(&refused, &["no access", "ask for"]);
     assert_eq!(refused.lines().count(), 1);
 
-    let groups = ["science.sneaksanddata.com", "nexus.sneaksanddata.com", "coordination.k8s.io"];
-    let rules = json!([{"apiGroups": groups, "resources": ["*"], "verbs": ["get", "list", "watch"]}]);
-    source.apply(&object(ROLE, "viewer", json!({"rules": rules}))).await;
-    let binding = json!({"roleRef": {"kind": "Role", "name": "viewer"}, "subjects": [{"kind": "Group", "name": "ml"}]});
-    source.apply(&object(BINDING, "viewer", binding)).await;
+    let viewer = viewer(&fleet).await;
     source.apply(&secret("db", "one")).await;
     source.apply(&mla("a", "v1", &["secret/db"])).await;
-    let viewer = "--as alice --as-group ml";
     prints(&fleet, &format!("status secret/db {viewer}"), &["mla/a", "eu  Synced"]).await;
     fleet.nexus(&format!("wait a {viewer}")).success();
     assert_has(&fleet.nexus(&format!("doctor {viewer}")).success().stdout, &["skipped", "you cannot pause"]);
