@@ -166,7 +166,10 @@ impl Planner {
             }
         }
         pass.keep_body = underway && !blockers.is_empty();
-        self.wait_for(pass, &blockers);
+        // One that is being replaced waits for them to let go of it, and has lent its priority for that.
+        if !blockers.is_empty() || self.algorithms.get(&pass.key).is_some_and(|item| !item.leaving) {
+            self.wait_for(pass, &blockers);
+        }
         !blockers.is_empty()
     }
 

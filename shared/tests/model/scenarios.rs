@@ -439,3 +439,21 @@ fn going_back_to_a_spec_that_was_once_ready_waits_for_readiness_again() {
         assert_eq!(model.count(state), 1, "{tag}");
     }
 }
+
+#[test]
+fn a_replacement_waits_quietly_for_a_dependency_that_cannot_let_go() {
+    let mut model = Model::synced(Access::Namespace);
+    let mut fields = spec("v2", &[(SECRET, false)]);
+    fields["spec"][CLASS] = json!("fast");
+    model.apply(Delete("mla/a"));
+    model.define_source(&key("mla/a"), &fields);
+    model.drain();
+    model.wait(Duration::from_secs(1));
+    let passes = model.record.passes;
+    while !model.agent.workers.is_empty() || model.begin_pass() {
+        let is_secret = model.agent.workers[0].sending().is_some() && *model.agent.workers[0].key() == key(SECRET);
+        model.work(0, is_secret.then_some(Fault::Refused));
+        assert!(model.record.passes < passes + 10, "the two wake each other for ever");
+    }
+    model.apply(Rest);
+}

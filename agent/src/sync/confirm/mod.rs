@@ -10,7 +10,9 @@ use tokio::time::{sleep, timeout};
 use super::{Side, session::Session};
 use crate::logging::Complaint;
 
+/// Doubles each time that it is not enough, since a slow link may need longer for the proof.
 const CATCH_UP: Duration = Duration::from_secs(20);
+const LONGEST_CATCH_UP: Duration = Duration::from_mins(10);
 const PAUSE_AFTER_DOUBT: Duration = Duration::from_secs(5);
 
 pub enum Doubt {
@@ -27,12 +29,12 @@ impl From<String> for Doubt {
 
 /// Ends with the epoch, and says why.
 pub async fn run(session: &Session) -> String {
-    let mut complaint = Complaint::default();
+    let (mut complaint, mut patience) = (Complaint::default(), CATCH_UP);
     loop {
         session.on_confirm.notified().await;
         let round = session.plan(|planner, _| planner.begin_round());
         let outcome = match round {
-            Some(_) => confirm(session).await,
+            Some(_) => confirm(session, &mut patience).await,
             None => check_listed(session).await,
         };
         let outcome = match outcome {
@@ -64,13 +66,15 @@ async fn check_listed(session: &Session) -> Result<(), Doubt> {
     }
 }
 
-async fn confirm(session: &Session) -> Result<(), Doubt> {
+async fn confirm(session: &Session, patience: &mut Duration) -> Result<(), Doubt> {
     let agent = &session.agent;
     let streams = session.inspect(|planner| planner.followed_streams());
     // Both before and after: an agent that may not read CRDs can only catch one while it is gone.
     check_crds(session, &streams).await?;
     let caught_up = session.feeds.lock().catch_up(&streams);
-    timeout(CATCH_UP, caught_up).await.map_err(|_| "the watches could not be shown to be up to date".to_owned())?;
+    let proven = timeout(*patience, caught_up).await;
+    *patience = if proven.is_ok() { CATCH_UP } else { LONGEST_CATCH_UP.min(*patience * 2) };
+    proven.map_err(|_| "the watches could not be shown to be up to date".to_owned())?;
     check_crds(session, &streams).await?;
 
     agent.namespace_uid(Side::Controller).await?;
