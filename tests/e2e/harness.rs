@@ -213,6 +213,16 @@ async fn what_a_relay_holds_or_delays_arrives_later() {
 }
 
 #[tokio::test]
+async fn the_connections_of_a_throttled_relay_share_its_bandwidth() {
+    let Relayed { relay, client, direct, .. } = &Relayed::new("throttle").await;
+    direct.patch(CONFIG_MAP, "first", &json!({"data": {"filler": "x".repeat(100_000)}})).await;
+    let start = Instant::now();
+    relay.throttle(3_200_000);
+    futures::future::join_all([(); 4].map(|()| client.get(CONFIG_MAP, "first"))).await;
+    assert!(start.elapsed() >= Duration::from_secs(1));
+}
+
+#[tokio::test]
 async fn a_restore_turns_versions_back_and_a_wipe_empties_the_cluster() {
     let plane = ControlPlane::start().unwrap();
     let client = plane.client();

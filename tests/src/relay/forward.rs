@@ -9,7 +9,7 @@ use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{Response, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, BodyStream, Full, StreamBody};
-use hyper::body::{Bytes, Incoming};
+use hyper::body::{Bytes, Frame, Incoming};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
@@ -69,14 +69,16 @@ impl Forwarder {
         let (fault, mut changes) = self.fault_of(&request);
         self.requests.lock().push(request.clone());
 
+        let mut uri = format!("{}{}", self.server, request.path);
         match fault {
+            Some(Fault::TimeOut(limit)) => uri += &format!("&timeout={}ms", limit.as_millis()),
             Some(Fault::Answer(status)) => return failure(status),
             Some(Fault::Stall) => pending().await,
             Some(Fault::Delay(delay)) if !request.is_watch() => drop(tokio::time::timeout(delay, changes.recv()).await),
             _ => {}
         }
 
-        head.uri = format!("{}{}", self.server, request.path).parse()?;
+        head.uri = uri.parse()?;
         let response = self.client.request(http::Request::from_parts(head, Full::new(body))).await?;
         Ok(response.map(|body| match request.is_watch() {
             true => self.watch(request, body, changes),
@@ -92,8 +94,12 @@ impl Forwarder {
 
     fn watch(self: Arc<Self>, request: Request, body: Incoming, changes: broadcast::Receiver<Rule>) -> Body {
         let interruption = Box::pin(interruption(request.clone(), changes));
+        let mut withheld = false;
         let chunks = BodyStream::new(body).map(move |chunk| {
             let (fault, mut changes) = self.fault_of(&request);
+            // To the end of this watch, since a later event would hide the gap from the next one.
+            withheld |= matches!(fault, Some(Fault::Withhold));
+            let chunk = chunk.map(|chunk| if withheld { Frame::data(Bytes::new()) } else { chunk });
             async move {
                 if let Some(Fault::Delay(delay)) = fault {
                     let _ = tokio::time::timeout(delay, changes.recv()).await;

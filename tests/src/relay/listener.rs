@@ -14,7 +14,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::{self, JoinSet};
 use tokio_rustls::TlsAcceptor;
 
-use super::{Forwarder, Link, Tls};
+use super::{Forwarder, Link, Tls, Wire, wire};
 use crate::wait::POLL;
 
 pub(super) struct Listener {
@@ -22,6 +22,7 @@ pub(super) struct Listener {
     socket: Option<TcpListener>,
     link: Link,
     tls: Tls,
+    wire: Arc<Wire>,
     forwarder: Arc<Forwarder>,
     connections: JoinSet<()>,
     /// A second descriptor for each connection, which can keep it open after its task has gone.
@@ -30,12 +31,13 @@ pub(super) struct Listener {
 }
 
 impl Listener {
-    pub(super) async fn bind(port: u16, tls: Tls, forwarder: Arc<Forwarder>) -> io::Result<Self> {
+    pub(super) async fn bind(port: u16, tls: Tls, wire: Arc<Wire>, forwarder: Arc<Forwarder>) -> io::Result<Self> {
         Ok(Self {
             port,
             socket: Some(listen(port).await?),
             link: Link::Up,
             tls,
+            wire,
             forwarder,
             connections: JoinSet::new(),
             spares: HashMap::new(),
@@ -51,7 +53,7 @@ impl Listener {
                 biased;
                 Some(stream) = accept(self.socket.as_ref()) => self.serve(stream),
                 Some(ended) = self.connections.join_next_with_id() => {
-                    self.spares.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
+                    self.spares.remove(&ended.expect("serving a connection does not panic").0);
                 }
                 change = changes.recv() => {
                     let Some((link, done)) = change else { return };
@@ -68,13 +70,16 @@ impl Listener {
             return self.black_holes.push(spare);
         }
         let _ = stream.set_nodelay(true);
-        let (handshake, forwarder) =
-            (TlsAcceptor::from(self.tls.lock().clone()).accept(stream), self.forwarder.clone());
-        let task = self.connections.spawn(async move {
+        let ((near, far), wire) = (tokio::io::duplex(wire::BUFFER), self.wire.clone());
+        let (handshake, forwarder) = (TlsAcceptor::from(self.tls.lock().clone()).accept(far), self.forwarder.clone());
+        let serve = async move {
             if let Ok(stream) = handshake.await {
                 let service = service_fn(|request| forwarder.clone().handle(request));
                 let _ = http1::Builder::new().serve_connection(TokioIo::new(stream), service).await;
             }
+        };
+        let task = self.connections.spawn(async move {
+            tokio::join!(serve, wire.carry(stream, near));
         });
         self.spares.insert(task.id(), spare);
     }

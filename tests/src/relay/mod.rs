@@ -1,9 +1,10 @@
 //! A loopback relay in front of an API server, whose faults are switched at run time.
 //!
-//! One mode holds at a time, and holds from the moment its method returns.
+//! One mode holds at a time, and holds from the moment its method returns. A limit on bandwidth holds beside it.
 
 mod forward;
 mod listener;
+mod wire;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,6 +17,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use self::forward::Forwarder;
 use self::listener::Listener;
+use self::wire::Wire;
 use crate::pki::Pki;
 use crate::ports::retry_lost_race;
 use crate::runtime::RUNTIME;
@@ -26,6 +28,7 @@ pub struct Relay {
     url: String,
     forwarder: Arc<Forwarder>,
     tls: Tls,
+    wire: Arc<Wire>,
     links: mpsc::UnboundedSender<(Link, oneshot::Sender<()>)>,
 }
 
@@ -61,6 +64,8 @@ enum Fault {
     Answer(StatusCode),
     Delay(Duration),
     Stall,
+    TimeOut(Duration),
+    Withhold,
 }
 
 type Tls = Arc<Mutex<Arc<ServerConfig>>>;
@@ -71,12 +76,19 @@ impl Relay {
         let _entered = RUNTIME.enter();
         let forwarder = Arc::new(Forwarder::new(plane)?);
         let tls = Arc::new(Mutex::new(plane.pki.server_config()?));
+        let wire = Arc::<Wire>::default();
         retry_lost_race(|| {
             let port = free_port();
-            let listener = block_on(Listener::bind(port, tls.clone(), forwarder.clone()))?;
+            let listener = block_on(Listener::bind(port, tls.clone(), wire.clone(), forwarder.clone()))?;
             let (links, changes) = mpsc::unbounded_channel();
             RUNTIME.spawn(listener.run(changes));
-            Ok(Self { url: format!("https://127.0.0.1:{port}"), forwarder: forwarder.clone(), tls: tls.clone(), links })
+            Ok(Self {
+                url: format!("https://127.0.0.1:{port}"),
+                forwarder: forwarder.clone(),
+                tls: tls.clone(),
+                wire: wire.clone(),
+                links,
+            })
         })
     }
 
@@ -86,6 +98,7 @@ impl Relay {
 
     /// Ends any fault. What was delayed goes on at once; what was stalled stays silent.
     pub fn pass(&self) {
+        self.wire.limit(None);
         self.set(Link::Up, Arc::new(|_| None));
     }
 
@@ -131,6 +144,22 @@ impl Relay {
     /// Delays until the next change of mode, so that a test can decide a race.
     pub fn hold_if(&self, matches: impl Fn(&Request) -> bool + Send + Sync + 'static) {
         self.delay_if(Duration::MAX, matches);
+    }
+
+    /// Matching watches, open or new, end in good order but show no event and no bookmark, as from a watch cache
+    /// that has stopped following etcd.
+    pub fn withhold_if(&self, matches: impl Fn(&Request) -> bool + Send + Sync + 'static) {
+        self.inject(Fault::Withhold, matches);
+    }
+
+    /// The server gives matching requests, which must have a query, this long in place of its usual minute.
+    pub fn time_out_if(&self, limit: Duration, matches: impl Fn(&Request) -> bool + Send + Sync + 'static) {
+        self.inject(Fault::TimeOut(limit), matches);
+    }
+
+    /// All connections together get this bandwidth, in each direction, until [`Relay::pass`].
+    pub fn throttle(&self, bits_per_second: u32) {
+        self.wire.limit(Some(bits_per_second));
     }
 
     /// Every request that has arrived, including those that the API server never saw.
