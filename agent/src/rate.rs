@@ -25,9 +25,14 @@ impl Rate {
 
     /// Takes the next free turn and says when it is.
     pub fn reserve(&mut self, now: Instant) -> Instant {
-        let turn = now + self.wait(now);
+        let turn = self.free_at(now);
         self.level = Some(self.level.map_or(now, |level| level.max(now)) + self.interval);
         turn
+    }
+
+    /// When the next turn will be free.
+    pub fn free_at(&self, now: Instant) -> Instant {
+        now + self.wait(now)
     }
 
     pub fn is_free(&self, now: Instant) -> bool {

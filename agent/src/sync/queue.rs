@@ -23,6 +23,8 @@ pub const PRIORITIES: [(Priority, &str); 4] = [
 
 /// How often waiting work looks for a worker that has stepped aside.
 const LOOK_AGAIN: Duration = Duration::from_millis(100);
+/// For this many retries, a change that fails is still as urgent as a change.
+const URGENT_RETRIES: u32 = 3;
 
 pub struct Turn {
     pub key: Key,
@@ -42,13 +44,24 @@ pub enum Outcome {
 /// Its place in a line; the smaller goes first.
 type Ticket = i64;
 
+/// The place of a retry that waits for the shared rate; the smaller goes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    urgency: Priority,
+    failures: u32,
+    ticket: Ticket,
+}
+
 #[derive(Default)]
 struct Item {
     queued: Option<(Priority, Ticket)>,
     /// While it is running: the priority of the next turn that it is owed.
     running: Option<Option<Priority>>,
     timer: Option<(Instant, Ticket)>,
+    due: Option<Rank>,
     failures: u32,
+    /// The priority of the first of the turns that failed, and a ticket drawn at its end.
+    first_failure: Option<(Priority, Ticket)>,
 }
 
 pub struct Queue {
@@ -56,6 +69,8 @@ pub struct Queue {
     items: HashMap<Key, Item>,
     lines: [BTreeMap<Ticket, (Key, Instant)>; 4],
     timers: BTreeMap<(Instant, Ticket), (Key, Priority)>,
+    /// Retries whose back-off is over. They take from the rate only as they go, so none can book it ahead.
+    due: BTreeMap<Rank, (Key, Priority)>,
     tickets: Ticket,
     running: usize,
     /// Those of the running that take up no worker.
@@ -73,6 +88,7 @@ impl Queue {
             items: HashMap::new(),
             lines: Default::default(),
             timers: BTreeMap::new(),
+            due: BTreeMap::new(),
             tickets: 0,
             running: 0,
             aside: HashSet::new(),
@@ -87,15 +103,17 @@ impl Queue {
         }
         if item.failures == 0 || (cause, priority) != (Cause::Check, Priority::Background) {
             self.enqueue(key, priority, cause == Cause::Unblocked, now);
-        } else if item.timer.is_none() && item.queued.is_none() && item.running.is_none() {
+        } else if item.timer.is_none() && item.due.is_none() && item.queued.is_none() && item.running.is_none() {
             // The periodic check of an object that has used up its retries is one more retry.
-            let turn = self.retries.reserve(now);
-            self.set_timer(key, priority, turn);
+            self.set_timer(key, priority, now);
         }
     }
 
     fn enqueue(&mut self, key: Key, priority: Priority, at_front: bool, now: Instant) {
         let item = self.items.entry(key.clone()).or_default();
+        if let Some(rank) = item.due.take() {
+            self.due.remove(&rank);
+        }
         if let Some(again) = &mut item.running {
             *again = Some(again.map_or(priority, |again| again.min(priority)));
             return;
@@ -117,14 +135,41 @@ impl Queue {
         self.timers.insert((at, self.tickets), (key, priority));
     }
 
+    /// Independent: a retry does not wait behind those of objects that are less urgent or have failed more often.
+    /// Among equals the last to begin failing goes first. Those that have used up their retries take turns.
+    fn timer_ended(&mut self, key: Key, priority: Priority, ticket: Ticket, now: Instant) {
+        let item = self.items.entry(key.clone()).or_default();
+        item.timer = None;
+        if item.failures == 0 || item.queued.is_some() {
+            return self.enqueue(key, priority, false, now);
+        }
+        let (began_as, began) = item.first_failure.unwrap_or((priority, ticket));
+        let rank = match item.failures {
+            failures if failures > self.args.max_retries => Rank { urgency: priority, failures: u32::MAX, ticket },
+            ..=URGENT_RETRIES => Rank { urgency: priority.min(began_as), failures: 0, ticket: -began },
+            failures => Rank { urgency: priority, failures, ticket: -began },
+        };
+        item.due = Some(rank);
+        self.due.insert(rank, (key, priority));
+    }
+
+    fn admit_retries(&mut self, now: Instant) {
+        while self.retries.is_free(now)
+            && let Some((rank, (key, priority))) = self.due.pop_first()
+        {
+            self.retries.reserve(now);
+            self.enqueue(key, priority, rank.urgency < priority, now);
+        }
+        self.look_again = (!self.due.is_empty()).then(|| self.retries.free_at(now));
+    }
+
     /// The next turn, if a worker is free for it. Some workers are kept for changes.
     pub fn pop(&mut self, now: Instant) -> Option<Turn> {
-        self.look_again = None;
         while let Some(timer) = self.timers.first_entry().filter(|timer| timer.key().0 <= now) {
-            let (key, priority) = timer.remove();
-            self.items.entry(key.clone()).or_default().timer = None;
-            self.enqueue(key, priority, false, now);
+            let ((_, ticket), (key, priority)) = timer.remove_entry();
+            self.timer_ended(key, priority, ticket, now);
         }
+        self.admit_retries(now);
         let (priority, _) = PRIORITIES.into_iter().find(|(priority, _)| self.depth(*priority) > 0)?;
         let workers = self.args.workers.get();
         let kept_free = match priority {
@@ -134,7 +179,7 @@ impl Queue {
             Priority::Background | Priority::Bookkeeping => workers / 4,
         };
         if self.running - self.aside.len() >= workers - kept_free {
-            self.look_again = Some(now + LOOK_AGAIN);
+            self.look_again = self.look_again.into_iter().chain([now + LOOK_AGAIN]).min();
             return None;
         }
         let (_, (key, since)) = self.lines[priority as usize].pop_first()?;
@@ -163,6 +208,10 @@ impl Queue {
         let again = item.running.take().flatten();
         item.failures = if matches!(outcome, Outcome::Failed(_)) { item.failures.saturating_add(1) } else { 0 };
         let failures = item.failures;
+        if failures == 1 {
+            self.tickets += 1;
+            item.first_failure = Some((turn.priority, self.tickets));
+        }
         match (again, outcome) {
             (Some(priority), _) => self.enqueue(turn.key, priority, false, now),
             (None, Outcome::Done(Some(delay))) => {
@@ -182,8 +231,7 @@ impl Queue {
             (None, Outcome::Failed(priority)) if failures <= self.args.max_retries => {
                 let backoff =
                     self.args.backoff_min.saturating_mul(1 << (failures - 1).min(30)).min(self.args.backoff_max);
-                let at = (now + backoff.mul_f64(0.5 + fastrand::f64() / 2.0)).max(self.retries.reserve(now));
-                self.set_timer(turn.key, priority, at);
+                self.set_timer(turn.key, priority, now + backoff.mul_f64(0.5 + fastrand::f64() / 2.0));
                 return true;
             }
             (None, Outcome::Failed(_)) => {}
@@ -213,111 +261,4 @@ impl Queue {
 }
 
 #[cfg(test)]
-mod tests {
-    use clap::Parser;
-    use nexus_shared::key::Kind;
-
-    use super::{Priority::*, *};
-
-    fn queue(flags: &str) -> Queue {
-        #[derive(Parser)]
-        struct Flags {
-            #[command(flatten)]
-            queue: QueueArgs,
-        }
-        Queue::new(&Flags::parse_from(["queue"].into_iter().chain(flags.split_whitespace())).queue)
-    }
-
-    fn work(name: &str, priority: Priority, cause: Cause) -> Work {
-        Work { key: Key::new(Kind::Mla, name), priority, cause }
-    }
-
-    fn drain(queue: &mut Queue, now: Instant) -> Vec<String> {
-        std::iter::from_fn(|| queue.pop(now)).map(|turn| turn.key.name.to_string()).collect()
-    }
-
-    #[test]
-    fn changes_go_before_resyncs_and_those_before_checks_each_object_once() {
-        let (mut queue, now) = (queue(""), Instant::now());
-        for (name, priority) in [("c", Background), ("a", Background), ("b", Resync), ("a", Change), ("b", Background)]
-        {
-            queue.add(work(name, priority, Cause::Changed), now);
-        }
-        assert_eq!(drain(&mut queue, now), ["a", "b", "c"]);
-    }
-
-    #[test]
-    fn an_object_that_is_unblocked_goes_first_even_if_a_check_has_queued_it() {
-        let (mut queue, now) = (queue(""), Instant::now());
-        for (name, cause) in [("a", Cause::Changed), ("b", Cause::Check), ("b", Cause::Unblocked)] {
-            queue.add(work(name, Background, cause), now);
-        }
-        assert_eq!(drain(&mut queue, now), ["b", "a"]);
-    }
-
-    #[test]
-    fn an_object_that_changes_while_it_runs_gets_one_more_turn_afterwards() {
-        let (mut queue, now) = (queue(""), Instant::now());
-        queue.add(work("a", Background, Cause::Changed), now);
-        let turn = queue.pop(now).unwrap();
-        queue.add(work("a", Change, Cause::Changed), now);
-        assert!(queue.pop(now).is_none());
-        queue.finish(turn, Outcome::Done(None), now);
-        assert_eq!(queue.pop(now).unwrap().priority, Change);
-    }
-
-    #[test]
-    fn background_work_leaves_workers_free_for_changes() {
-        let (mut queue, now) = (queue("--workers 4"), Instant::now());
-        ["a", "b", "c", "d"].into_iter().for_each(|name| queue.add(work(name, Background, Cause::Check), now));
-        assert_eq!(drain(&mut queue, now).len(), 3);
-        ["e", "f"].into_iter().for_each(|name| queue.add(work(name, Change, Cause::Changed), now));
-        assert_eq!(drain(&mut queue, now), ["e"]);
-    }
-
-    #[test]
-    fn turns_that_a_slow_link_holds_up_make_room_for_others_up_to_a_bound() {
-        let (mut queue, now) = (queue("--workers 1"), Instant::now());
-        ["a", "b", "c", "d"].into_iter().for_each(|name| queue.add(work(name, Change, Cause::Changed), now));
-        let turns = [(); 3].map(|()| {
-            let turn = queue.pop(now).unwrap();
-            assert!(queue.pop(now).is_none() && queue.next_timer().is_some());
-            queue.step_aside(&turn.key);
-            turn
-        });
-        assert!(queue.pop(now).is_none());
-        turns.into_iter().for_each(|turn| _ = queue.finish(turn, Outcome::Done(None), now));
-        assert_eq!(drain(&mut queue, now), ["d"]);
-    }
-
-    #[test]
-    fn retries_back_off_and_then_wait_for_a_change_or_the_periodic_check() {
-        let (mut queue, mut now) = (queue("--max-retries 4 --backoff-min 1s --backoff-max 4s"), Instant::now());
-        queue.add(work("a", Change, Cause::Changed), now);
-        for longest in [1, 2, 4, 4].map(Duration::from_secs) {
-            let turn = queue.pop(now).unwrap();
-            assert!(queue.finish(turn, Outcome::Failed(Background), now));
-            let wait = queue.next_timer().unwrap() - now;
-            assert!((longest / 2..=longest).contains(&wait), "{wait:?}");
-            now += wait;
-        }
-        for _ in 0..2 {
-            let turn = queue.pop(now).unwrap();
-            assert!(!queue.finish(turn, Outcome::Failed(Background), now) && queue.next_timer().is_none());
-            queue.add(work("a", Background, Cause::Check), now);
-        }
-        queue.add(work("a", Change, Cause::Changed), now);
-        assert_eq!(queue.pop(now).unwrap().failures, 0);
-    }
-
-    #[test]
-    fn retries_of_all_objects_share_one_rate() {
-        let (mut queue, now) = (queue("--retry-rate 1 --retry-burst 2"), Instant::now());
-        for name in ["a", "b", "c", "d", "e"] {
-            queue.add(work(name, Change, Cause::Changed), now);
-            let turn = queue.pop(now).unwrap();
-            queue.finish(turn, Outcome::Failed(Background), now);
-        }
-        assert_eq!(drain(&mut queue, now + Duration::from_secs(1)).len(), 3);
-    }
-}
+mod tests;
