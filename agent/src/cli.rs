@@ -54,7 +54,7 @@ pub struct Common {
     /// Serve /healthz, /readyz and /metrics here, such as :8080 or 127.0.0.1:8080
     #[arg(long, env = "NEXUS_LISTEN", value_name = "ADDR")]
     pub listen: Option<String>,
-    /// How long to wait for one answer of an API server
+    /// How long an API server may stay silent before or during an answer
     #[arg(long, env = "NEXUS_REQUEST_TIMEOUT", default_value = "15s", value_parser = duration, value_name = "DURATION")]
     pub request_timeout: Duration,
     /// error, warn, info, debug or trace
@@ -133,7 +133,7 @@ pub struct QueueArgs {
     /// After this many retries an object waits for a change or the periodic check
     #[arg(long, env = "NEXUS_MAX_RETRIES", default_value = "8", value_name = "N")]
     pub max_retries: u32,
-    /// The deadline for one reconcile of one object
+    /// The deadline for one reconcile of one object, not counting the time that large bodies take
     #[arg(long, env = "NEXUS_RECONCILE_TIMEOUT", default_value = "30s", value_parser = duration, value_name = "DURATION")]
     pub reconcile_timeout: Duration,
     /// How often every object is checked again, less up to 20% of jitter. Costs no request while all is well

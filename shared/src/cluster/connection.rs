@@ -12,7 +12,7 @@ use jiff::{SignedDuration, Timestamp};
 use kube::{Client, Config, client::Body, config::ExecInteractiveMode};
 use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
-use serde::{Serialize, de::DeserializeOwned};
+use serde::Serialize;
 use tokio::sync::watch;
 
 use super::{
@@ -20,6 +20,7 @@ use super::{
     discovery::Discovered,
     error::auth_fault,
     kubeconfig::{self, Options},
+    transfer::{Lanes, upload_time},
 };
 
 /// A client is not rebuilt more often than this, since that may run a credential plugin.
@@ -46,6 +47,7 @@ struct Shared {
     /// Counts the times that the server went silent.
     silences: watch::Sender<u64>,
     discovered: tokio::sync::Mutex<Discovered>,
+    lanes: Lanes,
 }
 
 #[derive(Default)]
@@ -54,6 +56,8 @@ struct State {
     suspect: bool,
     token: Option<SecretString>,
     answered: Option<Instant>,
+    /// When the last piece of any body came.
+    heard: Option<Instant>,
     skew: SignedDuration,
 }
 
@@ -66,6 +70,7 @@ struct Built {
     fingerprint: Option<crate::digest::Digest>,
 }
 
+#[derive(Clone)]
 pub(super) struct Request {
     method: Method,
     path: String,
@@ -94,10 +99,18 @@ impl Request {
     pub fn body(self, content_type: &'static str, body: &impl Serialize) -> Self {
         Self { body: Some((content_type, serde_json::to_vec(body).unwrap_or_default())), ..self }
     }
+
+    pub fn is_read(&self) -> bool {
+        self.method == Method::GET
+    }
+
+    pub fn size(&self) -> usize {
+        self.body.as_ref().map_or(0, |(_, body)| body.len())
+    }
 }
 
 impl Cluster {
-    /// Connects on first use. `manager` is the field manager and the user agent; `timeout` bounds each request.
+    /// Connects on first use. `manager` is the field manager and the user agent; `timeout` bounds each silence.
     pub fn new(source: Source, manager: &'static str, timeout: Duration) -> Self {
         Self(Arc::new(Shared {
             source,
@@ -107,6 +120,7 @@ impl Cluster {
             state: Mutex::default(),
             silences: watch::Sender::new(0),
             discovered: tokio::sync::Mutex::default(),
+            lanes: Lanes::default(),
         }))
     }
 
@@ -154,6 +168,10 @@ impl Cluster {
 
     pub(super) fn discovered(&self) -> &tokio::sync::Mutex<Discovered> {
         &self.0.discovered
+    }
+
+    pub(super) fn lanes(&self) -> &Lanes {
+        &self.0.lanes
     }
 
     pub(super) fn silences(&self) -> watch::Receiver<u64> {
@@ -232,22 +250,20 @@ impl Cluster {
                 Err(Error::Config("the proxy's URL must start with http, https or socks5".into()))
             }
             Ok(Ok(Err(error))) => Err(Error::Config(format!("the kubeconfig cannot be used: {error}"))),
-            Ok(Err(_)) | Err(_) => Err(Error::Config("the kubeconfig's credential plugin did not finish".into())),
+            // Only kube's code ran, on what the kubeconfig and its plugin gave it, so this is bad input.
+            Ok(Err(_)) => Err(Error::Config("the kubeconfig cannot be used: building a client from it crashed".into())),
+            Err(_) => Err(Error::Config("the kubeconfig's credential plugin did not finish".into())),
         }
     }
 
     /// Fails with [`Error::Unreachable`] if `work` takes longer than `limit`. Every other connection to the server
     /// is then taken to be as dead: pooled ones are dropped, and watches start again.
-    pub(super) async fn within<T>(
-        &self,
-        limit: Duration,
-        work: impl Future<Output = Result<T, Error>>,
-    ) -> Result<T, Error> {
+    async fn within<T>(&self, limit: Duration, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
         let started = Instant::now();
         let Ok(result) = tokio::time::timeout(limit, work).await else {
             let mut state = self.0.state.lock();
             // One slow request, such as one held by a webhook, says nothing while others are being answered.
-            if state.answered.is_none_or(|answered| answered < started) {
+            if state.answered.max(state.heard).is_none_or(|heard| heard < started) {
                 self.0.silences.send_modify(|count| *count += 1);
             }
             state.suspect = true;
@@ -264,7 +280,8 @@ impl Cluster {
     pub(super) async fn send(&self, request: Request) -> Result<Body, Error> {
         let Built { client, server, .. } = self.built().await;
         let client = client?;
-        let carried_secret = request.plural == "secrets" && request.method != Method::GET;
+        let carried_secret = request.plural == "secrets" && !request.is_read();
+        let limit = self.0.timeout.saturating_add(upload_time(request.size()));
         let builder =
             http::Request::builder().method(request.method).uri(request.path).header(header::ACCEPT, request.accept);
         let message = match request.body {
@@ -279,9 +296,14 @@ impl Cluster {
             if code.is_success() {
                 return Ok(body);
             }
-            Err(Error::from_response(code.as_u16(), &self.read_all(body).await?, &request.plural, carried_secret))
+            Err(Error::from_response(
+                code.as_u16(),
+                &self.read_rest(body, Vec::new()).await?,
+                &request.plural,
+                carried_secret,
+            ))
         };
-        let result = self.within(self.0.timeout, exchange).await;
+        let result = self.within(limit, exchange).await;
         if matches!(result, Err(Error::Unauthorized | Error::Unreachable(_) | Error::Config(_))) {
             self.0.state.lock().suspect = true;
         }
@@ -301,27 +323,18 @@ impl Cluster {
         }
     }
 
-    /// The next piece of a body, or `None` at its end.
-    pub(super) async fn chunk(&self, body: &mut Body) -> Result<Option<impl AsRef<[u8]> + use<>>, Error> {
-        while let Some(frame) = body.frame().await {
+    /// The next piece of a body, or `None` at its end. Fails after a silence of `limit`.
+    pub(super) async fn chunk(
+        &self,
+        body: &mut Body,
+        limit: Duration,
+    ) -> Result<Option<impl AsRef<[u8]> + use<>>, Error> {
+        while let Some(frame) = self.within(limit, async { Ok(body.frame().await) }).await? {
             if let Ok(data) = frame.map_err(|error| Error::from_transport(&error, "the server"))?.into_data() {
+                self.0.state.lock().heard = Some(Instant::now());
                 return Ok(Some(data));
             }
         }
         Ok(None)
-    }
-
-    async fn read_all(&self, mut body: Body) -> Result<Vec<u8>, Error> {
-        let mut bytes = Vec::new();
-        while let Some(chunk) = self.chunk(&mut body).await? {
-            bytes.extend_from_slice(chunk.as_ref());
-        }
-        Ok(bytes)
-    }
-
-    pub(super) async fn json<T: DeserializeOwned>(&self, request: Request) -> Result<T, Error> {
-        let body = self.send(request).await?;
-        let bytes = self.within(self.0.timeout, self.read_all(body)).await?;
-        serde_json::from_slice(&bytes).map_err(|error| Error::undecodable(&error))
     }
 }

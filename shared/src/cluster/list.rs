@@ -2,14 +2,18 @@
 //!
 //! Even a metadata-only page can be tens of megabytes, since last-applied repeats each Secret.
 
+use std::time::{Duration, Instant};
+
 use serde::Deserialize;
 
 use super::{Cluster, Collection, Detail, Error, connection::Request, resource::encoded};
 use crate::object::{Object, Version};
 
-/// With an older etcd, the first page is decoded from storage, and later ones can come from the server's cache.
-const FIRST_PAGE: usize = 100;
+/// Small, since neither the size of the objects nor the speed of the link is known yet.
+pub(super) const FIRST_PAGE: usize = 10;
 const PAGE: usize = 1000;
+/// What a page should take. An API server cuts off an answer after a minute, however well it is flowing.
+const PAGE_TIME: Duration = Duration::from_secs(15);
 
 #[derive(Deserialize)]
 struct Envelope {
@@ -18,10 +22,10 @@ struct Envelope {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Position {
-    resource_version: Version,
+pub(super) struct Position {
+    pub resource_version: Version,
     #[serde(default)]
-    r#continue: String,
+    pub r#continue: String,
 }
 
 /// Narrows a list or a watch.
@@ -53,26 +57,45 @@ impl Cluster {
         keep: impl Fn(Object) -> T,
     ) -> Result<(Vec<T>, Version), Error> {
         let (mut items, mut token) = (Vec::new(), String::new());
+        let (mut limit, mut most) = (FIRST_PAGE, PAGE);
         loop {
-            let page =
-                if token.is_empty() { FIRST_PAGE.to_string() } else { format!("{PAGE}&continue={}", encoded(&token)) };
-            let path = format!("{}?limit={page}{}", collection.path(None), filter.query());
-            let mut body = self.send(Request::get(path).accept(detail.accept(true)).about(collection)).await?;
-            let mut splitter = Splitter::default();
-            while let Some(chunk) = self.within(self.timeout(), self.chunk(&mut body)).await? {
-                splitter.feed(chunk.as_ref(), |item| {
-                    items.push(keep(serde_json::from_slice(item).map_err(|error| Error::undecodable(&error))?));
-                    Ok(())
-                })?;
-                tokio::task::yield_now().await;
-            }
-            let envelope: Envelope =
-                serde_json::from_slice(&splitter.envelope).map_err(|error| Error::undecodable(&error))?;
-            token = envelope.metadata.r#continue;
-            if token.is_empty() {
-                return Ok((items, envelope.metadata.resource_version));
+            let (had, started) = (items.len(), Instant::now());
+            match self.page(collection, filter, detail, (limit, &token), |object| items.push(keep(object))).await {
+                Ok(end) if end.r#continue.is_empty() => return Ok((items, end.resource_version)),
+                Ok(end) => {
+                    token = end.r#continue;
+                    most = (most + most.div_ceil(4)).min(PAGE);
+                    limit = ((limit as f64 * PAGE_TIME.div_duration_f64(started.elapsed())) as usize).clamp(1, most);
+                }
+                // Cut off on its way: ask for it again, in pieces well below what got through.
+                Err(_) if items.len() > had && limit > 1 => {
+                    most = (items.len() - had).min(limit).div_ceil(4);
+                    limit = most;
+                    items.truncate(had);
+                }
+                Err(error) => return Err(error),
             }
         }
+    }
+
+    /// Up to `limit` objects, from where `token` says. Without a token it is a quorum read.
+    pub(super) async fn page(
+        &self,
+        collection: &Collection,
+        filter: &Filter,
+        detail: Detail,
+        (limit, token): (usize, &str),
+        mut each: impl FnMut(Object),
+    ) -> Result<Position, Error> {
+        let from = if token.is_empty() { String::new() } else { format!("&continue={}", encoded(token)) };
+        let path = format!("{}?limit={limit}{from}{}", collection.path(None), filter.query());
+        let mut body = self.send(Request::get(path).accept(detail.accept(true)).about(collection)).await?;
+        let (mut splitter, undecodable) = (Splitter::default(), |error| Error::undecodable(&error));
+        while let Some(chunk) = self.chunk(&mut body, self.timeout()).await? {
+            splitter.feed(chunk.as_ref(), |item| serde_json::from_slice(item).map(&mut each).map_err(undecodable))?;
+            tokio::task::yield_now().await;
+        }
+        Ok(serde_json::from_slice::<Envelope>(&splitter.envelope).map_err(undecodable)?.metadata)
     }
 }
 

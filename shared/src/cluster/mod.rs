@@ -1,4 +1,4 @@
-//! The edge: requests to one API server, each with a deadline, and errors that are safe to show.
+//! The edge: requests to one API server, which give up on silence, and errors that are safe to show.
 //!
 //! kube supplies transport and authentication. Responses are decoded here, because kube logs one that it cannot
 //! decode, Secrets included, and reads a list into memory whole.
@@ -12,6 +12,7 @@ pub mod kubeconfig;
 mod list;
 mod resource;
 mod target;
+mod transfer;
 
 pub use connection::{Cluster, Source};
 pub use deadline::Deadline;

@@ -2,8 +2,10 @@
 
 mod credentials;
 mod discretion;
+mod lag;
 mod leadership;
 mod linked;
 mod outages;
 mod proxy;
+mod slow;
 mod telemetry;

@@ -1,130 +1,45 @@
-//! Follows collections by listing and watching, for as long as they are wanted.
-//!
-//! Unlike kube's watcher it notices a silent connection within a minute, reports every list whole, and can prove
-//! that it has caught up.
+//! One feed: lists, watches, and starts again after any fault.
 
 use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
 
 use kube::client::Body;
-use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::{
-    sync::watch,
-    task::{AbortHandle, JoinSet},
-    time::Instant,
-};
+use tokio::{sync::watch, time::Instant};
 
 use super::{
-    Collection, Error, Target,
-    connection::Request,
-    target::{WARMING_UP, is_warming_up},
+    Event, Orders, Progress,
+    proof::{self, View},
 };
 use crate::{
+    cluster::{
+        Collection, Error, Target,
+        connection::Request,
+        target::{WARMING_UP, is_warming_up},
+    },
     object::{Object, Version},
     stream::{Change, Outage, Stream},
 };
 
 /// The server ends each watch after this many seconds, so one that outlives it is on a dead connection.
 const WATCH_SECONDS: std::ops::Range<u64> = 25..35;
+/// The server sends a bookmark about two seconds before it ends a watch, and none on a shorter one.
+const BOOKMARK_SECONDS: u64 = 3;
 const WATCH_GRACE: Duration = Duration::from_secs(8);
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(5);
+const PROOF_RETRY: Duration = Duration::from_secs(2);
 const SHORTEST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(8);
 
-pub enum Event<T> {
-    Change(Change<T>),
-    Lost(Outage),
-}
-
-#[derive(Clone, Copy, Default, PartialEq)]
-struct Orders {
-    relist: u64,
-    catch_up: u64,
-}
-
-struct Running {
-    api_version: Option<String>,
-    task: AbortHandle,
-    progress: Arc<Progress>,
-}
-
-#[derive(Default)]
-struct Progress {
-    collection: Mutex<Option<Collection>>,
-    caught_up: watch::Sender<u64>,
-}
-
-/// A set of running feeds. Dropping it stops them.
-#[derive(Default)]
-pub struct Feeds {
-    running: BTreeMap<Stream, Running>,
-    tasks: JoinSet<()>,
-    orders: watch::Sender<Orders>,
-    /// Held for each list that was ordered, so that they do not all load the server at once.
-    relisting: Arc<tokio::sync::Mutex<()>>,
-}
-
-impl Feeds {
-    /// Runs exactly these feeds from now on. `keep` cuts each object down before `sink` gets it.
-    pub fn follow<T: Send + 'static>(
-        &mut self,
-        targets: Vec<Target>,
-        keep: impl Fn(&Stream, Object) -> T + Clone + Send + Sync + 'static,
-        sink: impl Fn(&Stream, Event<T>) + Clone + Send + Sync + 'static,
-    ) {
-        self.running.retain(|stream, running| {
-            let wanted =
-                targets.iter().any(|target| target.stream == *stream && target.api_version == running.api_version);
-            if !wanted {
-                running.task.abort();
-            }
-            wanted
-        });
-        while self.tasks.try_join_next().is_some() {}
-        for target in targets {
-            self.running.entry(target.stream.clone()).or_insert_with(|| {
-                let (api_version, progress) = (target.api_version.clone(), Arc::<Progress>::default());
-                let (keep, sink, orders) = (keep.clone(), sink.clone(), self.orders.subscribe());
-                let relisting = self.relisting.clone();
-                let feed =
-                    Feed { target, keep, sink, orders, relisting, progress: progress.clone(), watch_failed: false };
-                Running { api_version, task: self.tasks.spawn(feed.run()), progress }
-            });
-        }
-    }
-
-    /// Where a stream was last found.
-    pub fn collection(&self, stream: &Stream) -> Option<Collection> {
-        self.running.get(stream)?.progress.collection.lock().clone()
-    }
-
-    pub fn relist(&self) {
-        self.orders.send_modify(|orders| orders.relist += 1);
-    }
-
-    /// Ends once each of `streams` has delivered everything that had happened when this was called.
-    pub fn catch_up(&self, streams: &[Stream]) -> impl Future<Output = ()> + use<> {
-        self.orders.send_modify(|orders| orders.catch_up += 1);
-        let order = self.orders.borrow().catch_up;
-        let running = streams.iter().filter_map(|stream| self.running.get(stream));
-        let waits: Vec<_> = running.map(|running| running.progress.caught_up.subscribe()).collect();
-        async move {
-            for mut wait in waits {
-                // An error means that the feed is no longer wanted.
-                let _ = wait.wait_for(|done| *done >= order).await;
-            }
-        }
-    }
-}
-
-struct Feed<K, S> {
+pub(super) struct Feed<K, S> {
     target: Target,
     keep: K,
     sink: S,
     orders: watch::Receiver<Orders>,
     relisting: Arc<tokio::sync::Mutex<()>>,
     progress: Arc<Progress>,
+    view: watch::Sender<View>,
+    wants_bookmarks: watch::Sender<bool>,
     watch_failed: bool,
 }
 
@@ -136,7 +51,19 @@ struct WatchEvent<'a> {
 }
 
 impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
-    async fn run(mut self) {
+    pub fn new(
+        target: Target,
+        keep: K,
+        sink: S,
+        orders: watch::Receiver<Orders>,
+        relisting: Arc<tokio::sync::Mutex<()>>,
+        progress: Arc<Progress>,
+    ) -> Self {
+        let (view, wants_bookmarks) = Default::default();
+        Self { target, keep, sink, orders, relisting, progress, view, wants_bookmarks, watch_failed: false }
+    }
+
+    pub async fn run(mut self) {
         let (mut retry, mut max_age) = (SHORTEST_RETRY, Duration::from_secs(1));
         loop {
             let started = Instant::now();
@@ -162,58 +89,92 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
     /// it has not reached, and says nothing.
     async fn list_and_watch(&mut self, max_age: Duration) -> Result<Infallible, Option<Outage>> {
         let mut silences = self.target.cluster.silences();
-        let mut relist = self.orders.borrow_and_update().relist;
+        let mut order = *self.orders.borrow();
         let stream = &self.target.stream;
-        let (collection, items, mut version) = self.target.list(max_age, |object| (self.keep)(stream, object)).await?;
+        let (collection, items, version) = self.target.list(max_age, |object| (self.keep)(stream, object)).await?;
         // A list ends the outage, so one that cannot be followed by a watch would make us look healthy by turns.
         if self.watch_failed {
             self.try_watching(&collection, version).await.map_err(Outage::from)?;
             self.watch_failed = false;
         }
         *self.progress.collection.lock() = Some(collection.clone());
-        (self.sink)(stream, Event::Change(Change::Listed(items, version)));
-        let mut warming_up = 0;
+        self.deliver_list(items, version, order);
+        let fault = loop {
+            tokio::select! {
+                fault = self.keep_watching(&collection, |_, _| {}) => break fault,
+                _ = silences.changed() => break Some(Error::Unreachable("the server stopped answering".into())),
+                () = self.until_a_list_is_needed(&collection, order.relist) => {}
+            }
+            order = *self.orders.borrow();
+            let (items, version) = self.list_while_watching(&collection).await?;
+            self.deliver_list(items, version, order);
+        };
+        self.watch_failed = fault.is_some();
+        Err(fault.map(Outage::from))
+    }
+
+    /// A list is a quorum read, so it has caught up with the `order` that stood when it began.
+    fn deliver_list(&self, items: Vec<T>, version: Version, order: Orders) {
+        self.view.send_replace(View { version, count: items.len() });
+        (self.sink)(&self.target.stream, Event::Change(Change::Listed(items, version)));
+        self.caught_up(order);
+    }
+
+    fn caught_up(&self, order: Orders) {
+        self.wants_bookmarks.send_replace(false);
+        self.progress.caught_up.send_replace(order.catch_up);
+    }
+
+    /// Meanwhile, answers each order to catch up.
+    async fn until_a_list_is_needed(&self, collection: &Collection, relist: u64) {
+        let mut orders = self.orders.clone();
         loop {
-            let mut orders = self.orders.clone();
             let order = *orders.borrow_and_update();
             if order.relist != relist {
-                (relist, version) = (order.relist, self.list_while_watching(&collection, version).await?);
-                continue;
+                return;
             }
-            // A short watch that the server ends in good order has replayed all that there was.
-            let catching_up = order.catch_up > *self.progress.caught_up.borrow();
-            let seconds = if catching_up { 1 } else { fastrand::u64(WATCH_SECONDS) };
-            let started = Instant::now();
-            let ended = tokio::select! {
-                ended = self.watch(&collection, &mut version, seconds, |_, _| {}) => ended,
-                _ = silences.changed() => Err(Error::Unreachable("the server stopped answering".into())),
-                _ = orders.changed() => continue,
-            };
-            match ended {
-                // Cut short: the server is shutting down, or the CRD changed or is gone.
-                Ok(()) if started.elapsed() + Duration::from_millis(100) < Duration::from_secs(seconds) => {
-                    return Err(None);
+            if order.catch_up > *self.progress.caught_up.borrow() {
+                let ask = || _ = self.wants_bookmarks.send_replace(true);
+                match proof::catches_up(&self.target, collection, self.view.subscribe(), ask).await {
+                    Ok(true) => self.caught_up(order),
+                    Ok(false) => return,
+                    // A list would add to the load that may have caused it.
+                    Err(_) => tokio::time::sleep(PROOF_RETRY).await,
                 }
-                Ok(()) => _ = self.progress.caught_up.send_replace(order.catch_up),
-                Err(Error::Unavailable(message)) if is_warming_up(&message) && warming_up < 10 => {
-                    warming_up += 1;
-                    tokio::time::sleep(WARMING_UP).await;
-                }
-                Err(Error::Expired) => return Err(None),
-                Err(error) => {
-                    self.watch_failed = true;
-                    return Err(Some(error.into()));
-                }
+            } else if orders.changed().await.is_err() {
+                // The feeds were dropped, and this task is being stopped.
+                return std::future::pending().await;
             }
         }
     }
 
-    /// Keeps delivering changes during a list, which takes long. Returns the version to watch from.
-    async fn list_while_watching(
-        &self,
-        collection: &Collection,
-        mut version: Version,
-    ) -> Result<Version, Option<Outage>> {
+    /// Ends with `None` when a new list is needed but nothing is wrong.
+    async fn keep_watching(&self, collection: &Collection, mut note: impl FnMut(&Object, bool)) -> Option<Error> {
+        let (mut wants_bookmarks, mut warming_up) = (self.wants_bookmarks.subscribe(), 0);
+        loop {
+            let short = *wants_bookmarks.borrow();
+            let seconds = if short { BOOKMARK_SECONDS } else { fastrand::u64(WATCH_SECONDS) };
+            let started = Instant::now();
+            let ended = tokio::select! {
+                ended = self.watch(collection, seconds, &mut note) => ended,
+                _ = wants_bookmarks.wait_for(|wanted| *wanted), if !short => continue,
+            };
+            match ended {
+                // Cut short: the server is shutting down, or the CRD changed or is gone.
+                Ok(()) if started.elapsed() + Duration::from_millis(100) < Duration::from_secs(seconds) => return None,
+                Ok(()) => {}
+                Err(Error::Unavailable(message)) if is_warming_up(&message) && warming_up < 10 => {
+                    warming_up += 1;
+                    tokio::time::sleep(WARMING_UP).await;
+                }
+                Err(Error::Expired) => return None,
+                Err(error) => return Some(error),
+            }
+        }
+    }
+
+    /// Keeps delivering changes during a list, which takes long.
+    async fn list_while_watching(&self, collection: &Collection) -> Result<(Vec<T>, Version), Option<Outage>> {
         let Target { cluster, filter, detail, stream, .. } = &self.target;
         let named = |object: Object| (object.meta.name.clone(), (self.keep)(stream, object));
         let mut meanwhile = BTreeMap::new();
@@ -228,11 +189,9 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
         let (items, as_of) = tokio::select! {
             listed = list => listed.map_err(|_| None)?,
             // An ordinary list follows, and tells what is wrong, if anything.
-            _ = self.watch(collection, &mut version, WATCH_SECONDS.end, note) => return Err(None),
+            _ = self.keep_watching(collection, note) => return Err(None),
         };
-        let (items, as_of) = brought_forward(items, as_of, meanwhile);
-        (self.sink)(stream, Event::Change(Change::Listed(items, as_of)));
-        Ok(as_of)
+        Ok(brought_forward(items, as_of, meanwhile))
     }
 
     async fn open(&self, collection: &Collection, version: Version, seconds: u64) -> Result<Body, Error> {
@@ -247,38 +206,34 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
     /// Sits through the shortest watch, and drops its events.
     async fn try_watching(&self, collection: &Collection, version: Version) -> Result<(), Error> {
         let (cluster, mut body) = (&self.target.cluster, self.open(collection, version, 1).await?);
-        let to_the_end = async {
-            while cluster.chunk(&mut body).await?.is_some() {}
-            Ok(())
-        };
-        cluster.within(WATCH_GRACE, to_the_end).await
+        while cluster.chunk(&mut body, WATCH_GRACE).await?.is_some() {}
+        Ok(())
     }
 
     /// `note` is shown each object that is delivered, and whether it still exists.
     async fn watch(
         &self,
         collection: &Collection,
-        version: &mut Version,
         seconds: u64,
-        mut note: impl FnMut(&Object, bool),
+        note: &mut impl FnMut(&Object, bool),
     ) -> Result<(), Error> {
-        let (cluster, mut body) = (&self.target.cluster, self.open(collection, *version, seconds).await?);
-        let events = async {
-            let mut line = Vec::new();
-            while let Some(chunk) = cluster.chunk(&mut body).await? {
-                for piece in chunk.as_ref().split_inclusive(|byte| *byte == b'\n') {
-                    line.extend_from_slice(piece);
-                    if piece.ends_with(b"\n") {
-                        *version = self.deliver(&std::mem::take(&mut line), &mut note)?;
-                    }
+        let (cluster, version) = (&self.target.cluster, self.view.borrow().version);
+        let mut body = self.open(collection, version, seconds).await?;
+        let (started, mut line) = (Instant::now(), Vec::new());
+        loop {
+            // On a slow link, what the server sent in time goes on arriving long after the watch's end.
+            let left = Duration::from_secs(seconds.saturating_sub(started.elapsed().as_secs()));
+            let Some(chunk) = cluster.chunk(&mut body, left + WATCH_GRACE).await? else { return Ok(()) };
+            for piece in chunk.as_ref().split_inclusive(|byte| *byte == b'\n') {
+                line.extend_from_slice(piece);
+                if piece.ends_with(b"\n") {
+                    self.deliver(&std::mem::take(&mut line), note)?;
                 }
             }
-            Ok(())
-        };
-        cluster.within(Duration::from_secs(seconds) + WATCH_GRACE, events).await
+        }
     }
 
-    fn deliver(&self, line: &[u8], note: &mut impl FnMut(&Object, bool)) -> Result<Version, Error> {
+    fn deliver(&self, line: &[u8], note: &mut impl FnMut(&Object, bool)) -> Result<(), Error> {
         let undecodable = |error| Error::undecodable(&error);
         let event: WatchEvent<'_> = serde_json::from_slice(line).map_err(undecodable)?;
         if event.r#type == "ERROR" {
@@ -286,15 +241,22 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
         }
         let object: Object = serde_json::from_str(event.object.get()).map_err(undecodable)?;
         let (version, stream) = (object.meta.resource_version, &self.target.stream);
-        let exists = match event.r#type {
-            "ADDED" | "MODIFIED" => true,
-            "DELETED" => false,
-            _ => return Ok(version),
+        let before = *self.view.borrow();
+        let (exists, count) = match event.r#type {
+            "ADDED" => (Some(true), before.count + 1),
+            "MODIFIED" => (Some(true), before.count),
+            "DELETED" => (Some(false), before.count.saturating_sub(1)),
+            _ => (None, before.count),
         };
-        note(&object, exists);
-        let kept = (self.keep)(stream, object);
-        (self.sink)(stream, Event::Change(if exists { Change::Applied(kept) } else { Change::Deleted(kept) }));
-        Ok(version)
+        if let Some(exists) = exists {
+            note(&object, exists);
+            let kept = (self.keep)(stream, object);
+            (self.sink)(stream, Event::Change(if exists { Change::Applied(kept) } else { Change::Deleted(kept) }));
+        }
+        // A bookmark from a cache that is behind must not take the view back, nor pass for progress.
+        let view = View { version: version.max(before.version), count };
+        self.view.send_if_modified(|old| std::mem::replace(old, view) != view);
+        Ok(())
     }
 }
 

@@ -1,0 +1,143 @@
+//! Follows collections by listing and watching, for as long as they are wanted.
+//!
+//! Unlike kube's watcher it notices a silent connection within a minute, reports every list whole, and can prove
+//! that it has caught up.
+
+mod proof;
+mod task;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::{
+    sync::watch,
+    task::{AbortHandle, JoinSet},
+};
+
+use self::task::Feed;
+use super::{Collection, Target};
+use crate::{
+    object::Object,
+    stream::{Change, Outage, Stream},
+};
+
+/// Lets removals gather, so that a stream of them costs the servers one proof a second.
+const SHORTEST_CATCH_UP: Duration = Duration::from_secs(1);
+
+pub enum Event<T> {
+    Change(Change<T>),
+    Lost(Outage),
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Orders {
+    relist: u64,
+    catch_up: u64,
+}
+
+struct Running {
+    api_version: Option<String>,
+    task: AbortHandle,
+    progress: Arc<Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
+    collection: Mutex<Option<Collection>>,
+    caught_up: watch::Sender<u64>,
+}
+
+/// A set of running feeds. Dropping it stops them.
+#[derive(Default)]
+pub struct Feeds {
+    running: BTreeMap<Stream, Running>,
+    tasks: JoinSet<()>,
+    orders: watch::Sender<Orders>,
+    /// Held for each list that was ordered, so that they do not all load the server at once.
+    relisting: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Feeds {
+    /// Runs exactly these feeds from now on. `keep` cuts each object down before `sink` gets it.
+    ///
+    /// A panic in a feed is resumed here, so call this regularly.
+    pub fn follow<T: Send + 'static>(
+        &mut self,
+        targets: Vec<Target>,
+        keep: impl Fn(&Stream, Object) -> T + Clone + Send + Sync + 'static,
+        sink: impl Fn(&Stream, Event<T>) + Clone + Send + Sync + 'static,
+    ) {
+        self.running.retain(|stream, running| {
+            let wanted =
+                targets.iter().any(|target| target.stream == *stream && target.api_version == running.api_version);
+            if !wanted {
+                running.task.abort();
+            }
+            wanted
+        });
+        while let Some(ended) = self.tasks.try_join_next() {
+            // Going on would leave its stream standing still, with nothing to say so.
+            if let Some(panic) = ended.err().and_then(|error| error.try_into_panic().ok()) {
+                std::panic::resume_unwind(panic);
+            }
+        }
+        for target in targets {
+            self.running.entry(target.stream.clone()).or_insert_with(|| {
+                let (api_version, progress) = (target.api_version.clone(), Arc::<Progress>::default());
+                let (keep, sink, orders) = (keep.clone(), sink.clone(), self.orders.subscribe());
+                let feed = Feed::new(target, keep, sink, orders, self.relisting.clone(), progress.clone());
+                Running { api_version, task: self.tasks.spawn(feed.run()), progress }
+            });
+        }
+    }
+
+    /// Where a stream was last found.
+    pub fn collection(&self, stream: &Stream) -> Option<Collection> {
+        self.running.get(stream)?.progress.collection.lock().clone()
+    }
+
+    pub fn relist(&self) {
+        self.orders.send_modify(|orders| orders.relist += 1);
+    }
+
+    /// Ends once each of `streams` has delivered everything that had happened when this was called.
+    pub fn catch_up(&self, streams: &[Stream]) -> impl Future<Output = ()> + use<> {
+        self.orders.send_modify(|orders| orders.catch_up += 1);
+        let order = self.orders.borrow().catch_up;
+        let running = streams.iter().filter_map(|stream| self.running.get(stream));
+        let waits: Vec<_> = running.map(|running| running.progress.caught_up.subscribe()).collect();
+        async move {
+            tokio::time::sleep(SHORTEST_CATCH_UP).await;
+            for mut wait in waits {
+                // An error means that the feed is no longer wanted.
+                let _ = wait.wait_for(|done| *done >= order).await;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        cluster::{Cluster, Source, kubeconfig::Options},
+        placement::Topology,
+    };
+
+    #[tokio::test]
+    #[should_panic(expected = "a fault in the sink")]
+    async fn a_panic_in_a_feed_reaches_its_owner() {
+        let folder = tempfile::tempdir().unwrap();
+        let absent = Options { path: Some(folder.path().join("absent")), ..Options::default() };
+        let cluster = Cluster::new(Source::Kubeconfig(Box::new(absent)), "test", Duration::from_secs(1));
+        let target = Target::new(&cluster, "nexus", &Stream::Jobs, &Topology::default());
+        let mut feeds = Feeds::default();
+        let follow =
+            |feeds: &mut Feeds| feeds.follow(vec![target.clone()], |_, _| (), |_, _| panic!("a fault in the sink"));
+        follow(&mut feeds);
+        while !feeds.running[&Stream::Jobs].task.is_finished() {
+            tokio::task::yield_now().await;
+        }
+        follow(&mut feeds);
+    }
+}

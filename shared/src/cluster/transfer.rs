@@ -1,0 +1,96 @@
+//! Whole bodies, over a link of any speed: they time out on silence, and only a few large ones move at a time.
+//!
+//! An API server cuts off any request after a minute, so large bodies that all share a slow link would all fail.
+
+use std::time::{Duration, Instant};
+
+use kube::client::Body;
+use serde::de::DeserializeOwned;
+use tokio::sync::Semaphore;
+
+use super::{
+    Cluster, Error,
+    connection::Request,
+    deadline::{SLOW, Stopped},
+};
+
+/// A body up to this size never waits for another.
+const LARGE: usize = 32 << 10;
+/// One would leave the link idle between two requests.
+const SLOW_READS: usize = 2;
+const UPLOAD_BYTES: u32 = 4 << 20;
+/// In bytes a second.
+const SLOWEST_UPLOAD: usize = 8 << 10;
+const SERVER_PATIENCE: Duration = Duration::from_secs(60);
+
+pub(super) struct Lanes {
+    slow_reads: Semaphore,
+    upload_bytes: Semaphore,
+}
+
+impl Default for Lanes {
+    fn default() -> Self {
+        Self { slow_reads: Semaphore::new(SLOW_READS), upload_bytes: Semaphore::new(UPLOAD_BYTES as usize) }
+    }
+}
+
+/// How much longer to wait for the answer to a request of this size. Socket buffers hide an upload's progress.
+pub(super) fn upload_time(bytes: usize) -> Duration {
+    Duration::from_secs((bytes / SLOWEST_UPLOAD) as u64).min(SERVER_PATIENCE)
+}
+
+impl Cluster {
+    pub(super) async fn json<T: DeserializeOwned>(&self, request: Request) -> Result<T, Error> {
+        let bytes = if request.is_read() { self.download(request).await? } else { self.upload(request).await? };
+        serde_json::from_slice(&bytes).map_err(|error| Error::undecodable(&error))
+    }
+
+    /// Nothing tells an object's size beforehand. So a read that turns out both large and slow needs a lane, and if
+    /// none is free it starts again once there is one.
+    async fn download(&self, request: Request) -> Result<Vec<u8>, Error> {
+        let mut body = self.send(request.clone()).await?;
+        let (started, mut bytes, mut stopped) = (Instant::now(), Vec::new(), None);
+        while bytes.len() <= LARGE || started.elapsed() < SLOW {
+            if !self.read_more(&mut body, &mut bytes, &mut stopped).await? {
+                return Ok(bytes);
+            }
+        }
+        let lanes = &self.lanes().slow_reads;
+        if let Ok(_lane) = lanes.try_acquire() {
+            return self.read_rest(body, bytes).await;
+        }
+        drop((body, bytes));
+        let _lane = lanes.acquire().await;
+        self.read_rest(self.send(request).await?, Vec::new()).await
+    }
+
+    async fn upload(&self, request: Request) -> Result<Vec<u8>, Error> {
+        let size = u32::try_from(request.size()).unwrap_or(u32::MAX).min(UPLOAD_BYTES);
+        let _held = match request.size() > LARGE {
+            true => Some((Stopped::new(), self.lanes().upload_bytes.acquire_many(size).await)),
+            false => None,
+        };
+        self.read_rest(self.send(request).await?, Vec::new()).await
+    }
+
+    pub(super) async fn read_rest(&self, mut body: Body, mut bytes: Vec<u8>) -> Result<Vec<u8>, Error> {
+        let mut stopped = None;
+        while self.read_more(&mut body, &mut bytes, &mut stopped).await? {}
+        Ok(bytes)
+    }
+
+    /// `false` at the end of the body.
+    async fn read_more(
+        &self,
+        body: &mut Body,
+        bytes: &mut Vec<u8>,
+        stopped: &mut Option<Stopped>,
+    ) -> Result<bool, Error> {
+        let Some(chunk) = self.chunk(body, self.timeout()).await? else { return Ok(false) };
+        bytes.extend_from_slice(chunk.as_ref());
+        if bytes.len() > LARGE {
+            stopped.get_or_insert_with(Stopped::new);
+        }
+        Ok(true)
+    }
+}
