@@ -64,6 +64,15 @@ impl Arrivals {
         Ok(firsts[objects - 1])
     }
 
+    /// The longest time without an event of this name, from its first until now. [`Duration::MAX`] if it had none.
+    pub fn longest_gap(&mut self, name: &str) -> Duration {
+        while let Ok((name, at)) = self.events.try_recv() {
+            self.seen.entry(name).or_default().push(at);
+        }
+        let times: Vec<_> = self.seen.get(name).into_iter().flatten().copied().chain([Instant::now()]).collect();
+        times.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or(Duration::MAX)
+    }
+
     /// How long after `since` the `nth` event of this name came, counting from 1.
     pub async fn after(&mut self, since: Instant, name: &str, nth: usize) -> Result<Duration> {
         loop {

@@ -4,6 +4,7 @@ mod arrivals;
 mod bench;
 mod fleet;
 mod large;
+mod slow;
 mod standard;
 mod table;
 
@@ -35,6 +36,10 @@ enum Part {
     Unrelated,
     /// 1, 10 and 100 real agents
     Shards,
+    /// 20 Secrets of 900 KiB at 5 Mbit/s
+    SlowSecrets,
+    /// 100 specs of 250 kB at 2 Mbit/s
+    SlowSpecs,
 }
 
 #[tokio::main]
@@ -52,6 +57,8 @@ async fn main() -> Result<()> {
             Part::Shared => large::shared_secret(product, &mut table).await?,
             Part::Unrelated => large::unrelated_secrets(product, &mut table).await?,
             Part::Shards => fleet::real_agents(product, &mut table).await?,
+            Part::SlowSecrets => slow::large_secrets(product, &mut table).await?,
+            Part::SlowSpecs => slow::large_specs(product, &mut table).await?,
         }
     }
     Ok(())

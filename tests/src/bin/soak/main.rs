@@ -1,6 +1,7 @@
-//! `cargo soak`: three shards under random edits, crashes and link faults, and then a check of what they hold.
+//! `cargo soak`: three shards under random edits, lookalikes, crashes, refusals and link faults, then a check of them.
 
 mod member;
+mod refusal;
 mod sources;
 mod verdict;
 
@@ -15,7 +16,7 @@ use clap::Parser;
 use fastrand::Rng;
 use nexus_tests::{ControlPlane, Etcd, Fleet, Product, Profile, workspace_root};
 
-use crate::{member::Member, sources::Sources};
+use crate::{member::Member, refusal::Refusal, sources::Sources};
 
 /// Shakes a local fleet of real API servers, and fails unless it ends converged with nothing harmed.
 #[derive(Parser)]
@@ -50,12 +51,17 @@ async fn main() -> Result<()> {
     let mut sources = Sources::create(fleet.controller.client.clone(), &mut rng).await;
     verdict::converge(&fleet, &sources, &members).await?;
 
+    let mut refusals = prepare_refusals(&fleet).await;
+
     let (mut done, started) = (BTreeMap::<&str, usize>::new(), Instant::now());
     while started.elapsed() < args.duration {
         for member in &mut members {
             member.tend()?;
             // Before the step, so that a deletion is judged by what was wanted when it was asked for.
             member.audit(&sources);
+        }
+        for refusal in &mut refusals {
+            refusal.end_if_due().await;
         }
         ensure!(coordinator.is_running(), "the coordinator exited:\n{}", coordinator.log());
         let member = &mut members[rng.usize(..SHARDS.len())];
@@ -64,7 +70,10 @@ async fn main() -> Result<()> {
             250..550 => sources.rotate(&mut rng).await,
             550..650 => sources.add_or_delete(&mut rng).await,
             650..710 => sources.pause_or_resume(&member.name, &mut rng).await,
-            710..968 => member.drift(&sources, &mut rng).await,
+            710..925 => member.drift(&sources, &mut rng).await,
+            925..950 => member.add_lookalike(&sources, &mut rng).await,
+            950..960 => rng.choice(&mut refusals).expect("there are refusals").begin(&mut rng).await,
+            960..968 => member.slow_link(&mut rng),
             968..990 => member.break_link(&mut rng),
             990..998 => member.crash(),
             _ => {
@@ -79,6 +88,9 @@ async fn main() -> Result<()> {
 
     sources.resume_all().await;
     members.iter_mut().for_each(Member::mend);
+    for refusal in &mut refusals {
+        refusal.end().await;
+    }
     let calm = Instant::now();
     let converged = verdict::converge(&fleet, &sources, &members).await;
     let took = calm.elapsed();
@@ -88,6 +100,18 @@ async fn main() -> Result<()> {
     let prunes = converged?;
     println!("\nConverged {:.1} s after the last fault ended, with {prunes} prunes of held copies", took.as_secs_f64());
     harm
+}
+
+async fn prepare_refusals(fleet: &Fleet) -> Vec<Refusal> {
+    let controller = &fleet.controller.client;
+    let mut refusals = vec![
+        Refusal::prepare(controller, "shardreports", "spells of refused reports").await,
+        Refusal::prepare(controller, "dependencyindexes", "spells of a refused index").await,
+    ];
+    for (shard, plural) in fleet.shards.iter().zip(["secrets", "machinelearningalgorithms", "configmaps"]) {
+        refusals.push(Refusal::prepare(&shard.client, plural, "spells of refused copies").await);
+    }
+    refusals
 }
 
 async fn start_fleet() -> Result<Fleet> {

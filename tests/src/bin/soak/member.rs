@@ -16,12 +16,12 @@ use nexus_tests::{
 };
 use serde_json::{Value, json};
 
-use crate::sources::{BLOCKED, CONTESTED, Name, Sources};
+use crate::sources::{ANCHOR, BLOCKED, CONTESTED, Name, Sources};
 
 pub const OWNER_LABEL: &str = "science.sneaksanddata.com/configuration-owner";
 const APP_LABEL: &str = "science.sneaksanddata.com/controller-app";
 /// Long enough, at times, to lose the Lease and let the heartbeat go stale.
-const FAULT_SECONDS: std::ops::Range<u64> = 2..40;
+pub const FAULT_SECONDS: std::ops::Range<u64> = 2..40;
 
 pub struct Member {
     pub name: String,
@@ -92,6 +92,10 @@ impl Member {
         }
     }
 
+    pub fn is_foreign(&self, name: &Name) -> bool {
+        self.foreign.iter().any(|(foreign, _)| foreign == name)
+    }
+
     pub fn warnings(&self) -> String {
         self.agent.log().split_inclusive('\n').filter(|line| !line.contains(" INFO ")).collect()
     }
@@ -107,15 +111,45 @@ impl Member {
         let (relay, until) = &mut self.links[side];
         *until = Some(Instant::now() + Duration::from_secs(rng.u64(FAULT_SECONDS)));
         let status = [401, 403, 404, 410, 429, 500, 503][rng.usize(..7)];
-        match rng.u8(..7) {
+        match rng.u8(..8) {
             0 => relay.cut(),
             1 => relay.stall(),
             2 => relay.stall_if(Request::is_watch),
             3 => relay.delay_if(Duration::from_secs(3), Request::is_watch),
             4 => relay.answer_if(status, Request::is_write),
+            5 => relay.withhold_if(Request::is_watch),
             _ => relay.answer(status),
         }
         ["faults on a link to the controller cluster", "faults on a link to a shard"][side]
+    }
+
+    pub fn slow_link(&mut self, rng: &mut Rng) -> &'static str {
+        let (relay, until) = &mut self.links[rng.usize(..2)];
+        *until = Some(Instant::now() + Duration::from_secs(rng.u64(FAULT_SECONDS)));
+        relay.throttle(rng.u32(128_000..2_000_000));
+        "slow links"
+    }
+
+    /// Makes an object that has the marks of a copy, and is not ours.
+    pub async fn add_lookalike(&mut self, sources: &Sources, rng: &mut Rng) -> &'static str {
+        let sort = rng.u8(..4);
+        let (kind, name) = match sort {
+            0 | 1 => rng.choice(sources.wanted(self.region)).expect("some copies are always wanted"),
+            _ => (MLA, ANCHOR.into()),
+        };
+        let Some(copy) = self.client.get(kind, &name).await else { return "lookalikes that found no copy" };
+        let (meta, new_name) = (&copy["metadata"], format!("{name}-like-{}", self.foreign.len()));
+        let owner =
+            json!([{"apiVersion": kind.0, "kind": kind.1, "name": name, "uid": meta["uid"], "controller": true}]);
+        let (kind, mut lookalike, annotations, owners, step) = match sort {
+            0 | 1 => (kind, copy.clone(), &meta["annotations"], Value::Null, "backups of a copy"),
+            2 => (SECRET, secret("", "theirs"), &meta["annotations"], owner, "child Secrets with all marks"),
+            _ => (SECRET, secret("", "theirs"), &Value::Null, owner, "child Secrets with the labels"),
+        };
+        lookalike["metadata"] =
+            json!({"name": new_name, "labels": meta["labels"], "annotations": annotations, "ownerReferences": owners});
+        self.foreign.push(((kind, new_name), self.client.create(&lookalike).await));
+        step
     }
 
     pub async fn drift(&self, sources: &Sources, rng: &mut Rng) -> &'static str {

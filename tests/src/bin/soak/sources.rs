@@ -11,9 +11,11 @@ pub const BLOCKED: &str = "blocked";
 /// An algorithm that exists on every shard under another owner.
 pub const CONTESTED: &str = "contested";
 /// Uses every shared dependency and is never deleted, so those are always wanted.
-const ANCHOR: &str = "anchor";
+pub const ANCHOR: &str = "anchor";
 const SHARED: [(Kind, &str); 4] =
     [(SECRET, "shared-a"), (SECRET, "shared-b"), (CONFIG_MAP, "shared-c"), (CONFIG_MAP, "shared-d")];
+/// Large enough to take seconds on a slow link.
+const LARGE: &str = "shared-b";
 const USUAL_COUNT: usize = 30;
 const MOST_PAUSES: usize = 3;
 
@@ -133,7 +135,7 @@ impl Sources {
     }
 
     async fn write_dependency(&mut self, kind: Kind<'_>, name: &str) {
-        let value = self.fresh();
+        let value = self.fresh() + &"x".repeat(if name == LARGE { 100_000 } else { 0 });
         self.client.apply(&if kind == SECRET { secret(name, &value) } else { config_map(name, &value) }).await;
     }
 

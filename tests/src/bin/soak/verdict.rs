@@ -59,7 +59,7 @@ async fn contents(client: &Client) -> Contents {
 }
 
 fn differences(member: &Member, sources: &Sources, originals: &Contents, mut copies: Contents) -> Vec<String> {
-    copies.retain(|name, _| member.foreign.iter().all(|(foreign, _)| foreign != name));
+    copies.retain(|name, _| !member.is_foreign(name));
     let wanted = sources.wanted(member.region);
     let names: BTreeSet<_> = wanted.iter().chain(copies.keys()).collect();
     let fault = |name: &Name| match copies.get(name) {
@@ -101,14 +101,19 @@ pub async fn tally(sources: &Sources, members: &mut [Member]) -> Result<()> {
         let (writes, mut touched) = (member.agent_writes(Mark::default()), Vec::new());
         for ((kind, name), created) in &member.foreign {
             let written = writes.iter().any(|write| write.resource == plural(*kind) && write.name == *name);
-            if written || member.client.get(*kind, name).await.as_ref() != Some(created) {
+            let is_intact = match member.client.get(*kind, name).await {
+                Some(now) => now == *created,
+                // Kubernetes collects a child when the soak deletes its owner.
+                None => !owners(created).is_empty(),
+            };
+            if written || !is_intact {
                 touched.push(format!("{}: foreign {} {name} was touched", member.name, kind.1));
             }
         }
         println!(
             "{:<5}  {:>6}  {:>12}  {:>15}  {:>14}  {:>15}",
             member.name,
-            contents(&member.client).await.len().saturating_sub(member.foreign.len()),
+            contents(&member.client).await.keys().filter(|name| !member.is_foreign(name)).count(),
             writes.len(),
             writes.clone().verb("delete").len(),
             member.wrongly_deleted.len(),
