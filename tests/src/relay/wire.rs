@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep_until};
 /// What one connection sends in its turn.
 const PACKET: usize = 4096;
 /// Lets a sender make up for a timer that fired late.
-const SLACK: Duration = Duration::from_millis(10);
+const SLACK: Duration = Duration::from_millis(50);
 pub(super) const BUFFER: usize = 64 << 10;
 
 #[derive(Default)]

@@ -28,9 +28,11 @@ impl Arrivals {
         for path in paths {
             let list = client.request(http::Method::GET, &format!("{path}?limit=1"), None).await?;
             let version = list["metadata"]["resourceVersion"].as_str().context("a list has a version")?;
-            let request = http::Request::get(format!("{path}?watch=true&resourceVersion={version}"))
-                .header("accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1")
-                .body(Vec::new())?;
+            // Bookmarks keep the client from giving up a watch that is quiet for long.
+            let request =
+                http::Request::get(format!("{path}?watch=true&allowWatchBookmarks=true&resourceVersion={version}"))
+                    .header("accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1")
+                    .body(Vec::new())?;
             let lines =
                 client.with_kube(|kube| async move { kube.request_stream(request).await.map(Box::pin) }).await?.lines();
             let sender = sender.clone();
