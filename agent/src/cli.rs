@@ -8,9 +8,9 @@ use std::{
 
 use clap::{Args, Parser, Subcommand, ValueEnum, builder::BoolishValueParser};
 use nexus_shared::{
+    api::ledger::Budget,
     cluster::{Source, kubeconfig::Options},
-    ledger::Budget,
-    names,
+    model::names,
 };
 use tracing::level_filters::LevelFilter;
 

@@ -8,10 +8,12 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::{api::coordination::v1::LeaseSpec, apimachinery::pkg::apis::meta::v1::MicroTime};
 use nexus_shared::{
     cluster::{Cluster, Collection, Detail, Error, Resource, Source},
-    digest::Digest,
     fleet::Notice,
-    names::annotation,
-    object::{Object, Tags, Version},
+    model::{
+        digest::Digest,
+        names::annotation,
+        object::{Object, Tags, Version},
+    },
 };
 use parking_lot::Mutex;
 use serde_json::json;

@@ -8,7 +8,7 @@ use axum::{
     http::{StatusCode, header},
     routing::get,
 };
-use nexus_shared::text;
+use nexus_shared::model::text;
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 

@@ -1,6 +1,6 @@
 //! Log output, and saying a lasting problem once.
 
-use nexus_shared::text;
+use nexus_shared::model::text;
 use tracing_subscriber::{Layer, filter::Targets, fmt, layer::SubscriberExt, util::SubscriberInitExt};
 
 use crate::cli::{Common, LogFormat};

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use clap::{Parser, Subcommand};
-use nexus_shared::selector::{is_label_key, is_label_value};
+use nexus_shared::model::selector::{is_label_key, is_label_value};
 
 use crate::{commands::*, connection::ConnectionArgs, failure::Outcome};
 

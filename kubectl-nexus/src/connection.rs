@@ -5,7 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use clap::{ArgAction, builder::BoolishValueParser};
 use nexus_shared::{
     cluster::{Cluster, Collection, Detail, Error, Resource, Source, kubeconfig::Options},
-    names,
+    model::names,
 };
 
 use crate::failure::{Failure, Outcome};

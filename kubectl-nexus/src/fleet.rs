@@ -6,12 +6,14 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use nexus_shared::{
     cluster::{Collection, Event, Feeds, Target},
+    desired::source::is_shard_local,
     fleet::{Notice, Seen, View},
-    key::{Key, Kind},
+    model::{
+        key::{Key, Kind},
+        stream::{Change, Outage, Stream},
+        text,
+    },
     placement::Member,
-    source::is_shard_local,
-    stream::{Change, Outage, Stream},
-    text,
 };
 use tokio::{
     sync::mpsc,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use nexus_shared::{
+use nexus_shared::model::{
     key::{Key, Kind},
     selector::Selector,
     text,

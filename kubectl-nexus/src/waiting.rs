@@ -9,10 +9,7 @@ use nexus_shared::{
     api::{self, FleetSpec},
     cluster::{Error, Mode},
     fleet::View,
-    key::Key,
-    names,
-    object::Version,
-    text,
+    model::{key::Key, names, object::Version, text},
 };
 use serde_json::json;
 use tokio::time::Instant;

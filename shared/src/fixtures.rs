@@ -4,10 +4,12 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{
-    key::Kind,
-    names::annotation,
-    object::{Object, Tags},
-    source::Algorithm,
+    desired::source::Algorithm,
+    model::{
+        key::Kind,
+        names::annotation,
+        object::{Object, Tags},
+    },
 };
 
 pub fn object(json: Value) -> Object {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use nexus_shared::{
     api::State,
     fleet::{Item, View},
-    text,
+    model::text,
 };
 
 const MOST_GROUPS: usize = 10;

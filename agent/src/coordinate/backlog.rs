@@ -4,7 +4,7 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use nexus_shared::key::Key;
+use nexus_shared::model::key::Key;
 
 #[derive(Default)]
 pub struct Backlog {

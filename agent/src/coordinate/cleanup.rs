@@ -7,8 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use nexus_shared::{
     cluster::{Detail, Error, Mode},
     fleet::served_deleted_shard,
-    names,
-    object::Version,
+    model::{names, object::Version},
 };
 use serde::Deserialize;
 

@@ -10,10 +10,8 @@ use k8s_openapi::{
 use nexus_shared::{
     api::Reason,
     cluster::{Error, Mode},
-    digest::Digest,
     fleet::{Source, Verdict, View},
-    key::Key,
-    text,
+    model::{digest::Digest, key::Key, text},
 };
 use tokio::time::Instant;
 

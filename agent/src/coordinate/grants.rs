@@ -6,12 +6,14 @@ use k8s_openapi::api::rbac::v1::{RoleRef, Subject};
 use nexus_shared::{
     api::{Access, DependencyIndexSpec, GRANTS_INDEX},
     cluster::{Error, Mode},
-    digest::Digest,
     fleet::{Grants, Rule, subjects},
-    names::{self, label},
-    object::{Object, Version},
+    model::{
+        digest::Digest,
+        names::{self, label},
+        object::{Object, Version},
+        stream::Stream,
+    },
     placement::Member,
-    stream::Stream,
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};

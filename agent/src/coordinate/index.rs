@@ -5,9 +5,11 @@ use std::{collections::BTreeSet, time::Instant};
 use nexus_shared::{
     api::{Access, DependencyIndex, DependencyIndexSpec, index_name},
     cluster::{Error, Mode},
-    digest::Digest,
-    key::Key,
-    limits::{self, INDEX_SLICES},
+    model::{
+        digest::Digest,
+        key::Key,
+        limits::{self, INDEX_SLICES},
+    },
 };
 use serde_json::{Value, json};
 

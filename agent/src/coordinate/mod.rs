@@ -20,7 +20,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 use anyhow::{Context, Result, bail};
 use nexus_shared::{
     cluster::{Cluster, Collection, Error, Feeds, Resource},
-    names,
+    model::names,
 };
 use parking_lot::Mutex;
 use tokio::{

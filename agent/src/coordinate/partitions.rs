@@ -8,10 +8,12 @@ use nexus_shared::{
     api::{Partition, PartitionSetSpec, PartitionSetStatus, PartitionSpec},
     cluster::{Detail, Error, Filter, Mode},
     fleet::{Partitioning, partition_set_label},
-    limits,
-    names::{self, label},
-    object::{Object, OwnerReference},
-    text,
+    model::{
+        limits,
+        names::{self, label},
+        object::{Object, OwnerReference},
+        text,
+    },
 };
 use serde_json::json;
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use nexus_shared::{cluster::Error, names::annotation};
+use nexus_shared::{cluster::Error, model::names::annotation};
 use serde_json::json;
 
 use super::{Coordinator, Turn, all};

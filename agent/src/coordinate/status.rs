@@ -9,11 +9,13 @@ use jiff::Timestamp;
 use nexus_shared::{
     api::State,
     cluster::Error,
-    digest::Digest,
     fleet::{Item, NexusStatus, Source, View},
-    key::{Key, Kind},
-    object::Version,
-    stream::Stream,
+    model::{
+        digest::Digest,
+        key::{Key, Kind},
+        object::Version,
+        stream::Stream,
+    },
 };
 use serde_json::{Value, json};
 use tokio::{
@@ -244,7 +246,7 @@ mod tests {
     use nexus_shared::{
         cluster::{self, Cluster},
         fleet::Seen,
-        stream::Change,
+        model::stream::Change,
     };
 
     use super::*;

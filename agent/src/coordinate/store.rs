@@ -9,11 +9,13 @@ use std::{
 
 use nexus_shared::{
     cluster::{Detail, Event, Target},
+    desired::source::Algorithm,
     fleet::{Seen, View},
-    key::{Key, Kind},
-    object::Object,
-    source::Algorithm,
-    stream::{Change, Stream, blindness},
+    model::{
+        key::{Key, Kind},
+        object::Object,
+        stream::{Change, Stream, blindness},
+    },
 };
 use tokio::{sync::Notify, time::sleep};
 

@@ -10,9 +10,9 @@ use base64::{
 use jiff::Timestamp;
 use kube::config::Kubeconfig;
 use nexus_shared::{
+    api::heartbeat::Validity,
     cluster::{Detail, Resource},
-    heartbeat::Validity,
-    object::Tags,
+    model::object::Tags,
 };
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;

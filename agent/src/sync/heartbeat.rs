@@ -3,15 +3,19 @@
 use std::{convert::Infallible, time::Duration};
 
 use nexus_shared::{
-    api::FORMAT,
+    api::{
+        FORMAT,
+        heartbeat::{Beat, Heartbeat, STALE_AFTER, excuse},
+    },
     cluster::{Detail, Error},
-    digest::Digest,
-    heartbeat::{Beat, Heartbeat, STALE_AFTER, excuse},
-    limits,
-    names::{self, annotation, label},
-    object::{Object, Version},
+    model::{
+        digest::Digest,
+        limits,
+        names::{self, annotation, label},
+        object::{Object, Version},
+        text,
+    },
     placement::Member,
-    text,
 };
 use parking_lot::Mutex;
 use serde_json::json;

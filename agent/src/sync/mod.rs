@@ -14,12 +14,16 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use nexus_shared::{
-    api::ShardSpec,
+    api::{
+        ShardSpec,
+        heartbeat::{Rivalry, Validity},
+        ledger::Ledger,
+    },
     cluster::{Cluster, Collection, Detail, Error, Mode, Resource},
-    heartbeat::{Rivalry, Validity},
-    ledger::Ledger,
-    names::{self, annotation},
-    object::Tags,
+    model::{
+        names::{self, annotation},
+        object::Tags,
+    },
     placement::Member,
 };
 use parking_lot::Mutex;

@@ -4,9 +4,9 @@ use std::{convert::Infallible, time::Duration};
 
 use jiff::SignedDuration;
 use nexus_shared::{
+    api::heartbeat::held_since,
     cluster::{Detail, Error},
-    heartbeat::held_since,
-    names,
+    model::names,
 };
 use tokio::time::{Instant, sleep, sleep_until};
 

@@ -6,8 +6,8 @@ use std::{
 };
 
 use nexus_shared::{
-    key::Key,
-    planner::{Cause, Priority, Work},
+    model::key::Key,
+    sync::{Cause, Priority, Work},
 };
 use tokio::time::Instant;
 

@@ -5,10 +5,8 @@ use std::{sync::Arc, time::Duration};
 use futures::future::join_all;
 use nexus_shared::{
     cluster::{Collection, Deadline, Detail, Error, Mode, Resource},
-    key::Key,
-    object::Object,
-    planner::{Action, Failure, Pass, Priority, Side, Step, Write},
-    stream::Stream,
+    model::{key::Key, object::Object, stream::Stream},
+    sync::{Action, Failure, Pass, Priority, Side, Step, Write},
 };
 use tokio::time::Instant;
 

@@ -4,7 +4,7 @@ use std::{panic::resume_unwind, time::Duration};
 
 use nexus_shared::{
     cluster::{Cluster, Collection, Detail, Error, Mode},
-    object::Object,
+    model::object::Object,
 };
 use tokio::time::{Instant, sleep};
 

@@ -5,12 +5,14 @@ use std::{collections::BTreeMap, convert::Infallible, time::Duration};
 use nexus_shared::{
     api::{Entry, FORMAT, ShardReport, ShardReportSpec, State, Summary},
     cluster::{Detail, Error},
-    key::Key,
-    limits::REPORT_SLICES,
-    names::{self, label},
-    object::{OwnerReference, Version},
+    model::{
+        key::Key,
+        limits::REPORT_SLICES,
+        names::{self, label},
+        object::{OwnerReference, Version},
+    },
     placement::Member,
-    planner::Planner,
+    sync::Planner,
 };
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 

@@ -9,14 +9,15 @@ use std::{
 
 use jiff::Timestamp;
 use nexus_shared::{
-    api::Access,
+    api::{Access, ledger::Definitions},
     cluster::{Event, Feeds, Target},
-    key::Kind,
-    ledger::Definitions,
-    object::Object,
+    model::{
+        key::Kind,
+        object::Object,
+        stream::{Change, Stream},
+    },
     placement::{Member, Topology},
-    planner::{Planner, Seen, Settings},
-    stream::{Change, Stream},
+    sync::{Planner, Seen, Settings},
 };
 use parking_lot::Mutex;
 use tokio::{

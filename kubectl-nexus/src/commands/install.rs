@@ -1,6 +1,6 @@
 //! `install`: the CRDs and the coordinator, in the controller cluster.
 
-use nexus_shared::{cluster::Error, key::Kind};
+use nexus_shared::{cluster::Error, model::key::Kind};
 
 use crate::{
     connection::ConnectionArgs,

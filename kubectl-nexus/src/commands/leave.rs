@@ -3,10 +3,12 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use nexus_shared::{
     cluster::{Collection, Detail, Error, Filter, Mode, Resource},
-    key::Kind,
-    names::{self, label},
-    object::Meta,
-    stream::{Outage, Stream},
+    model::{
+        key::Kind,
+        names::{self, label},
+        object::Meta,
+        stream::{Outage, Stream},
+    },
 };
 
 use crate::{

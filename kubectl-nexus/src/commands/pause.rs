@@ -5,12 +5,14 @@ use std::{collections::BTreeSet, time::Duration};
 use jiff::{SignedDuration, Timestamp};
 use nexus_shared::{
     api::State,
-    controls::Pause,
+    desired::controls::Pause,
     fleet::View,
-    key::Key,
-    names::annotation,
-    object::{Tags, Version},
-    text,
+    model::{
+        key::Key,
+        names::annotation,
+        object::{Tags, Version},
+        text,
+    },
 };
 use serde_json::{Value, json};
 

@@ -7,11 +7,13 @@ use std::{
 
 use nexus_shared::{
     api::State,
-    digest::Digest,
-    key::Key,
-    names::annotation,
-    stream::{Outage, Stream},
-    text,
+    model::{
+        digest::Digest,
+        key::Key,
+        names::annotation,
+        stream::{Outage, Stream},
+        text,
+    },
 };
 
 use crate::{

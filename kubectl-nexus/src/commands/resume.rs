@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use nexus_shared::{fleet::View, key::Key, names::annotation, text};
+use nexus_shared::{
+    fleet::View,
+    model::{key::Key, names::annotation, text},
+};
 
 use crate::{connection::ConnectionArgs, failure::Outcome, fleet::Fleet, output, select::Selection, waiting::Scope};
 

@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use clap::ArgGroup;
 use jiff::Timestamp;
 use nexus_shared::{
-    api::State, controls::Token, digest::Digest, fleet::View, key::Key, names::annotation, object::Version, text,
+    api::State,
+    desired::controls::Token,
+    fleet::View,
+    model::{digest::Digest, key::Key, names::annotation, object::Version, text},
 };
 
 use crate::{

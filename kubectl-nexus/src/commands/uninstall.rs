@@ -2,7 +2,7 @@
 
 use nexus_shared::{
     cluster::{Detail, Error, Filter, Resource},
-    names, text,
+    model::{names, text},
 };
 
 use crate::{

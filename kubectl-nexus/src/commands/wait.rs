@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use clap::ArgGroup;
-use nexus_shared::{api::State, fleet::Item, text};
+use nexus_shared::{api::State, fleet::Item, model::text};
 use tokio::time::Instant;
 
 use crate::{

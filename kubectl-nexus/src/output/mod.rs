@@ -5,7 +5,7 @@ mod table;
 
 use std::io::{BufRead, ErrorKind, IsTerminal, Write};
 
-use nexus_shared::text::printable;
+use nexus_shared::model::text::printable;
 pub use page::{Page, Span, Tone};
 use serde::Serialize;
 pub use table::Table;

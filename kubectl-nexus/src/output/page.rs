@@ -1,6 +1,6 @@
 //! Text for standard output, in colour and folded to fit only on a terminal.
 
-use nexus_shared::{api::State, text::printable};
+use nexus_shared::{api::State, model::text::printable};
 use owo_colors::{OwoColorize, Style};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use nexus_shared::{
     cluster::{Collection, Detail, Error, Filter, Mode},
-    names::label,
+    model::names::label,
 };
 use tokio::time::sleep;
 
@@ -103,9 +103,10 @@ pub async fn revoke(controller: &Connection, shard: &str) -> Outcome<usize> {
             .await;
         removed += remove(controller, "controller", listed.doing("list the shard's grants")?.0).await?;
     }
-    let slices = 0..nexus_shared::limits::REPORT_SLICES;
-    let reports = slices.map(|slice| (controller.collection("ShardReport"), nexus_shared::names::report(shard, slice)));
-    let heartbeat = (controller.collection("Lease"), nexus_shared::names::heartbeat(shard));
+    let slices = 0..nexus_shared::model::limits::REPORT_SLICES;
+    let reports =
+        slices.map(|slice| (controller.collection("ShardReport"), nexus_shared::model::names::report(shard, slice)));
+    let heartbeat = (controller.collection("Lease"), nexus_shared::model::names::heartbeat(shard));
     Ok(removed + remove(controller, "controller", reports.chain([heartbeat])).await?)
 }
 

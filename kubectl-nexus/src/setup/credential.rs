@@ -8,8 +8,10 @@ use k8s_openapi::api::rbac::v1::Subject;
 use kube::config::Kubeconfig;
 use nexus_shared::{
     cluster::{Detail, Error, Resource},
-    names::{SYSTEM_NAMESPACE, is_object_name},
-    object::Tags,
+    model::{
+        names::{SYSTEM_NAMESPACE, is_object_name},
+        object::Tags,
+    },
 };
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;

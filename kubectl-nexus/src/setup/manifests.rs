@@ -2,7 +2,7 @@
 
 use nexus_shared::{
     cluster::{Collection, Detail, Error, Resource},
-    names::{DEFAULT_NAMESPACE, NEXUS_GROUP, SYSTEM_NAMESPACE, parse_namespace},
+    model::names::{DEFAULT_NAMESPACE, NEXUS_GROUP, SYSTEM_NAMESPACE, parse_namespace},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -213,7 +213,7 @@ pub fn choose_image(asked: Option<&str>, deployed: &Value) -> String {
 
 #[cfg(test)]
 mod tests {
-    use nexus_shared::{limits, names};
+    use nexus_shared::model::{limits, names};
 
     use super::{Part::*, *};
 

@@ -1,9 +1,9 @@
 //! What a cluster already is to the fleet, so that no command acts on the wrong one.
 
 use nexus_shared::{
+    api::ledger::Ledger,
     cluster::Detail,
-    ledger::Ledger,
-    names::{self, annotation},
+    model::names::{self, annotation},
 };
 
 use super::Names;

@@ -6,7 +6,10 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{digest::Digest, key::Key, source::Dependency};
+use crate::{
+    desired::source::Dependency,
+    model::{digest::Digest, key::Key},
+};
 
 /// The index object that carries `grants`; the others are named by [`index_name`].
 pub const GRANTS_INDEX: &str = "grants";

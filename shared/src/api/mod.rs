@@ -1,7 +1,11 @@
-//! Our own custom resources. The CRDs in `manifests/crds/` are generated from these types.
+//! What we store in clusters: our own custom resources, the heartbeat and the ledger.
+//!
+//! The CRDs in `manifests/crds/` are generated from these types.
 
 mod fleet;
+pub mod heartbeat;
 mod index;
+pub mod ledger;
 mod partition;
 mod report;
 mod shard;
@@ -36,40 +40,4 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         }
     }
     crds
-}
-
-/// Stores a type as the string that its `Display` writes and its `FromStr` reads.
-macro_rules! stored_as_string {
-    ($type:ident) => {
-        impl serde::Serialize for $type {
-            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.collect_str(self)
-            }
-        }
-
-        impl<'de> serde::Deserialize<'de> for $type {
-            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                <String as serde::Deserialize>::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
-            }
-        }
-
-        impl schemars::JsonSchema for $type {
-            fn inline_schema() -> bool {
-                true
-            }
-
-            fn schema_name() -> std::borrow::Cow<'static, str> {
-                stringify!($type).into()
-            }
-
-            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-                schemars::json_schema!({"type": "string"})
-            }
-        }
-    };
-}
-pub(crate) use stored_as_string;
-
-pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }

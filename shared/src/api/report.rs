@@ -7,8 +7,10 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
-use crate::{controls::Token, digest::Digest, key::Key, limits, object::Version, text};
+use crate::{
+    desired::controls::Token,
+    model::{digest::Digest, is_default, key::Key, limits, object::Version, text},
+};
 
 /// One slice of a shard's report.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -217,7 +219,7 @@ impl fmt::Display for Reason {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::key::Kind;
+    use crate::model::key::Kind;
 
     #[test]
     fn a_full_slice_in_which_everything_fails_still_fits_with_every_entry() {

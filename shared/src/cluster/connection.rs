@@ -67,7 +67,7 @@ struct Built {
     server: Arc<str>,
     at: Instant,
     checked: Instant,
-    fingerprint: Option<crate::digest::Digest>,
+    fingerprint: Option<crate::model::digest::Digest>,
 }
 
 #[derive(Clone)]

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::{limits, text};
+use crate::model::{limits, text};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -139,7 +139,7 @@ impl Status {
     fn without_values(&self, code: &str) -> String {
         let quoted_after = |lead: &str, quote: char| {
             let (_, rest) = self.message.split_once(&format!("{lead} {quote}"))?;
-            rest.split(quote).next().filter(|name| crate::names::is_object_name(name))
+            rest.split(quote).next().filter(|name| crate::model::names::is_object_name(name))
         };
         let refuser =
             [("admission webhook", '"'), ("failed calling webhook", '"'), ("ValidatingAdmissionPolicy", '\'')];

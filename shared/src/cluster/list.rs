@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 
 use super::{Cluster, Collection, Detail, Error, connection::Request, resource::encoded};
-use crate::object::{Object, Version};
+use crate::model::object::{Object, Version};
 
 /// Small, since neither the size of the objects nor the speed of the link is known yet.
 pub(super) const FIRST_PAGE: usize = 10;

@@ -28,7 +28,7 @@ use serde_json::{json, value::RawValue};
 pub use target::Target;
 
 use self::connection::Request;
-use crate::object::{Object, Version};
+use crate::model::object::{Object, Version};
 
 /// Whether a write is stored, or only checked by the server.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -145,7 +145,8 @@ impl Cluster {
     /// `Strict` turns a field that the server would drop in silence into an error that names it.
     fn write(&self, method: Method, collection: &Collection, path: String, mode: Mode) -> Request {
         let dry_run = if mode == Mode::DryRun { "&dryRun=All" } else { "" };
-        let strict = if collection.resource.api_version == crate::names::API_VERSION { "Ignore" } else { "Strict" };
+        let strict =
+            if collection.resource.api_version == crate::model::names::API_VERSION { "Ignore" } else { "Strict" };
         Request::new(method, format!("{path}?fieldManager={}&fieldValidation={strict}{dry_run}", self.manager()))
             .about(collection)
     }

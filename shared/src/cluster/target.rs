@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use super::{Cluster, Collection, Detail, Error, Filter, Resource};
 use crate::{
-    key::Kind,
-    object::{Object, Version},
+    model::{
+        key::Kind,
+        object::{Object, Version},
+        stream::{Outage, Stream},
+    },
     placement::Topology,
-    stream::{Outage, Stream},
 };
 
 /// Between two requests for a kind whose CRD is new.
@@ -34,7 +36,7 @@ impl Target {
             api_version: stream.kind().and_then(|kind| topology.api_version(kind)).map(Into::into),
             detail: if stream.kind().is_some_and(Kind::is_dependency) { Detail::Metadata } else { Detail::Whole },
             filter: match stream {
-                Stream::Grants | Stream::GrantBindings => Filter::Labelled(crate::names::label::GRANT.into()),
+                Stream::Grants | Stream::GrantBindings => Filter::Labelled(crate::model::names::label::GRANT.into()),
                 _ => Filter::All,
             },
         }

@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Source, View};
-use crate::{key::Key, limits, object::OwnerReference, source::is_shard_local};
+use crate::{
+    desired::source::is_shard_local,
+    model::{key::Key, limits, object::OwnerReference},
+};
 
 /// The sources whose owner references must change, with the new lists.
 ///
@@ -49,9 +52,7 @@ mod tests {
     use crate::{
         fixtures::{mla_object, object},
         fleet::rollup::tests::feed,
-        key::Kind,
-        names::NEXUS_API_VERSION,
-        stream::Stream,
+        model::{key::Kind, names::NEXUS_API_VERSION, stream::Stream},
     };
 
     /// `new` uses the Secret, `old` exists but does not, and `gone` was deleted.

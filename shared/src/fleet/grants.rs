@@ -8,10 +8,12 @@ use serde::{Deserialize, Serialize};
 use super::View;
 use crate::{
     api::{DependencyIndexSpec, IndexEntry},
-    key::{Key, Kind},
-    limits, names,
+    desired::source::{is_helm_release_name, is_shard_local},
+    model::{
+        key::{Key, Kind},
+        limits, names,
+    },
     placement::{Member, Target},
-    source::{is_helm_release_name, is_shard_local},
 };
 
 /// A rule of a Role.
@@ -123,7 +125,7 @@ mod tests {
     use crate::{
         fixtures::{mla_object, object, ours, shard_object},
         fleet::rollup::tests::feed,
-        stream::Stream,
+        model::stream::Stream,
     };
 
     #[test]

@@ -8,9 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::{Item, Source, View};
 use crate::{
     api::{Reason, State},
-    key::Kind,
-    source::is_shard_local,
-    text,
+    desired::source::is_shard_local,
+    model::{key::Kind, text},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     api::{PartitionSetSpec, PartitionSpec},
-    digest::Digest,
-    names::is_object_name,
-    object::Tags,
+    model::{
+        digest::Digest,
+        names::is_object_name,
+        object::Tags,
+        selector::{Selector, is_label_key, is_label_value},
+    },
     placement::Topology,
-    selector::{Selector, is_label_key, is_label_value},
 };
 
 /// By name.
@@ -67,7 +69,7 @@ mod tests {
     use super::*;
     use crate::{
         fixtures::shard_object,
-        stream::{Change, Stream},
+        model::stream::{Change, Stream},
     };
 
     fn names(spec: serde_json::Value, shards: &[&[(&str, &str)]]) -> Result<Vec<String>, String> {

@@ -5,11 +5,13 @@ use std::{collections::BTreeMap, fmt};
 use jiff::Timestamp;
 
 use crate::{
-    controls::Pause,
-    key::Key,
-    names,
-    object::{Object, Version},
-    stream::{Change, Stream},
+    desired::controls::Pause,
+    model::{
+        key::Key,
+        names,
+        object::{Object, Version},
+        stream::{Change, Stream},
+    },
 };
 
 /// An object that has `paused-until`, with or without `paused`. It is shown as what the pause is set on.
@@ -82,7 +84,7 @@ mod tests {
     use crate::{
         fixtures::{at, mla_object},
         fleet::{View, rollup::tests::feed},
-        key::Kind,
+        model::key::Kind,
     };
 
     #[test]

@@ -7,14 +7,18 @@ use serde::Serialize;
 
 use super::View;
 use crate::{
-    api::{Access, Entry, Reason, State, is_default},
-    controls::Pause,
-    digest::Digest,
-    key::{Key, Kind},
-    limits,
+    api::{Access, Entry, Reason, State},
+    desired::{
+        controls::Pause,
+        source::{self, Algorithm, is_shard_local},
+    },
+    model::{
+        digest::Digest,
+        is_default,
+        key::{Key, Kind},
+        limits, text,
+    },
     placement::{Member, Placement},
-    source::{self, Algorithm, is_shard_local},
-    text,
 };
 
 #[derive(Clone, Debug, Serialize)]
@@ -238,9 +242,11 @@ pub(super) mod tests {
     use crate::{
         fixtures::{at, mla_object, object, shard_object},
         fleet::Seen,
-        names,
-        object::{Object, Version},
-        stream::{Change, Stream},
+        model::{
+            names,
+            object::{Object, Version},
+            stream::{Change, Stream},
+        },
     };
 
     pub fn feed(view: &mut View, stream: Stream, object: Object) {

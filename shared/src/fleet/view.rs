@@ -7,14 +7,18 @@ use serde::Deserialize;
 
 use super::{NexusStatus, Notice, TimedPause, pauses::TimedPauses};
 use crate::{
-    api::{DependencyIndexSpec, Entry, ShardReportSpec, Summary},
-    heartbeat::{Heartbeat, STALE_AFTER},
-    key::{Key, Kind},
-    limits, names,
-    object::{Object, OwnerReference},
+    api::{
+        DependencyIndexSpec, Entry, ShardReportSpec, Summary,
+        heartbeat::{Heartbeat, STALE_AFTER},
+    },
+    desired::source::{Algorithm, Dependency},
+    model::{
+        key::{Key, Kind},
+        limits, names,
+        object::{Object, OwnerReference},
+        stream::{Change, Listings, Outage, Stream},
+    },
     placement::{Member, Topology},
-    source::{Algorithm, Dependency},
-    stream::{Change, Outage, Stream},
 };
 
 pub struct Source {
@@ -129,7 +133,7 @@ pub struct View {
     pub coordinator: Option<Timestamp>,
     /// By shard and slice.
     reports: BTreeMap<String, BTreeMap<usize, Option<ShardReportSpec>>>,
-    listings: BTreeMap<Stream, Result<(), Outage>>,
+    listings: Listings,
     /// With the time of the renewal that carried it.
     notice: Option<(Notice, Timestamp)>,
     timed_pauses: TimedPauses,
@@ -156,7 +160,7 @@ impl View {
 
     pub fn observe(&mut self, stream: &Stream, change: Change<Seen>) {
         if matches!(change, Change::Listed(..)) {
-            self.listings.insert(stream.clone(), Ok(()));
+            self.listings.note_list(stream);
         }
         self.timed_pauses.observe(stream, &change, |seen| (seen.name(), seen.timed_pause()));
         match stream {
@@ -197,7 +201,7 @@ impl View {
                 if *stream == Stream::Fleet {
                     let streams = self.streams();
                     self.algorithms.retain(|key, _| self.topology.api_version(&key.kind).is_some());
-                    self.listings.retain(|stream, _| stream.kind().is_none() || streams.contains(stream));
+                    self.listings.retain(|stream| stream.kind().is_none() || streams.contains(stream));
                     self.timed_pauses.0.retain(|stream, _| streams.contains(stream));
                 }
             }
@@ -206,7 +210,7 @@ impl View {
 
     fn observe_lease(&mut self, lease: &Object, gone: bool) {
         if lease.meta.name == names::COORDINATOR_LEASE {
-            self.coordinator = crate::heartbeat::held_since(lease).filter(|_| !gone);
+            self.coordinator = crate::api::heartbeat::held_since(lease).filter(|_| !gone);
             self.notice = Notice::read(lease).zip(lease.meta.written(|_| true)).filter(|_| !gone);
         } else if let Some(shard) = names::shard_of_heartbeat(&lease.meta.name) {
             match Heartbeat::read(&lease.meta).filter(|_| !gone) {
@@ -245,12 +249,12 @@ impl View {
             self.algorithms.retain(|key, _| Some(&key.kind) != stream.kind());
             self.timed_pauses.0.remove(stream);
         }
-        self.listings.insert(stream.clone(), Err(outage));
+        self.listings.note_outage(stream, outage);
     }
 
     /// `None` until its first list succeeds or fails.
     pub fn listing(&self, stream: &Stream) -> Option<Result<(), &Outage>> {
-        self.listings.get(stream).map(|listing| listing.as_ref().copied())
+        self.listings.get(stream)
     }
 
     pub fn has_coordinator(&self, now: Timestamp) -> bool {
@@ -327,7 +331,7 @@ impl View {
             None => Some("its agent has never sent a heartbeat".into()),
             Some(heartbeat) if !heartbeat.is_fresh(now) => Some("its agent has stopped sending heartbeats".into()),
             Some(heartbeat) => {
-                heartbeat.beat.problem.as_deref().map(|problem| crate::text::capped(problem, limits::MESSAGE))
+                heartbeat.beat.problem.as_deref().map(|problem| crate::model::text::capped(problem, limits::MESSAGE))
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ops::Deref, rc::Rc};
 
-use nexus_shared::{
+use nexus_shared::model::{
     key::{Key, Kind},
     object::{Content, Object, Version},
     stream::Stream,

@@ -7,14 +7,18 @@ use std::{
 
 use jiff::Timestamp;
 use nexus_shared::{
-    api::{Entry, Summary},
-    digest::Digest,
-    key::{Key, Kind},
-    ledger::{Budget, Deletions},
-    names::DEFAULT_OWNER,
-    object::{Content, Object},
-    planner::{Action, Failure, Pass, Planner, Settings, Side, Step, Write},
-    stream::{Outage, Stream},
+    api::{
+        Entry, Summary,
+        ledger::{Budget, Deletions},
+    },
+    model::{
+        digest::Digest,
+        key::{Key, Kind},
+        names::DEFAULT_OWNER,
+        object::{Content, Object},
+        stream::{Outage, Stream},
+    },
+    sync::{Action, Failure, Pass, Planner, Settings, Side, Step, Write},
 };
 
 use crate::{

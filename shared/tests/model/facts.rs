@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 use nexus_shared::{
-    copy::{Hold, Observed},
-    names::{AGENT_MANAGER, DEFAULT_OWNER, NCC, annotation, label},
-    planner::Action,
+    model::names::{AGENT_MANAGER, DEFAULT_OWNER, NCC, annotation, label},
+    ownership::copy::{Hold, Observed},
+    sync::Action,
 };
 
 use crate::cluster::Stored;

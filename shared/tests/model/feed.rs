@@ -1,11 +1,13 @@
 //! One list and watch, as far behind its cluster as the schedule leaves it.
 
 use nexus_shared::{
-    key::Kind,
-    names::DEFAULT_OWNER,
-    object::{Content, Version},
-    planner::{Planner, Seen},
-    stream::{Change, Outage, Stream},
+    model::{
+        key::Kind,
+        names::DEFAULT_OWNER,
+        object::{Content, Version},
+        stream::{Change, Outage, Stream},
+    },
+    sync::{Planner, Seen},
 };
 
 use crate::{cluster::Stored, world::World};

@@ -3,11 +3,13 @@
 use std::{rc::Rc, time::Duration};
 
 use nexus_shared::{
-    key::{Key, Kind},
-    names::{DEFAULT_OWNER, FLEET, NCC, NEXUS_API_VERSION, annotation, label},
-    object::{Object, OwnerReference, Tags},
-    planner::Side,
-    stream::Stream,
+    model::{
+        key::{Key, Kind},
+        names::{DEFAULT_OWNER, FLEET, NCC, NEXUS_API_VERSION, annotation, label},
+        object::{Object, OwnerReference, Tags},
+        stream::Stream,
+    },
+    sync::Side,
 };
 use serde_json::{Value, json, value::to_raw_value};
 

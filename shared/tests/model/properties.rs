@@ -2,7 +2,10 @@
 
 use std::{cell::RefCell, collections::BTreeMap};
 
-use nexus_shared::{api::Access, ledger::Budget, names::annotation};
+use nexus_shared::{
+    api::{Access, ledger::Budget},
+    model::names::annotation,
+};
 use proptest::{
     collection::vec,
     prelude::*,

@@ -7,8 +7,8 @@ use std::{
 
 use jiff::Timestamp;
 use nexus_shared::{
-    key::Key,
-    planner::{Cause, Priority, Work},
+    model::key::Key,
+    sync::{Cause, Priority, Work},
 };
 
 pub const LONGEST_BACK_OFF: Duration = Duration::from_secs(30);

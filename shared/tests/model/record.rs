@@ -8,10 +8,9 @@ use std::{
 use jiff::Timestamp;
 use nexus_shared::{
     api::State as Reported,
-    copy::HoldReason,
-    key::Key,
-    names::annotation,
-    planner::{Action, Side},
+    model::{key::Key, names::annotation},
+    ownership::copy::HoldReason,
+    sync::{Action, Side},
 };
 
 use crate::{

@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use nexus_shared::{
-    api::{Access, State},
-    key::{Key, Kind},
-    ledger::Budget,
-    limits,
-    names::{FLEET, annotation},
-    planner::{Action, Side},
-    stream::Stream,
+    api::{Access, State, ledger::Budget},
+    model::{
+        key::{Key, Kind},
+        limits,
+        names::{FLEET, annotation},
+        stream::Stream,
+    },
+    sync::{Action, Side},
 };
 use serde_json::{json, value::to_raw_value};
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nexus_shared::{api::Access, planner::Action, stream::Stream};
+use nexus_shared::{api::Access, model::stream::Stream, sync::Action};
 
 use crate::{
     driver::{Fault, Model},

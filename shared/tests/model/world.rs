@@ -5,13 +5,15 @@ use std::{collections::BTreeSet, rc::Rc};
 use jiff::Timestamp;
 use nexus_shared::{
     api::{Access, DependencyIndexSpec, GRANTS_INDEX, IndexEntry, index_name},
-    digest::Digest,
-    key::{Key, Kind},
-    names::{AGENT_MANAGER, FLEET},
-    object::{Manager, Object, Version},
-    planner::{Failure, Side, Write},
-    source::Dependency,
-    stream::Stream,
+    desired::source::Dependency,
+    model::{
+        digest::Digest,
+        key::{Key, Kind},
+        names::{AGENT_MANAGER, FLEET},
+        object::{Manager, Object, Version},
+        stream::Stream,
+    },
+    sync::{Failure, Side, Write},
 };
 use serde_json::{Value, json};
 

@@ -3,12 +3,9 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use nexus_shared::{
+    api::ledger::Definitions,
     cluster::{Detail, Error, Resource},
-    digest::Digest,
-    key::Kind,
-    ledger::Definitions,
-    names,
-    stream::Stream,
+    model::{digest::Digest, key::Kind, names, stream::Stream},
 };
 
 use super::Doubt;

@@ -4,7 +4,7 @@ pub mod definitions;
 
 use std::time::Duration;
 
-use nexus_shared::{cluster::Detail, stream::Stream};
+use nexus_shared::{cluster::Detail, model::stream::Stream};
 use tokio::time::{sleep, timeout};
 
 use super::{Side, session::Session};

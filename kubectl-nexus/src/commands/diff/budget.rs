@@ -1,10 +1,9 @@
 //! The `--delete-budget` that a shard's agent runs with.
 
 use nexus_shared::{
+    api::ledger::Budget,
     cluster::{Detail, Resource},
-    ledger::Budget,
-    names::SYSTEM_NAMESPACE,
-    object::Tags,
+    model::{names::SYSTEM_NAMESPACE, object::Tags},
 };
 use serde_json::Value;
 

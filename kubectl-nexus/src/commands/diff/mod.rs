@@ -6,7 +6,11 @@ mod render;
 
 use std::collections::BTreeSet;
 
-use nexus_shared::{api::State, names, object::Tags, planner::Action, text};
+use nexus_shared::{
+    api::State,
+    model::{names, object::Tags, text},
+    sync::Action,
+};
 
 use self::rehearsal::{Premise, Rehearsal};
 use crate::{

@@ -7,16 +7,20 @@ use std::{
 
 use futures::{StreamExt, TryStreamExt, stream};
 use nexus_shared::{
-    api::{Access, Entry, ShardSpec},
+    api::{
+        Access, Entry, ShardSpec,
+        ledger::{Budget, Ledger},
+    },
     cluster::{Collection, Detail, Error, Mode, Target},
-    digest::Digest,
-    key::Key,
-    ledger::{Budget, Ledger},
-    names::annotation,
-    object::{Object, Tags, Version},
+    model::{
+        digest::Digest,
+        key::Key,
+        names::annotation,
+        object::{Object, Tags, Version},
+        stream::{self as streams, Outage, Stream},
+    },
     placement::Member,
-    planner::{self, Action, Pass, Planner, Seen, Settings, Side, Step, Write},
-    stream::{self as streams, Outage, Stream},
+    sync::{self, Action, Pass, Planner, Seen, Settings, Side, Step, Write},
 };
 use serde_json::json;
 
@@ -182,7 +186,7 @@ impl Stage<'_> {
 
     async fn pass(&self, key: Key) -> Outcome {
         let now = self.controller.cluster.now();
-        let mut pass = self.planner.borrow_mut().begin(key.clone(), planner::Priority::Change);
+        let mut pass = self.planner.borrow_mut().begin(key.clone(), sync::Priority::Change);
         let failure = loop {
             let step = self.planner.borrow_mut().next(&mut pass, now);
             match step {
@@ -195,7 +199,7 @@ impl Stage<'_> {
                 }
                 Step::Write(write, action) => match self.imagine(&pass, *write, action).await? {
                     Ok(stored) => self.planner.borrow_mut().wrote(&mut pass, stored, now),
-                    Err(refusal) => break Some(planner::Failure::Error(refusal)),
+                    Err(refusal) => break Some(sync::Failure::Error(refusal)),
                 },
             }
         };

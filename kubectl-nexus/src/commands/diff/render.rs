@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 
 use nexus_shared::{
-    key::Kind,
-    names::label,
-    object::{Object, Tags},
-    planner::Action,
-    source::copied,
+    desired::source::copied,
+    model::{
+        key::Kind,
+        names::label,
+        object::{Object, Tags},
+    },
+    sync::Action,
 };
 use serde_json::{Map, Value, json};
 use similar::{ChangeTag, TextDiff};

@@ -7,9 +7,11 @@ use nexus_shared::{
     api::Access,
     cluster::{Detail, Error, Filter, Resource},
     fleet::subjects,
-    names::{self, label},
-    object::Object,
-    text,
+    model::{
+        names::{self, label},
+        object::Object,
+        text,
+    },
 };
 
 use super::{Check, Finding, serious, warning};

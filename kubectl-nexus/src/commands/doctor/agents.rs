@@ -1,6 +1,6 @@
 //! Checks of the running processes, from their Leases.
 
-use nexus_shared::{api::Access, placement::Member, text};
+use nexus_shared::{api::Access, model::text, placement::Member};
 
 use super::{Check, Inside, serious, warning};
 use crate::fleet::Fleet;

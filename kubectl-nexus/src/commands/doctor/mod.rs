@@ -7,7 +7,7 @@ mod schemas;
 mod sources;
 mod states;
 
-use nexus_shared::{
+use nexus_shared::model::{
     stream::{Outage, Stream},
     text,
 };

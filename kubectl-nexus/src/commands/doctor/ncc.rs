@@ -5,10 +5,12 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use nexus_shared::{
     cluster::{Detail, Error, Filter, Resource},
-    key::Kind,
-    names::{NCC, label},
-    object::Object,
-    text,
+    model::{
+        key::Kind,
+        names::{NCC, label},
+        object::Object,
+        text,
+    },
 };
 use serde_json::Value;
 

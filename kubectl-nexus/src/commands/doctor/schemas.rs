@@ -2,7 +2,7 @@
 
 use nexus_shared::{
     cluster::{Error, Resource},
-    names, text,
+    model::{names, text},
 };
 
 use super::{Check, Finding, Inside, serious};

@@ -7,14 +7,15 @@ use jiff::Timestamp;
 use nexus_shared::{
     api::Access,
     cluster::{Detail, Target},
+    desired::{references::mentions, source::is_shard_local},
     fleet::source_owners,
-    key::{Key, Kind},
-    names::{self, annotation},
-    object::{Object, Tags},
-    references::mentions,
-    source::is_shard_local,
-    stream::{Outage, Stream},
-    text,
+    model::{
+        key::{Key, Kind},
+        names::{self, annotation},
+        object::{Object, Tags},
+        stream::{Outage, Stream},
+        text,
+    },
 };
 use serde_json::Value;
 

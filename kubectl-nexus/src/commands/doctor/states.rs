@@ -4,11 +4,13 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use nexus_shared::{
     api::{Reason, State},
-    controls::Pause,
+    desired::controls::Pause,
     fleet::Item,
-    limits,
-    names::{self, annotation},
-    text,
+    model::{
+        limits,
+        names::{self, annotation},
+        text,
+    },
 };
 use serde::Deserialize;
 

@@ -1,6 +1,6 @@
 //! Where the agent finds the controller cluster, and as whom it calls.
 
-use nexus_shared::{cluster::kubeconfig, names};
+use nexus_shared::{cluster::kubeconfig, model::names};
 
 use super::{Args, plan::Plan};
 use crate::{

@@ -10,8 +10,10 @@ use k8s_openapi::api::rbac::v1::Subject;
 use nexus_shared::{
     api::Access,
     cluster::Error,
-    limits, names,
-    stream::{Outage, Stream},
+    model::{
+        limits, names,
+        stream::{Outage, Stream},
+    },
 };
 
 use crate::{

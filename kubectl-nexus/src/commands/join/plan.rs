@@ -4,7 +4,7 @@ use k8s_openapi::api::rbac::v1::Subject;
 use nexus_shared::{
     api::Access,
     cluster::{Detail, Resource},
-    object::Tags,
+    model::object::Tags,
     placement::Member,
 };
 use serde_json::json;

@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use nexus_shared::{
     api::{Access, Reason, State},
-    controls::Pause,
+    desired::{
+        controls::Pause,
+        source::{Algorithm, is_shard_local},
+    },
     fleet::{Item, ShardItem, View},
-    key::Key,
-    object::Tags,
+    model::{key::Key, object::Tags, text},
     placement::Member,
-    source::{Algorithm, is_shard_local},
-    text,
 };
 use serde::Serialize;
 

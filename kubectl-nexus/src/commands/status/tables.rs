@@ -1,6 +1,6 @@
 //! The overview: a table of algorithms and a table of shards.
 
-use nexus_shared::{api::State, text};
+use nexus_shared::{api::State, model::text};
 
 use super::model::{ItemStatus, ShardStatus, Status};
 use crate::output::{Page, Span, Table, Tone};

@@ -2,7 +2,7 @@
 
 use nexus_shared::{
     api::{Reason, State},
-    names::annotation,
+    model::names::annotation,
 };
 
 use super::model::{ItemStatus, Status};

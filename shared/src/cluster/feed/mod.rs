@@ -16,7 +16,7 @@ use tokio::{
 
 use self::task::Feed;
 use super::{Collection, Target};
-use crate::{
+use crate::model::{
     object::Object,
     stream::{Change, Outage, Stream},
 };

@@ -17,8 +17,10 @@ use crate::{
         connection::Request,
         target::{WARMING_UP, is_warming_up},
     },
-    object::{Object, Version},
-    stream::{Change, Outage, Stream},
+    model::{
+        object::{Object, Version},
+        stream::{Change, Outage, Stream},
+    },
 };
 
 /// The server ends each watch after this many seconds, so one that outlives it is on a dead connection.

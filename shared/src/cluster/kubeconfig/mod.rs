@@ -13,7 +13,7 @@ use secrecy::ExposeSecret;
 
 use self::file::read;
 use super::Error;
-use crate::{digest::Digest, text};
+use crate::model::{digest::Digest, text};
 
 /// kubectl's connection flags.
 #[derive(Clone, Default)]

@@ -4,10 +4,8 @@ use std::rc::Rc;
 
 use nexus_shared::{
     api::{Access, DependencyIndexSpec, index_name},
-    key::Key,
-    names::FLEET,
-    planner::Side,
-    stream::Stream,
+    model::{key::Key, names::FLEET, stream::Stream},
+    sync::Side,
 };
 
 use crate::{

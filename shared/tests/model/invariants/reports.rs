@@ -2,9 +2,9 @@
 
 use nexus_shared::{
     api::State,
-    key::{Key, Kind},
-    planner::Side,
-    source::Algorithm,
+    desired::source::Algorithm,
+    model::key::{Key, Kind},
+    sync::Side,
 };
 
 use super::{Verdict, check, ensure};

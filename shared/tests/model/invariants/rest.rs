@@ -3,14 +3,15 @@
 use std::{collections::BTreeSet, rc::Rc};
 
 use nexus_shared::{
-    api::{Access, Reason, State},
-    controls::Token,
-    copy::HoldReason,
-    key::{Key, Kind},
-    ledger::Budget,
-    names::{FLEET, annotation},
-    planner::Side,
-    stream::Stream,
+    api::{Access, Reason, State, ledger::Budget},
+    desired::controls::Token,
+    model::{
+        key::{Key, Kind},
+        names::{FLEET, annotation},
+        stream::Stream,
+    },
+    ownership::copy::HoldReason,
+    sync::Side,
 };
 use serde_json::value::to_raw_value;
 
@@ -262,7 +263,7 @@ fn the_report_is_up_to_date(model: &mut Model) -> Verdict {
         let version = |key: &Key| model.source(key).map(|source| source.meta.resource_version);
         let mut uses: Vec<_> = source.uses.iter().map(|(key, _)| key).collect();
         uses.sort();
-        let inputs = nexus_shared::digest::Digest::of(&uses.into_iter().map(version).collect::<Vec<_>>());
+        let inputs = nexus_shared::model::digest::Digest::of(&uses.into_iter().map(version).collect::<Vec<_>>());
         ensure!(model.entries[&key].inputs == Some(inputs), "{key} speaks of other versions of its dependencies");
     }
     Ok(())

@@ -2,11 +2,13 @@
 
 use jiff::SignedDuration;
 use nexus_shared::{
-    copy::HoldReason,
-    key::{Key, Kind},
-    ledger::Budget,
-    planner::{Action, Side, Write},
-    stream::Stream,
+    api::ledger::Budget,
+    model::{
+        key::{Key, Kind},
+        stream::Stream,
+    },
+    ownership::copy::HoldReason,
+    sync::{Action, Side, Write},
 };
 
 use super::{Verdict, check, ensure};
@@ -68,7 +70,7 @@ impl Decision<'_> {
 }
 
 pub fn check_write(model: &mut Model, key: &Key, write: &Write, action: Action, began_at: u64) {
-    let at = |version: nexus_shared::object::Version| {
+    let at = |version: nexus_shared::model::object::Version| {
         model.world.shard.get_at(&stream(Side::Copy, key), &key.name, version.0)
     };
     let (old, new) = match write {

@@ -1,0 +1,223 @@
+//! What is kept of an algorithm or a dependency in the controller cluster: never its body.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    desired::{
+        controls::{self, AlgorithmControls, Pause, Token, Unreadable},
+        references::{self, DataKeys, References},
+    },
+    model::{
+        digest::Digest,
+        key::{Key, Kind},
+        names::{self, annotation, label},
+        object::{Object, Tags, Version},
+    },
+};
+
+#[derive(Clone, Debug)]
+pub struct Algorithm {
+    pub key: Key,
+    pub resource_version: Version,
+    /// All of them, since `Shard.spec.selector` may look at any.
+    pub labels: Tags,
+    /// Those that are copied.
+    pub annotations: Tags,
+    pub references: References,
+    pub controls: Result<AlgorithmControls, Unreadable>,
+    pub resync: Option<Token>,
+    pub(crate) data_keys: DataKeys,
+    /// A digest of its UID.
+    pub(crate) identity: Digest,
+    pub(crate) content: Digest,
+    /// Changes with anything that a copy takes from the source.
+    pub(crate) shape: Digest,
+    /// Changes with the shape, the UID and our annotations, but not with the status. Reports quote it.
+    pub version: Digest,
+}
+
+impl Algorithm {
+    pub fn new(kind: &Kind, object: &Object) -> Self {
+        let meta = &object.meta;
+        let (references, data_keys, problem) = references::with_keys(Some(kind), &object.content);
+        let annotations = copied(&meta.annotations);
+        let content = object.content.digest();
+        let shape = Digest::of(&(content, copied(&meta.labels), &annotations));
+        let steering: Vec<_> =
+            meta.annotations.iter().filter(|(name, _)| name.starts_with(annotation::PREFIX)).collect();
+        Self {
+            key: Key::new(kind.clone(), &meta.name),
+            resource_version: meta.resource_version,
+            labels: meta.labels.clone(),
+            annotations,
+            references,
+            controls: problem.map_or_else(|| AlgorithmControls::read(&meta.annotations), Err),
+            resync: Token::read(&meta.annotations),
+            data_keys,
+            identity: Digest::of(&meta.uid),
+            content,
+            shape,
+            version: Digest::of(&(&meta.uid, shape, &meta.labels, steering)),
+        }
+    }
+
+    pub fn pause(&self, now: Timestamp) -> Option<&Pause> {
+        self.controls.as_ref().ok()?.pause.as_ref().filter(|pause| pause.holds_at(now))
+    }
+
+    pub(crate) fn keys_of(&self, dependency: &Key) -> impl Iterator<Item = &Box<str>> {
+        let first = self.data_keys.partition_point(|(other, _)| other < dependency);
+        self.data_keys[first..].iter().take_while(move |(other, _)| other == dependency).map(|(_, name)| name)
+    }
+}
+
+/// A Secret or ConfigMap. This is also the form in which the coordinator publishes it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Dependency {
+    pub resource_version: Version,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pause: Option<Box<Pause>>,
+    /// Why it never leaves the controller cluster. Its copies are withdrawn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub withheld: Option<Box<str>>,
+    /// Which of its annotations cannot be read. Its copies stay as they are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unreadable: Option<Box<str>>,
+}
+
+impl Dependency {
+    /// `object` may be metadata alone.
+    pub fn new(kind: &Kind, object: &Object) -> Self {
+        let annotations = &object.meta.annotations;
+        let (pause, export) = (Pause::read(annotations), controls::may_export(annotations));
+        let withheld = match export {
+            Ok(false) => Some(format!("is annotated {}=false", annotation::EXPORT)),
+            _ => cluster_credential(kind, object).map(|what| format!("is {what}")),
+        };
+        Self {
+            resource_version: object.meta.resource_version,
+            unreadable: pause.as_ref().err().or(export.as_ref().err()).map(|error| error.0.as_str().into()),
+            pause: pause.ok().flatten().map(Box::new),
+            withheld: withheld.map(Into::into),
+        }
+    }
+
+    pub fn pause(&self, now: Timestamp) -> Option<&Pause> {
+        self.pause.as_deref().filter(|pause| pause.holds_at(now))
+    }
+
+    pub fn may_leave(&self) -> bool {
+        self.withheld.is_none() && self.unreadable.is_none()
+    }
+}
+
+/// Kubernetes publishes this ConfigMap in every namespace; a shard uses its own.
+pub fn is_shard_local(key: &Key) -> bool {
+    key.kind == Kind::ConfigMap && &*key.name == "kube-root-ca.crt"
+}
+
+pub(crate) fn is_helm_release_name(name: &str) -> bool {
+    name.starts_with("sh.helm.release.")
+}
+
+/// What `object` is, if it is one of those that must never be copied or overwritten.
+pub(crate) fn cluster_credential(kind: &Kind, object: &Object) -> Option<&'static str> {
+    let meta = &object.meta;
+    let secret_type: String = object.content.parse("type").unwrap_or_default();
+    if is_helm_release_name(&meta.name)
+        || secret_type.starts_with("helm.sh/release")
+        || meta.label("owner") == Some("helm")
+    {
+        Some("a Helm release")
+    } else if *kind == Kind::Secret && meta.annotation("kubernetes.io/service-account.name").is_some() {
+        // The API server accepts no token Secret without this annotation, so metadata is enough to tell.
+        Some("a service-account token")
+    } else {
+        None
+    }
+}
+
+/// One digest over the versions of an algorithm's dependencies; `None` stands for one that does not exist.
+pub(crate) fn inputs(references: &References, version_of: impl Fn(&Key) -> Option<Version>) -> Digest {
+    let keys = references.iter().map(|reference| &reference.key).filter(|key| !is_shard_local(key));
+    Digest::of(&keys.map(version_of).collect::<Vec<_>>())
+}
+
+/// The labels or annotations that a copy takes.
+pub fn copied(tags: &Tags) -> Tags {
+    tags.iter().filter(|(key, value)| !is_bookkeeping(key, value)).map(|(k, v)| (k.clone(), v.clone())).collect()
+}
+
+/// Marks by which a tool tracks what it deployed. On a copy they would make that tool prune it, and some hold a
+/// Secret's values or their hash.
+fn is_bookkeeping(key: &str, value: &str) -> bool {
+    const DOMAINS: [&str; 9] = [
+        names::GROUP,
+        "helm.sh",
+        "argocd.argoproj.io",
+        "fluxcd.io",
+        "external-secrets.io",
+        "kapp.k14s.io",
+        "objectset.rio.cattle.io",
+        "applyset.kubernetes.io",
+        "config.k8s.io",
+    ];
+    match key {
+        annotation::LAST_APPLIED | label::APP | label::OWNER | "app.kubernetes.io/instance" => true,
+        "app.kubernetes.io/managed-by" => value == "Helm",
+        _ => key.split_once('/').is_some_and(|(prefix, _)| {
+            let under = |domain| prefix.strip_suffix(domain).is_some_and(|sub| sub.is_empty() || sub.ends_with('.'));
+            DOMAINS.into_iter().any(under)
+        }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::{object, tags};
+
+    #[test]
+    fn tracking_marks_are_left_behind_and_ordinary_ones_arrive() {
+        let all = tags(&[
+            ("meta.helm.sh/release-name", "x"),
+            ("app.kubernetes.io/managed-by", "Helm"),
+            ("app.kubernetes.io/instance", "x"),
+            ("argocd.argoproj.io/tracking-id", "x"),
+            ("kustomize.toolkit.fluxcd.io/name", "x"),
+            ("reconcile.external-secrets.io/data-hash", "x"),
+            ("nexus.sneaksanddata.com/resync", "x"),
+            ("app.kubernetes.io/name", "x"),
+            ("overwhelm.sh/team", "x"),
+        ]);
+        assert_eq!(copied(&all), tags(&[("app.kubernetes.io/name", "x"), ("overwhelm.sh/team", "x")]));
+    }
+
+    #[test]
+    fn a_status_change_is_no_new_version() {
+        let version = |rv: &str, tag: &str, status: &str| {
+            let json =
+                json!({"metadata": {"name": "a", "resourceVersion": rv}, "spec": {"imageTag": tag}, "status": status});
+            Algorithm::new(&Kind::Mla, &object(json)).version
+        };
+        assert_eq!(version("1", "v1", "old"), version("2", "v1", "new"));
+        assert_ne!(version("1", "v1", "old"), version("2", "v2", "old"));
+    }
+
+    #[test]
+    fn tokens_and_helm_releases_never_leave() {
+        for secret in [
+            json!({"metadata": {"name": "t", "annotations": {"kubernetes.io/service-account.name": "admin"}}}),
+            json!({"metadata": {"name": "sh.helm.release.v1.app.v3"}}),
+            json!({"metadata": {"name": "renamed"}, "type": "helm.sh/release.v1"}),
+        ] {
+            assert!(!Dependency::new(&Kind::Secret, &object(secret)).may_leave());
+        }
+        assert!(Dependency::new(&Kind::Secret, &object(json!({"metadata": {"name": "db"}}))).may_leave());
+    }
+}

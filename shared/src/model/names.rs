@@ -1,0 +1,133 @@
+//! The names of labels, annotations and objects. All of them are stored in clusters, so none may change.
+
+pub const GROUP: &str = "nexus.sneaksanddata.com";
+pub const API_VERSION: &str = "nexus.sneaksanddata.com/v1";
+pub const NEXUS_GROUP: &str = "science.sneaksanddata.com";
+pub const NEXUS_API_VERSION: &str = "science.sneaksanddata.com/v1";
+
+pub const DEFAULT_NAMESPACE: &str = "nexus";
+pub const SYSTEM_NAMESPACE: &str = "nexus-system";
+pub const DEFAULT_OWNER: &str = "controller-cluster";
+pub const FLEET: &str = "default";
+/// In the shard: elects the working agent and holds its ledger.
+pub const AGENT_LEASE: &str = "nexus-agent";
+pub const COORDINATOR_LEASE: &str = "nexus-coordinator";
+/// NCC's field manager, and the value of [`label::APP`].
+pub const NCC: &str = "nexus-configuration-controller";
+pub const AGENT_MANAGER: &str = "nexus-agent";
+
+pub mod label {
+    pub const APP: &str = "science.sneaksanddata.com/controller-app";
+    pub const OWNER: &str = "science.sneaksanddata.com/configuration-owner";
+    /// On a report, heartbeat or grant: the shard that it belongs to.
+    pub const SHARD: &str = "nexus.sneaksanddata.com/shard";
+    /// On the Roles and RoleBindings that the coordinator keeps.
+    pub const GRANT: &str = "nexus.sneaksanddata.com/grant";
+    pub const PARTITION_SET: &str = "nexus.sneaksanddata.com/partition-set";
+}
+
+pub mod annotation {
+    pub const PREFIX: &str = "nexus.sneaksanddata.com/";
+    pub const PAUSED: &str = "nexus.sneaksanddata.com/paused";
+    pub const PAUSED_REASON: &str = "nexus.sneaksanddata.com/paused-reason";
+    pub const PAUSED_BY: &str = "nexus.sneaksanddata.com/paused-by";
+    pub const PAUSED_UNTIL: &str = "nexus.sneaksanddata.com/paused-until";
+    pub const RESYNC: &str = "nexus.sneaksanddata.com/resync";
+    pub const PRUNE: &str = "nexus.sneaksanddata.com/prune";
+    pub const SHARD_SELECTOR: &str = "nexus.sneaksanddata.com/shard-selector";
+    pub const PARTITION: &str = "nexus.sneaksanddata.com/partition";
+    pub const DELETION_STRATEGY: &str = "nexus.sneaksanddata.com/deletion-strategy";
+    pub const ADOPT: &str = "nexus.sneaksanddata.com/adopt";
+    pub const READINESS: &str = "nexus.sneaksanddata.com/readiness";
+    pub const RECONCILE_INTERVAL: &str = "nexus.sneaksanddata.com/reconcile-interval";
+    pub const EXPORT: &str = "nexus.sneaksanddata.com/export";
+
+    pub const OF_A_PAUSE: [&str; 4] = [PAUSED, PAUSED_REASON, PAUSED_BY, PAUSED_UNTIL];
+
+    /// What users may set on an algorithm.
+    pub const ON_ALGORITHMS: [&str; 11] = [
+        PAUSED,
+        PAUSED_REASON,
+        PAUSED_BY,
+        PAUSED_UNTIL,
+        RESYNC,
+        SHARD_SELECTOR,
+        PARTITION,
+        DELETION_STRATEGY,
+        ADOPT,
+        READINESS,
+        RECONCILE_INTERVAL,
+    ];
+
+    pub const MARKS: &str = "nexus.sneaksanddata.com/marks";
+    pub const ORPHANED: &str = "nexus.sneaksanddata.com/orphaned";
+    pub const HEARTBEAT: &str = "nexus.sneaksanddata.com/heartbeat";
+    pub const LEDGER: &str = "nexus.sneaksanddata.com/ledger";
+    pub const NOTICE: &str = "nexus.sneaksanddata.com/notice";
+    pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+}
+
+const SHARD_PREFIX: &str = "nexus-shard-";
+
+pub fn heartbeat(shard: &str) -> String {
+    format!("{SHARD_PREFIX}{shard}")
+}
+
+pub fn shard_of_heartbeat(lease: &str) -> Option<&str> {
+    lease.strip_prefix(SHARD_PREFIX)
+}
+
+pub fn report(shard: &str, slice: usize) -> String {
+    format!("{shard}.{slice}")
+}
+
+/// A report belongs to the shard in its name, because the name is what RBAC lets a shard write.
+pub fn shard_of_report(report: &str) -> Option<(&str, usize)> {
+    let (shard, slice) = report.rsplit_once('.')?;
+    let number: usize = slice.parse().ok()?;
+    (number.to_string() == slice).then_some((shard, number))
+}
+
+pub fn grant(shard: &str, slice: usize) -> String {
+    format!("{SHARD_PREFIX}{shard}:dependencies-{slice}")
+}
+
+/// The service account, in [`SYSTEM_NAMESPACE`] of the controller cluster, that a shard uses by default.
+pub fn shard_account(namespace: &str, shard: &str) -> String {
+    format!("{namespace}-shard-{shard}")
+}
+
+/// Whether Kubernetes accepts `name` for a Secret, a ConfigMap or a custom resource (a DNS subdomain).
+pub fn is_object_name(name: &str) -> bool {
+    let part = |part: &str| {
+        !part.is_empty()
+            && !part.starts_with('-')
+            && !part.ends_with('-')
+            && part.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+    };
+    name.len() <= 253 && name.split('.').all(part)
+}
+
+/// A shard's name is also a label value, hence the shorter limit.
+pub fn parse_shard(name: &str) -> Result<String, String> {
+    if is_object_name(name) && name.len() <= 63 {
+        Ok(name.to_owned())
+    } else {
+        Err("use at most 63 lower-case letters, digits, '-' and '.', starting and ending with a letter or digit".into())
+    }
+}
+
+pub fn parse_namespace(name: &str) -> Result<String, String> {
+    parse_shard(name).ok().filter(|name| !name.contains('.')).ok_or_else(|| {
+        "use at most 63 lower-case letters, digits and '-', starting and ending with a letter or digit".into()
+    })
+}
+
+/// May be empty, as it is on the copies of some releases of NCC.
+pub fn parse_owner(owner: &str) -> Result<String, String> {
+    if crate::model::selector::is_label_value(owner) {
+        Ok(owner.to_owned())
+    } else {
+        Err("it becomes a label value: use at most 63 letters, digits, '-', '_' and '.'".into())
+    }
+}

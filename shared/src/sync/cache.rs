@@ -1,0 +1,241 @@
+//! Stores one side of one item, and wakes what that concerns.
+
+use jiff::Timestamp;
+
+use super::{
+    Cause, Planner, Priority, Side,
+    items::{Books, Intent},
+    slot::Via,
+};
+use crate::{
+    api::Access,
+    desired::source::{Algorithm, Dependency},
+    model::{
+        key::{Key, Kind},
+        object::{Content, Object, Version},
+    },
+    ownership::copy::{AlgorithmCopy, DependencyCopy, Observed},
+};
+
+/// One side of an item.
+pub(super) enum Half {
+    Algorithm(Box<Algorithm>, Content),
+    AlgorithmCopy(Box<AlgorithmCopy>),
+    Dependency(Dependency),
+    DependencyCopy(Box<DependencyCopy>),
+}
+
+impl Half {
+    pub fn new(kind: &Kind, side: Side, object: &Object, owner: &str) -> Self {
+        match (side, kind.is_dependency()) {
+            (Side::Source, false) => Self::Algorithm(Box::new(Algorithm::new(kind, object)), object.content.bare()),
+            (Side::Copy, false) => Self::AlgorithmCopy(Box::new(AlgorithmCopy::new(kind, object, owner))),
+            (Side::Source, true) => Self::Dependency(Dependency::new(kind, object)),
+            (Side::Copy, true) => Self::DependencyCopy(Box::new(DependencyCopy::new(kind, object, owner))),
+        }
+    }
+}
+
+impl Planner {
+    pub(super) fn set(
+        &mut self,
+        key: &Key,
+        side: Side,
+        half: Option<Half>,
+        version: Option<Version>,
+        via: Via,
+        now: Timestamp,
+    ) {
+        match (half, side, key.kind.is_dependency()) {
+            (Some(Half::Algorithm(source, body)), ..) => {
+                self.set_algorithm(key, Some((*source, body)), version, via, now)
+            }
+            (Some(Half::AlgorithmCopy(copy)), ..) => self.set_algorithm_copy(key, Some(*copy), version, via, now),
+            (Some(Half::Dependency(source)), ..) => self.set_dependency(key, Some(source), version, via),
+            (Some(Half::DependencyCopy(copy)), ..) => self.set_dependency_copy(key, Some(*copy), version, via),
+            (None, Side::Source, false) => self.set_algorithm(key, None, version, via, now),
+            (None, Side::Copy, false) => self.set_algorithm_copy(key, None, version, via, now),
+            (None, Side::Source, true) => self.set_dependency(key, None, version, via),
+            (None, Side::Copy, true) => self.set_dependency_copy(key, None, version, via),
+        }
+        self.tidy(key);
+    }
+
+    fn set_algorithm(
+        &mut self,
+        key: &Key,
+        new: Option<(Algorithm, Content)>,
+        version: Option<Version>,
+        via: Via,
+        now: Timestamp,
+    ) {
+        let item = self.algorithms.entry(key.clone()).or_default();
+        if !item.source.admits(version, via) {
+            return self.passed_over(key, via);
+        }
+        let (new, body) = new.unzip();
+        let old = item.source.set(new, version, via);
+        let new = item.source.get();
+        self.source_count = self.source_count + usize::from(new.is_some()) - usize::from(old.is_some());
+        let changed = old.as_ref().map(|old| old.version) != new.map(|new| new.version);
+        if changed || matches!(via, Via::Request(_)) {
+            item.body = body;
+        }
+        if let Some(new) = new.filter(|_| changed || matches!(via, Via::List)) {
+            item.steered_in = new.resource_version;
+            item.kind_removed = false;
+            item.progress.unreadable = new.controls.is_err();
+            if let Ok(controls) = &new.controls {
+                item.progress.intent = Some(Intent::new(controls.pause.as_ref(), controls.orphan));
+            }
+            self.dirty.insert(key.clone());
+        }
+        if changed {
+            let only_resync = old.zip(new).is_some_and(|(old, new)| old.shape == new.shape && old.resync != new.resync);
+            let priority = if only_resync { Priority::Resync } else { Priority::Change };
+            item.progress.start_afresh();
+            item.progress.doomed = None;
+            self.relink(key, priority, now);
+            self.begin_resync(key);
+            self.wake(key, priority, Cause::Changed);
+        }
+    }
+
+    fn set_algorithm_copy(
+        &mut self,
+        key: &Key,
+        mut new: Option<AlgorithmCopy>,
+        version: Option<Version>,
+        via: Via,
+        now: Timestamp,
+    ) {
+        let item = self.algorithms.entry(key.clone()).or_default();
+        if !item.copy.admits(version, via) {
+            return self.passed_over(key, via);
+        }
+        if let (Some(new), Some(old)) = (&mut new, item.observed().filter(|_| !item.progress.is_releasing())) {
+            new.observed.follow(old);
+        }
+        let gist = |copy: &AlgorithmCopy| {
+            let observed = &copy.observed;
+            (
+                copy.shape,
+                observed.uid.clone(),
+                observed.terminating,
+                observed.marks.clone(),
+                observed.notes,
+                observed.provenance,
+            )
+        };
+        let moved = item.copy.present() != new.as_ref().and(version);
+        let old = item.copy.set(new, version, via);
+        let lives_on = |(old, new): (&AlgorithmCopy, &Observed)| old.observed.uid == new.uid && !new.terminating;
+        if !old.as_ref().zip(item.observed()).is_some_and(lives_on) {
+            (item.leaving, item.progress.charged) = (false, None);
+        }
+        if old.as_ref().map(gist) != item.copy.get().map(gist) {
+            let whose = |copy: &AlgorithmCopy| (copy.observed.uid.clone(), copy.observed.ownership.is_ours());
+            let (before, after) = (old.as_ref().map(whose), item.copy.get().map(whose));
+            self.relink(key, Priority::Change, now);
+            if before != after {
+                before.iter().chain(&after).for_each(|(uid, _)| self.review_owner(uid));
+            }
+        } else if !(moved && item.awaits_readiness().is_some()) {
+            return;
+        }
+        self.wake_for_copy(key, via);
+    }
+
+    pub(super) fn set_dependency(&mut self, key: &Key, new: Option<Dependency>, version: Option<Version>, via: Via) {
+        let item = self.dependencies.entry(key.clone()).or_default();
+        if !item.source.admits(version, via) {
+            return self.passed_over(key, via);
+        }
+        let first = !std::mem::replace(&mut item.source_heard, true);
+        if item.source.set(new, version, via).as_ref() == item.source.get() && !first {
+            return;
+        }
+        if let Some(new) = item.source.get() {
+            item.progress.unreadable = new.unreadable.is_some();
+            if new.unreadable.is_none() {
+                item.progress.intent = Some(Intent::new(new.pause.as_deref(), false));
+            }
+        }
+        item.progress.start_afresh();
+        item.progress.doomed = None;
+        item.books = Books::Changed;
+        // A pass that asked goes on with the answer by itself.
+        if (!item.users.is_empty() || item.our_copy().is_some()) && !matches!(via, Via::Request(_)) {
+            self.wake(key, Priority::Change, Cause::Changed);
+        }
+    }
+
+    fn set_dependency_copy(&mut self, key: &Key, mut new: Option<DependencyCopy>, version: Option<Version>, via: Via) {
+        let item = self.dependencies.entry(key.clone()).or_default();
+        if !item.copy.admits(version, via) {
+            return self.passed_over(key, via);
+        }
+        if let (Some(new), Some(old)) = (&mut new, item.observed().filter(|_| !item.progress.is_releasing())) {
+            new.observed.follow(old);
+        }
+        let moved = item.copy.present() != new.as_ref().and(version);
+        let was_ours = item.our_copy().is_some();
+        self.owned.update(key, item.owners(), new.as_ref().map_or(&[], |new| &new.owners));
+        if item.observed().map(|old| &old.uid) != new.as_ref().map(|new| &new.observed.uid) {
+            item.progress.charged = None;
+        }
+        item.copy.set(new, version, via);
+        let copy = item.copy.get();
+        item.owed.retain(|owner| copy.is_some_and(|copy| !copy.is_owned_by(&owner.uid)));
+        if moved && !item.progress.writing {
+            item.books = Books::Changed;
+        }
+        if moved && (was_ours || !item.users.is_empty() || item.our_copy().is_some()) {
+            self.wake_for_copy(key, via);
+        }
+    }
+
+    /// A list that is older than our own request was slow, or comes from a restored cluster. Only asking tells which.
+    fn passed_over(&mut self, key: &Key, via: Via) {
+        if let (Via::List, Some(progress)) = (via, self.progress(key)) {
+            progress.reread = true;
+            self.wake(key, Priority::Background, Cause::Check);
+        }
+    }
+
+    /// While a write is under way, news of the copy is most likely of that write. Its pass looks again afterwards,
+    /// and waking it as a change would let routine work jump the queue.
+    fn wake_for_copy(&mut self, key: &Key, via: Via) {
+        self.dirty.insert(key.clone());
+        let Some(progress) = self.progress(key) else { return };
+        if !progress.writing && !matches!(via, Via::Request(_)) {
+            self.wake(key, Priority::Change, Cause::Check);
+        }
+    }
+
+    /// Drops an item of which nothing is left.
+    pub(super) fn tidy(&mut self, key: &Key) {
+        if let Some(item) = self.algorithms.get(key) {
+            let exists = item.source.get().is_some() || item.copy.get().is_some();
+            let awaits_watch = item.source.is_ahead() || item.copy.is_ahead();
+            if !exists && !awaits_watch && !item.progress.in_pass && item.links.is_empty() {
+                self.algorithms.remove(key);
+            }
+        } else if let Some(item) = self.dependencies.get_mut(key).filter(|item| item.published.is_none()) {
+            // Nothing would tell us if it changed.
+            if self.settings.access == Access::Referenced && item.tally.wanted == 0 && !item.progress.in_pass {
+                let had_source = item.source.get().is_some();
+                item.forget_source();
+                if had_source && (item.our_copy().is_some() || !item.users.is_empty()) {
+                    return self.wake(key, Priority::Background, Cause::Check);
+                }
+            }
+            let used =
+                !item.users.is_empty() || item.tally.jobs > 0 || !item.waiters.is_empty() || !item.offered.is_empty();
+            let exists = item.source.get().is_some() || item.copy.get().is_some();
+            if !exists && !item.copy.is_ahead() && !item.progress.in_pass && !used {
+                self.dependencies.remove(key);
+            }
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Second-hand news of dependencies, for `access: Referenced`: the coordinator's index, and polling while it is away.
+
+use std::collections::BTreeSet;
+
+use super::{Cause, Failure, Planner, Priority, slot::Via};
+use crate::{
+    api::{DependencyIndexSpec, GRANTS_INDEX},
+    desired::source::Dependency,
+    model::{digest::Digest, key::Key, object::Object, stream::Change},
+};
+
+impl Planner {
+    /// What polling found of a dependency's metadata: `None` if the request was refused or found nothing.
+    pub fn polled(&mut self, key: &Key, metadata: Option<&Object>) {
+        let is_readable = |source: &Dependency| source.may_leave();
+        let could_be_gone = self.dependencies.get(key).and_then(|item| item.source.get()).is_some_and(is_readable);
+        // A refusal says nothing, so it must not pass for the first news of a source.
+        if metadata.is_some() || could_be_gone {
+            self.hint(key, metadata.map(|object| Dependency::new(&key.kind, object)));
+        }
+    }
+
+    pub(super) fn observe_index(&mut self, change: Change<Object>) {
+        let slices = match change {
+            Change::Listed(slices, _) => slices,
+            Change::Applied(slice) => vec![slice],
+            // What it said stays the best that we know.
+            Change::Deleted(_) => Vec::new(),
+        };
+        for slice in slices {
+            let spec: DependencyIndexSpec = slice.spec().unwrap_or_default();
+            if slice.meta.name == GRANTS_INDEX {
+                self.observe_grants(spec.grants.get(&self.settings.shard).copied());
+                continue;
+            }
+            let entries = spec.entries.into_iter().filter(|entry| entry.name.kind.is_dependency());
+            let keys: BTreeSet<_> = entries
+                .map(|entry| {
+                    self.dependencies.entry(entry.name.clone()).or_default().published = Some(entry.source.is_some());
+                    self.hint(&entry.name, entry.source)
+                })
+                .collect();
+            let before = self.published.insert(slice.meta.name, keys.iter().cloned().collect());
+            for key in before.iter().flatten().filter(|key| !keys.contains(key)) {
+                if let Some(item) = self.dependencies.get_mut(key) {
+                    item.published = None;
+                }
+                self.tidy(key);
+            }
+        }
+    }
+
+    fn observe_grants(&mut self, grants: Option<Digest>) {
+        if std::mem::replace(&mut self.grants, grants) != grants {
+            let refused =
+                self.dependencies.iter().filter(|(_, item)| item.progress.failure == Some(Failure::Ungranted));
+            let refused: Vec<_> = refused.map(|(key, _)| key.clone()).collect();
+            refused.iter().for_each(|key| self.wake(key, Priority::Change, Cause::Changed));
+        }
+    }
+
+    /// Second-hand news of a source. That it is absent has no version, so it may be old news: we go and look.
+    /// Returns the planner's own copy of the key, to save memory.
+    fn hint(&mut self, key: &Key, source: Option<Dependency>) -> Key {
+        let entry = self.dependencies.entry(key.clone());
+        let key = entry.key().clone();
+        let item = entry.or_default();
+        // Either this news is late, or a restore has turned the versions back.
+        let is_older = |source: &Dependency| {
+            source.resource_version <= item.source.version() && item.source.present() != Some(source.resource_version)
+        };
+        match source {
+            Some(source) if is_older(&source) && item.is_readable() => {
+                item.progress.reread = true;
+                self.wake(&key, Priority::Change, Cause::Check);
+            }
+            Some(source) => {
+                let version = Some(source.resource_version);
+                if is_older(&source) {
+                    item.forget_source();
+                }
+                self.set_dependency(&key, Some(source), version, Via::Watch);
+            }
+            None if item.source.get().is_some() => {
+                item.progress.reread = true;
+                self.wake(&key, Priority::Change, Cause::Check);
+            }
+            None if !item.source_heard => self.set_dependency(&key, None, None, Via::List),
+            None => {}
+        }
+        key
+    }
+}

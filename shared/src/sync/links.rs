@@ -1,0 +1,204 @@
+//! Which algorithm needs which dependency, kept from both ends.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use jiff::Timestamp;
+
+use super::{
+    Action, Cause, Planner, Priority,
+    items::{AlgorithmItem, Books, DependencyItem, Role},
+};
+use crate::{
+    desired::references::References,
+    model::{
+        key::Key,
+        stream::{Outage, Stream},
+    },
+    ownership::copy::Ownership,
+    placement::Placement,
+};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Link {
+    /// The algorithm is placed here and its source refers to the dependency.
+    pub wants: bool,
+    /// The object of that name on the shard refers to it.
+    pub holder: Option<Holder>,
+    pub requires: bool,
+    pub freezes: bool,
+    pub adopts: bool,
+    /// The single keys that its source requires.
+    pub keys: Box<[Box<str>]>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Holder {
+    /// Our copy, with this UID.
+    Owner(Arc<str>),
+    Leaving,
+    Orphan,
+    Bystander,
+}
+
+impl AlgorithmItem {
+    fn current_links(&self, now: Timestamp) -> Vec<(Key, Link)> {
+        let mut links = BTreeMap::<Key, Link>::new();
+        let freezes = self.intent().is_paused(now);
+        let refused = self.observed().is_some_and(|copy| matches!(copy.ownership, Ownership::Other(_)));
+        if let Some(source) = self.source.get().filter(|_| self.role == Role::Wanted) {
+            let adopts = source.controls.as_ref().is_ok_and(|controls| controls.adopt);
+            for reference in source.references.iter() {
+                let keys = source.keys_of(&reference.key).cloned().collect();
+                let link = Link { wants: true, holder: None, requires: !reference.optional, freezes, adopts, keys };
+                // One that is refused asks for nothing, but its entry still quotes its dependencies' versions.
+                links.insert(reference.key.clone(), if refused { Link::default() } else { link });
+            }
+        }
+        if let Some(copy) = self.copy.get() {
+            let ours = copy.observed.ownership.is_ours();
+            let holder = match ours {
+                true if self.leaving || copy.observed.terminating || self.progress.unsure == Some(Action::Delete) => {
+                    Holder::Leaving
+                }
+                true => Holder::Owner(Arc::from(&*copy.observed.uid)),
+                false if copy.is_orphaned() => Holder::Orphan,
+                false => Holder::Bystander,
+            };
+            for reference in copy.references.iter() {
+                let link = links.entry(reference.key.clone()).or_default();
+                link.holder = Some(holder.clone());
+                link.requires |= !reference.optional;
+                link.freezes |= freezes && ours;
+            }
+        }
+        links.into_iter().collect()
+    }
+}
+
+fn find<'a>(links: &'a [(Key, Link)], key: &Key) -> Option<&'a Link> {
+    links.binary_search_by(|(other, _)| other.cmp(key)).ok().map(|index| &links[index].1)
+}
+
+impl DependencyItem {
+    pub(super) fn link(&self, user: &Key) -> Option<&Link> {
+        find(&self.users, user)
+    }
+
+    fn set_link(&mut self, user: &Key, link: Option<Link>) {
+        let place = self.users.binary_search_by(|(other, _)| other.cmp(user));
+        self.freezers.remove(user);
+        let old_keys = place.map_or(&[][..], |index| &self.users[index].1.keys);
+        self.keys.update(user, old_keys, link.as_ref().map_or(&[], |link| &link.keys));
+        if let Some(link) = &link {
+            self.count(link, 1);
+            self.freezers.extend(link.freezes.then(|| user.clone()));
+        }
+        let old = match (place, link) {
+            (Ok(index), Some(link)) => std::mem::replace(&mut self.users[index].1, link),
+            (Ok(index), None) => self.users.remove(index).1,
+            (Err(index), Some(link)) => {
+                if self.users.is_empty() {
+                    // Most dependencies have one user.
+                    self.users.reserve_exact(1);
+                }
+                return self.users.insert(index, (user.clone(), link));
+            }
+            (Err(_), None) => return,
+        };
+        self.count(&old, -1);
+    }
+
+    fn count(&mut self, link: &Link, by: i32) {
+        let tally = &mut self.tally;
+        for (counter, applies) in [
+            (&mut tally.wanted, link.wants),
+            (&mut tally.required, link.requires),
+            (&mut tally.adopting, link.adopts),
+            (&mut tally.owners, matches!(link.holder, Some(Holder::Owner(_)))),
+            (&mut tally.leaving, link.holder == Some(Holder::Leaving)),
+            (&mut tally.orphans, link.holder == Some(Holder::Orphan)),
+            (&mut tally.bystanders, link.holder == Some(Holder::Bystander)),
+        ] {
+            *counter = counter.saturating_add_signed(if applies { by } else { 0 });
+        }
+    }
+}
+
+impl Planner {
+    fn role(&self, key: &Key, item: &AlgorithmItem) -> Role {
+        let sources = Stream::Sources(key.kind.clone());
+        let known = self.is_listed(&sources) || self.outage(&sources) == Some(&Outage::NotInstalled);
+        match (item.source.get(), self.member()) {
+            (None, Some(_)) if known => Role::Gone,
+            (Some(source), Some(member)) => match self.topology.place(source).map(|target| target.on(member)) {
+                Ok(Placement::Here) => Role::Wanted,
+                Ok(Placement::Elsewhere) => Role::Elsewhere,
+                Ok(Placement::Declined) => Role::Declined,
+                Err(problem) => Role::Invalid(problem),
+            },
+            _ => Role::Unknown,
+        }
+    }
+
+    /// Brings an algorithm's role and links up to date, and wakes the dependencies that this touches.
+    /// Returns whether its role changed.
+    pub(super) fn relink(&mut self, key: &Key, priority: Priority, now: Timestamp) -> bool {
+        let Some(role) = self.algorithms.get(key).map(|item| self.role(key, item)) else { return false };
+        let Some(item) = self.algorithms.get_mut(key) else { return false };
+        let changed = item.role != role;
+        if changed {
+            item.role = role;
+            item.leaving = false;
+            item.progress.doomed = None;
+        }
+        let stays = item.our_copy().is_some() && !item.leaving;
+        self.staying = self.staying + usize::from(stays) - usize::from(std::mem::replace(&mut item.stays, stays));
+        let new = item.current_links(now);
+        if new != item.links {
+            let old = std::mem::replace(&mut item.links, new.clone());
+            self.move_links(key, &old, &new, priority);
+        }
+        changed
+    }
+
+    pub(super) fn move_links(&mut self, user: &Key, old: &[(Key, Link)], new: &[(Key, Link)], priority: Priority) {
+        let dropped = old.iter().filter(|(key, _)| find(new, key).is_none()).map(|(key, _)| (key, None));
+        let changed =
+            new.iter().filter(|(key, link)| find(old, key) != Some(link)).map(|(key, link)| (key, Some(link)));
+        for (key, link) in dropped.chain(changed) {
+            let before = find(old, key);
+            let item = self.dependencies.entry(key.clone()).or_default();
+            item.set_link(user, link.cloned());
+            let grown = link.is_some() && before.is_none_or(|before| before.holder.is_none());
+            item.books = item.books.max(if grown { Books::Grown } else { Books::Changed });
+            item.progress.doomed = None;
+            let just_arrived = grown && link.map(|link| Link { holder: None, ..link.clone() }).as_ref() == before;
+            self.wake(key, if just_arrived { Priority::Bookkeeping } else { priority }, Cause::Changed);
+        }
+    }
+
+    /// `references` is `None` for a Job that finished or is gone.
+    pub(super) fn set_job(&mut self, name: &str, references: Option<References>) {
+        let references = references.filter(|references| !references.is_empty());
+        if self.jobs.get(name) == references.as_ref() {
+            return;
+        }
+        let old = match &references {
+            Some(references) => self.jobs.insert(name.into(), references.clone()),
+            None => self.jobs.remove(name),
+        };
+        for (references, by) in [(references, 1), (old, -1)] {
+            for reference in references.iter().flat_map(|references| references.iter()) {
+                let item = self.dependencies.entry(reference.key.clone()).or_default();
+                item.tally.jobs = item.tally.jobs.saturating_add_signed(by);
+                item.progress.doomed = None;
+                // A Job that starts on a held copy ends the hold.
+                let is_held = item.observed().is_some_and(|copy| copy.hold().is_some());
+                let is_going = item.our_copy().is_some() && item.source.get().is_none_or(|source| !source.may_leave());
+                if is_held || item.tally.jobs == 0 || item.tally.jobs == 1 && is_going {
+                    self.wake(&reference.key, Priority::Change, Cause::Check);
+                }
+            }
+        }
+    }
+}

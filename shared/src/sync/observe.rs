@@ -1,0 +1,215 @@
+//! Takes in the lists, events and outages of each stream.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::{Cause, Planner, Priority, Side, cache::Half, slot::Via};
+use crate::{
+    desired::references::{self, References},
+    model::{
+        key::{Key, Kind},
+        object::{Object, Version},
+        stream::{Change, Outage, Stream},
+    },
+};
+
+/// An object cut down to what the planner needs, so that a long list never holds whole objects.
+pub struct Seen(Part);
+
+enum Part {
+    Item(Key, Version, Half),
+    Job(String, Option<References>),
+    Whole(Box<Object>),
+}
+
+fn side_of(stream: &Stream) -> Side {
+    if stream.is_in_shard() { Side::Copy } else { Side::Source }
+}
+
+impl Seen {
+    pub fn new(stream: &Stream, object: Object, owner: &str) -> Self {
+        Self(match stream {
+            Stream::Sources(kind) | Stream::Copies(kind) => {
+                let half = Half::new(kind, side_of(stream), &object, owner);
+                Part::Item(Key::new(kind.clone(), &object.meta.name), object.meta.resource_version, half)
+            }
+            Stream::Jobs => {
+                let references = (!is_finished(&object)).then(|| references::of(None, &object.content).0);
+                Part::Job(object.meta.name, references)
+            }
+            _ => Part::Whole(Box::new(object)),
+        })
+    }
+
+    fn whole(self) -> Option<Object> {
+        if let Part::Whole(object) = self.0 { Some(*object) } else { None }
+    }
+}
+
+fn is_finished(job: &Object) -> bool {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Status {
+        conditions: Vec<Condition>,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Condition {
+        r#type: String,
+        status: String,
+    }
+    let conditions = job.status::<Status>().conditions;
+    conditions
+        .iter()
+        .any(|condition| condition.status == "True" && ["Complete", "Failed"].contains(&&*condition.r#type))
+}
+
+impl Planner {
+    pub fn observe(&mut self, stream: &Stream, change: Change<Seen>, now: Timestamp) {
+        let listed = matches!(change, Change::Listed(..));
+        if listed {
+            self.resync.relisting.remove(stream);
+        }
+        match stream {
+            Stream::Sources(kind) | Stream::Copies(kind) => self.observe_items(kind, side_of(stream), change, now),
+            Stream::Jobs => self.observe_jobs(change),
+            Stream::Index => change.filter_map(Seen::whole).into_iter().for_each(|change| self.observe_index(change)),
+            _ => change.filter_map(Seen::whole).into_iter().for_each(|change| self.observe_topology(stream, change)),
+        }
+        if listed {
+            if let Stream::Copies(kind) = stream
+                && self.doubted.remove(kind)
+            {
+                let sourceless =
+                    self.algorithms.iter_mut().filter(|(key, item)| key.kind == *kind && item.source.get().is_none());
+                sourceless.for_each(|(_, item)| item.kind_removed = true);
+            }
+            let listing = self.listings.entry(stream.clone()).or_default();
+            listing.listed = true;
+            if listing.outage.take().is_some() {
+                self.wake_kind(stream);
+            }
+        }
+        if listed || crate::placement::Topology::STREAMS.contains(stream) {
+            self.reassess(now);
+        } else {
+            self.tick(now);
+        }
+    }
+
+    /// A stream cannot be followed. Its next list ends the outage.
+    pub fn lose(&mut self, stream: &Stream, outage: Outage, now: Timestamp) {
+        self.resync.relisting.remove(stream);
+        if self.outage(stream) == Some(&outage) {
+            return;
+        }
+        let removed = stream.kind().filter(|kind| outage == Outage::NotInstalled && !kind.is_dependency());
+        let listing = self.listings.entry(stream.clone()).or_default();
+        listing.listed &= removed.is_none();
+        listing.outage = Some(outage);
+        if let Some(kind) = removed {
+            if !stream.is_in_shard() {
+                self.doubt_kind(kind);
+            }
+            self.observe_items(kind, side_of(stream), Change::Listed(Vec::new(), Version::default()), now);
+        }
+        self.reassess(now);
+        self.wake_kind(stream);
+    }
+
+    /// The answer to one of our own requests, sent when the slot was at `asked_at`.
+    pub(super) fn answered(
+        &mut self,
+        key: &Key,
+        side: Side,
+        object: Option<&Object>,
+        asked_at: Version,
+        now: Timestamp,
+    ) {
+        let stream = if side == Side::Source { Stream::Sources } else { Stream::Copies };
+        // It left before the CRD went, and no watch would ever take it back.
+        if self.outage(&stream(key.kind.clone())) == Some(&Outage::NotInstalled) {
+            return;
+        }
+        let half = object.map(|object| Half::new(&key.kind, side, object, &self.settings.owner));
+        self.set(key, side, half, object.map(|object| object.meta.resource_version), Via::Request(asked_at), now);
+    }
+
+    fn wake_kind(&mut self, stream: &Stream) {
+        let keys: Vec<_> = self.algorithms.keys().filter(|key| Some(&key.kind) == stream.kind()).cloned().collect();
+        keys.iter().for_each(|key| self.wake(key, Priority::Background, Cause::Changed));
+    }
+
+    fn observe_topology(&mut self, stream: &Stream, change: Change<Object>) {
+        let kinds = self.topology.fleet.kinds.clone();
+        let pruned = self.member().map(|member| member.pruned.clone());
+        self.topology.observe(stream, change);
+        for (kind, api_version) in kinds {
+            if self.topology.fleet.kinds.get(&kind) != Some(&api_version) {
+                self.forget_kind(&kind, &api_version);
+            }
+        }
+        if pruned.as_ref() != self.member().map(|member| &member.pruned) {
+            self.wake_held();
+        }
+    }
+
+    /// Its copies stay, and so do their dependencies, which now have an owner that we do not manage.
+    fn forget_kind(&mut self, kind: &Kind, api_version: &str) {
+        self.listings.retain(|stream, _| stream.kind() != Some(kind));
+        self.resync.relisting.retain(|stream| stream.kind() != Some(kind));
+        let forgotten: Vec<_> = self.algorithms.extract_if(.., |key, _| key.kind == *kind).collect();
+        for (key, item) in forgotten {
+            self.source_count -= usize::from(item.source.get().is_some());
+            self.staying -= usize::from(item.stays);
+            self.owe_ownership(&key, api_version, &item);
+            self.move_links(&key, &item.links, &[], Priority::Background);
+            self.dirty.insert(key);
+        }
+    }
+
+    fn observe_jobs(&mut self, change: Change<Seen>) {
+        let job = |seen: Seen| if let Part::Job(name, references) = seen.0 { Some((name, references)) } else { None };
+        match change.filter_map(job) {
+            Some(Change::Listed(jobs, _)) => {
+                let mut gone: BTreeSet<_> = self.jobs.keys().cloned().collect();
+                for (name, references) in jobs {
+                    gone.remove(name.as_str());
+                    self.set_job(&name, references);
+                }
+                gone.iter().for_each(|name| self.set_job(name, None));
+            }
+            Some(Change::Applied((name, references))) => self.set_job(&name, references),
+            Some(Change::Deleted((name, _))) => self.set_job(&name, None),
+            None => {}
+        }
+    }
+
+    fn observe_items(&mut self, kind: &Kind, side: Side, change: Change<Seen>, now: Timestamp) {
+        let item =
+            |seen: Seen| if let Part::Item(key, version, half) = seen.0 { Some((key, version, half)) } else { None };
+        match change.filter_map(item) {
+            Some(Change::Listed(items, as_of)) => {
+                let mut gone: BTreeSet<_> = self
+                    .algorithms
+                    .keys()
+                    .chain(self.dependencies.keys())
+                    .filter(|key| key.kind == *kind)
+                    .cloned()
+                    .collect();
+                for (key, version, half) in items {
+                    gone.remove(&key);
+                    self.set(&key, side, Some(half), Some(version), Via::List, now);
+                }
+                gone.iter().for_each(|key| self.set(key, side, None, Some(as_of), Via::List, now));
+            }
+            Some(Change::Applied((key, version, half))) => {
+                self.set(&key, side, Some(half), Some(version), Via::Watch, now)
+            }
+            Some(Change::Deleted((key, version, _))) => self.set(&key, side, None, Some(version), Via::Watch, now),
+            None => {}
+        }
+    }
+}
