@@ -134,7 +134,9 @@ impl Planner {
         if goes_ahead && must_be_replaced && self.charge(&pass.key.clone(), now) {
             return self.replace_algorithm(pass, now);
         }
-        self.set_leaving(pass, false, now);
+        if !must_be_replaced || current || frozen || goes_ahead {
+            self.set_leaving(pass, false, now);
+        }
         if current {
             self.keep_algorithm(pass, true, now).or_else(|| self.probe_readiness(pass, now))
         } else if goes_ahead {

@@ -2,10 +2,13 @@
 
 use std::{collections::BTreeMap, ops::Deref, rc::Rc};
 
-use nexus_shared::model::{
-    key::{Key, Kind},
-    object::{Content, Object, Version},
-    stream::Stream,
+use nexus_shared::{
+    model::{
+        key::{Key, Kind},
+        object::{Content, Meta, Object, Version},
+        stream::Stream,
+    },
+    ownership::edit::Edit,
 };
 use serde_json::Value;
 
@@ -71,6 +74,17 @@ pub fn body(content: &Content) -> Value {
 
 pub fn content(body: &Value) -> Content {
     serde_json::from_str::<Object>(&body.to_string()).unwrap().content
+}
+
+/// What the API server makes of the JSON patch that the agent sends, before it compares versions.
+pub fn patched(old: &Object, edit: &Edit) -> Object {
+    let mut whole = serde_json::to_value(old.manifest("", "")).unwrap();
+    let patch: json_patch::Patch = serde_json::from_value(serde_json::to_value(edit.json_patch()).unwrap()).unwrap();
+    json_patch::patch(&mut whole, &patch).expect("the patch fits the version that it names");
+    let Object { meta: Meta { labels, annotations, owner_references, resource_version, .. }, content, .. } =
+        serde_json::from_str(&whole.to_string()).unwrap();
+    let meta = Meta { labels, annotations, owner_references, resource_version, ..old.meta.clone() };
+    Object { meta, content, status: old.status.clone() }
 }
 
 /// With a record in which a manager owns every field but the assigned one.

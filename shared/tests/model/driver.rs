@@ -29,6 +29,7 @@ use crate::{
     queue::Queue,
     record::{Record, Request, Round, Situation},
     world::{SHARD, World, refusal},
+    writes::{note_move, note_write},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -125,6 +126,7 @@ pub struct Model {
 
 impl Model {
     pub fn new(world: World, budget: Budget) -> Self {
+        fastrand::seed(crate::seed());
         let mut model = Self {
             agent: Agent::new(&world, budget, Deletions::default()),
             world,
@@ -158,7 +160,11 @@ impl Model {
 
     pub fn take_work(&mut self) {
         let Agent { planner, queue, feeds, .. } = &mut self.agent;
-        planner.take_work().into_iter().for_each(|work| queue.push(work));
+        planner
+            .take_work()
+            .into_iter()
+            .inspect(|work| note_move(|| format!("{work:?}")))
+            .for_each(|work| queue.push(work));
         if planner.take_relist() {
             feeds.values_mut().for_each(Feed::relist);
         }
@@ -205,8 +211,12 @@ impl Model {
         let (key, now) = (pass.key().clone(), self.world.now);
         let stage = match stage {
             Stage::Plan => match self.agent.planner.next(&mut pass, now) {
-                Step::Read(sides) => Stage::Read(sides.iter().copied().collect()),
+                Step::Read(sides) => {
+                    note_move(|| format!("read {key} {sides:?}"));
+                    Stage::Read(sides.iter().copied().collect())
+                }
                 Step::Write(write, action) => {
+                    note_write(&key, action, &write);
                     if self.checked {
                         invariants::check_write(self, &key, &write, action, began_at);
                     }
@@ -217,6 +227,7 @@ impl Model {
                     Stage::Write(write, action)
                 }
                 Step::Rest(again) => {
+                    note_move(|| format!("rest {key} {again:?}"));
                     self.agent.planner.end(pass, None);
                     self.agent.queue.rest(&key, again, now);
                     return self.take_work();
@@ -348,6 +359,7 @@ impl Model {
 
     pub fn report(&mut self) {
         let (entries, summary) = self.agent.planner.take_report(self.world.now);
+        note_move(|| serde_json::to_string(&(&entries, &summary)).unwrap());
         for (key, entry) in entries {
             match entry {
                 Some(entry) => self.entries.insert(key, entry),

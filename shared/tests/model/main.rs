@@ -14,3 +14,13 @@ mod record;
 mod scenarios;
 mod schedule;
 mod world;
+mod writes;
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+}
+
+/// Chooses the random runs, and the planner's own jitter.
+fn seed() -> u64 {
+    setting("NEXUS_MODEL_SEED", 1)
+}

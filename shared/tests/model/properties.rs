@@ -19,7 +19,9 @@ use crate::{
     operations::{Drift, Flavour, Likeness, Name, Operation, Pause, Race, Scope, Uses},
     record::Situation,
     schedule::Burst,
+    seed, setting,
     world::World,
+    writes::on_record,
 };
 
 const CASES: u64 = 500;
@@ -162,15 +164,11 @@ fn run() -> impl Strategy<Value = Run> {
     )
 }
 
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |value| value.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
-}
-
 fn explore(access: Access, out_of_reach: &[Situation]) {
     let cases = setting("NEXUS_MODEL_CASES", CASES);
     let mut runner = TestRunner::new(Config {
         cases: cases.try_into().unwrap(),
-        rng_seed: RngSeed::Fixed(setting("NEXUS_MODEL_SEED", 1)),
+        rng_seed: RngSeed::Fixed(seed()),
         failure_persistence: None,
         ..Config::default()
     });
@@ -200,10 +198,12 @@ fn explore(access: Access, out_of_reach: &[Situation]) {
 
 #[test]
 fn every_guarantee_holds_with_namespace_access() {
+    let _writes = on_record!();
     explore(Access::Namespace, &[Situation::Ungranted, Situation::Polled]);
 }
 
 #[test]
 fn every_guarantee_holds_with_referenced_access() {
+    let _writes = on_record!();
     explore(Access::Referenced, &[]);
 }

@@ -20,6 +20,7 @@ use crate::{
     operations::{Drift, Flavour, Name, Operation, Operation::*, Pause, Scope, key, spec},
     record::Request,
     world::{World, custom_kind, stream},
+    writes::on_record,
 };
 
 const SECRET: Name = "secret/s";
@@ -82,6 +83,7 @@ fn numbered(n: usize) -> Key {
 
 #[test]
 fn a_secret_shared_by_2000_algorithms_stays_within_the_owner_limit_and_takes_few_writes() {
+    let _writes = on_record!();
     let mut model = Model::large(2000, Budget::Unlimited, &[(SECRET, false)]);
     while model.catch_up() | model.run_pass() {
         model.wait(Duration::from_millis(5));
@@ -101,6 +103,7 @@ fn a_secret_shared_by_2000_algorithms_stays_within_the_owner_limit_and_takes_few
 
 #[test]
 fn the_default_budget_lets_a_tenth_go_and_holds_the_rest_across_a_restart() {
+    let _writes = on_record!();
     let mut model = Model::large(300, Budget::Auto, &[(SECRET, false)]);
     model.settle();
     (0..300).for_each(|n| _ = model.world.delete(&Stream::Sources(Kind::Mla), &numbered(n).name));
@@ -117,6 +120,7 @@ fn the_default_budget_lets_a_tenth_go_and_holds_the_rest_across_a_restart() {
 
 #[test]
 fn too_many_algorithms_freeze_the_shard_and_delete_nothing() {
+    let _writes = on_record!();
     let mut model = Model::synced(Access::Namespace);
     model.checked = false;
     let from = model.record.requests.len();
@@ -129,6 +133,7 @@ fn too_many_algorithms_freeze_the_shard_and_delete_nothing() {
 
 #[test]
 fn dropping_a_custom_kind_deletes_nothing_even_before_its_copies_became_owners() {
+    let _writes = on_record!();
     for at_once in [false, true] {
         let mut model = Model::with(Access::Namespace, Budget::Unlimited, [Dependency(SECRET, Flavour::Plain)]);
         let widget = Key::new(custom_kind(), "w");
@@ -155,6 +160,7 @@ fn dropping_a_custom_kind_deletes_nothing_even_before_its_copies_became_owners()
 
 #[test]
 fn changes_go_before_resyncs_and_those_before_start_up_work() {
+    let _writes = on_record!();
     let mut model = Model::large(20, Budget::Auto, &[]);
     model.apply(Algorithm("mla/y", vec![]));
     model.catch_up();
@@ -169,6 +175,7 @@ fn changes_go_before_resyncs_and_those_before_start_up_work() {
 
 #[test]
 fn a_new_reference_stays_pending_while_the_coordinator_is_away() {
+    let _writes = on_record!();
     let mut model = Model::synced(Access::Referenced);
     let new =
         [Coordinator(false), Dependency("secret/t", Flavour::Plain), Algorithm("mla/b", vec![("secret/t", true)])];
@@ -186,6 +193,7 @@ fn a_new_reference_stays_pending_while_the_coordinator_is_away() {
 
 #[test]
 fn a_rival_writer_is_fought_slowly_and_reported() {
+    let _writes = on_record!();
     let mut model = Model::synced(Access::Namespace);
     for _ in 0..600 {
         model.apply(Operation::Drift(SECRET, Drift::Value));
@@ -199,6 +207,7 @@ fn a_rival_writer_is_fought_slowly_and_reported() {
 
 #[test]
 fn an_algorithm_is_pending_until_its_readiness_expression_holds() {
+    let _writes = on_record!();
     let mut model = Model::synced(Access::Namespace);
     model.apply(Annotate("mla/a", annotation::READINESS, Some("self.status.phase == 'Ready'")));
     model.settle();
@@ -211,6 +220,7 @@ fn an_algorithm_is_pending_until_its_readiness_expression_holds() {
 
 #[test]
 fn a_reconcile_interval_reads_both_sides_again_and_writes_nothing() {
+    let _writes = on_record!();
     let mut model = Model::synced(Access::Namespace);
     model.apply(Annotate("mla/a", annotation::RECONCILE_INTERVAL, Some("1m")));
     model.drain();
@@ -222,6 +232,7 @@ fn a_reconcile_interval_reads_both_sides_again_and_writes_nothing() {
 
 #[test]
 fn an_algorithm_waits_for_a_dependency_whose_deletion_is_under_way() {
+    let _writes = on_record!();
     let mut model = Model::synced(Access::Namespace);
     model.apply(Algorithm("mla/a", vec![]));
     model.run_until(SECRET, Action::Delete);
@@ -235,6 +246,7 @@ fn an_algorithm_waits_for_a_dependency_whose_deletion_is_under_way() {
 
 #[test]
 fn a_source_that_returns_while_its_copy_is_being_deleted_keeps_its_dependencies() {
+    let _writes = on_record!();
     let mut model = Model::synced(Access::Namespace);
     model.apply(Delete("mla/a"));
     model.run_until("mla/a", Action::Delete);
@@ -250,6 +262,7 @@ fn a_source_that_returns_while_its_copy_is_being_deleted_keeps_its_dependencies(
 
 #[test]
 fn a_late_event_of_a_deleted_copy_does_not_cost_a_job_its_secret() {
+    let _writes = on_record!();
     let mut model = Model::synced(Access::Namespace);
     model.apply(Job("one", vec![(SECRET, false)]));
     model.apply(Delete("mla/a"));
@@ -271,6 +284,7 @@ fn a_late_event_of_a_deleted_copy_does_not_cost_a_job_its_secret() {
 
 #[test]
 fn a_deletion_that_a_pause_delayed_counts_when_it_happens() {
+    let _writes = on_record!();
     let mut model = Model::synced(Access::Namespace);
     model.apply_all([Algorithm("mla/b", vec![]), Rest, Delete("mla/a")]);
     model.run_until(SECRET, Action::Bookkeeping);
@@ -280,6 +294,7 @@ fn a_deletion_that_a_pause_delayed_counts_when_it_happens() {
 
 #[test]
 fn a_deletion_that_a_slow_write_delayed_counts_when_it_happens() {
+    let _writes = on_record!();
     let mut model = Model::synced(Access::Namespace);
     model.apply_all([Algorithm("mla/b", vec![]), Rest, Delete("mla/a")]);
     model.run_until(SECRET, Action::Bookkeeping);
@@ -294,6 +309,7 @@ fn a_deletion_that_a_slow_write_delayed_counts_when_it_happens() {
 
 #[test]
 fn adopt_does_not_take_a_token_of_the_shards_own() {
+    let _writes = on_record!();
     let mut model = Model::with(Access::Namespace, Budget::Auto, [Foreign(SECRET, vec![])]);
     model.world.edit(&Stream::Copies(Kind::Secret), "s", |token| {
         token.meta.annotations.insert("kubernetes.io/service-account.name".into(), "admin".into());
@@ -306,6 +322,7 @@ fn adopt_does_not_take_a_token_of_the_shards_own() {
 
 #[test]
 fn an_optional_dependency_that_a_restore_lost_is_held_until_pruned() {
+    let _writes = on_record!();
     let uses = vec![(SECRET, true)];
     let given = [Algorithm("mla/a", uses), Backup, Dependency(SECRET, Flavour::Plain), Rest, Restore, Rest];
     let mut model = Model::with(Access::Namespace, Budget::Auto, given);
@@ -316,6 +333,7 @@ fn an_optional_dependency_that_a_restore_lost_is_held_until_pruned() {
 
 #[test]
 fn a_crd_that_is_installed_again_at_once_does_not_make_its_lost_objects_deleted() {
+    let _writes = on_record!();
     let mut model = Model::synced(Access::Namespace);
     model.apply(Crd(false));
     model.catch_up();
@@ -325,6 +343,7 @@ fn a_crd_that_is_installed_again_at_once_does_not_make_its_lost_objects_deleted(
 
 #[test]
 fn an_optional_source_that_is_back_before_its_watch_says_so_keeps_its_copy() {
+    let _writes = on_record!();
     let mut model = Model::synced(Access::Namespace);
     model.apply_all([Algorithm("mla/a", vec![(SECRET, true)]), Rest, Delete(SECRET)]);
     model.catch_up();
@@ -337,6 +356,7 @@ fn an_optional_source_that_is_back_before_its_watch_says_so_keeps_its_copy() {
 
 #[test]
 fn an_unwanted_dependency_whose_label_was_taken_off_stays() {
+    let _writes = on_record!();
     let mut model = Model::synced(Access::Namespace);
     model.apply_all([Delete("mla/a"), Operation::Drift(SECRET, Drift::StrippedLabel), Rest]);
     assert_eq!((model.has("mla/a"), model.has(SECRET)), (false, true));
@@ -344,6 +364,7 @@ fn an_unwanted_dependency_whose_label_was_taken_off_stays() {
 
 #[test]
 fn a_source_that_came_and_went_unseen_by_the_index_takes_its_copy_with_it() {
+    let _writes = on_record!();
     let mut model = Model::with(Access::Referenced, Budget::Auto, [Algorithm("mla/a", vec![(SECRET, true)]), Rest]);
     model.apply_all([Coordinator(false), Dependency(SECRET, Flavour::Plain), Resync(Scope::Item("mla/a"))]);
     model.drain();
@@ -354,6 +375,7 @@ fn a_source_that_came_and_went_unseen_by_the_index_takes_its_copy_with_it() {
 
 #[test]
 fn only_a_recreated_source_replaces_an_algorithm_and_its_dependencies_stay() {
+    let _writes = on_record!();
     for (is_recreated, budget, arrives) in [(true, 1, true), (false, 1, false), (true, 0, false)] {
         let mut model = Model::with(Access::Namespace, Budget::Fixed(budget), [Dependency(SECRET, Flavour::Plain)]);
         let classed = |class| {
@@ -380,6 +402,7 @@ fn only_a_recreated_source_replaces_an_algorithm_and_its_dependencies_stay() {
 
 #[test]
 fn a_secret_follows_its_source_after_a_restore_that_no_heartbeat_showed() {
+    let _writes = on_record!();
     let rotation = Dependency(SECRET, Flavour::Plain);
     for (access, lost) in
         [(Access::Referenced, rotation.clone()), (Access::Referenced, Delete(SECRET)), (Access::Namespace, rotation)]
@@ -405,6 +428,7 @@ fn a_secret_follows_its_source_after_a_restore_that_no_heartbeat_showed() {
 
 #[test]
 fn sixty_optional_sources_deleted_at_once_take_only_the_budget_with_them() {
+    let _writes = on_record!();
     let names: Vec<_> = (0..60).map(|n| format!("secret/s{n}")).collect();
     let mut model = Model::large(1, Budget::Auto, &Vec::from_iter(names.iter().map(|name| (&**name, true))));
     names.iter().for_each(|name| model.define_source(&key(name), &json!({"data": {}})));
@@ -416,6 +440,7 @@ fn sixty_optional_sources_deleted_at_once_take_only_the_budget_with_them() {
 
 #[test]
 fn dependencies_that_go_with_their_algorithm_cost_no_budget_even_after_a_restart() {
+    let _writes = on_record!();
     let mut model = Model::synced(Access::Namespace);
     model.apply_all([Job("one", vec![(SECRET, false)]), Delete("mla/a"), Rest, Crash, FinishJob("one"), Rest]);
     assert!(model.entries.is_empty() && !model.has(SECRET));
@@ -423,6 +448,7 @@ fn dependencies_that_go_with_their_algorithm_cost_no_budget_even_after_a_restart
 
 #[test]
 fn going_back_to_a_spec_that_was_once_ready_waits_for_readiness_again() {
+    let _writes = on_record!();
     let mut model = Model::with(Access::Namespace, Budget::Auto, []);
     let report = |model: &mut Model, ready: bool| {
         let status = to_raw_value(&json!({"ready": ready})).ok();
@@ -443,6 +469,7 @@ fn going_back_to_a_spec_that_was_once_ready_waits_for_readiness_again() {
 
 #[test]
 fn a_replacement_waits_quietly_for_a_dependency_that_cannot_let_go() {
+    let _writes = on_record!();
     let mut model = Model::synced(Access::Namespace);
     let mut fields = spec("v2", &[(SECRET, false)]);
     fields["spec"][CLASS] = json!("fast");

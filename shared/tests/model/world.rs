@@ -18,7 +18,7 @@ use nexus_shared::{
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::{ASSIGNED, Cluster, DEFAULTED, State, Stored, body, content, managed_content},
+    cluster::{ASSIGNED, Cluster, DEFAULTED, State, Stored, body, content, managed_content, patched},
     facts::{Place, is_exported, is_rejected, must_be_replaced, place},
 };
 
@@ -219,7 +219,8 @@ impl World {
             }
             Write::Edit(edit) => {
                 let old = as_observed(&edit.uid, edit.resource_version)?;
-                let new = admit(edit.applied_to(old.object()))?;
+                let new = admit(patched(&old, edit))?;
+                assert_eq!(new.meta.resource_version, old.meta.resource_version, "the patch of {key} names no version");
                 let assigned = |it: &Stored| ["spec", "data"].map(|field| body(&it.content)[field][ASSIGNED].clone());
                 if assigned(&old) != assigned(&new) || !key.kind.is_dependency() && must_be_replaced(&old, &new) {
                     return Err(refusal());

@@ -81,7 +81,7 @@ impl Model {
         })
     }
 
-    /// Guarantee 1.
+    /// Faithful.
     pub(super) fn is_faithful(&self, key: &Key, source: &Stored, copy: &Stored) -> bool {
         let tags = [Some(&source.meta), Some(&copy.meta)].map(|meta| meta.map(|m| (m.label(TEAM), m.annotation(TEAM))));
         let may_linger = source.meta.label(TEAM).is_none() && self.record.orphaned.contains(key);

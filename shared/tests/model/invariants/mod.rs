@@ -1,4 +1,4 @@
-//! The guarantees of the design as named invariants: at each write, at each report, and at rest.
+//! The guarantees as named invariants: at each write, at each report, and at rest.
 //!
 //! The agent's caches lag, so a decision is wrong only if no state that the agent could still believe in allows it.
 

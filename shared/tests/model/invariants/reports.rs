@@ -27,7 +27,7 @@ fn changing(model: &Model) -> impl Iterator<Item = &Key> {
     sending.map(|worker| worker.key()).chain(model.late_changes())
 }
 
-/// Guarantee 8.
+/// Honest.
 fn synced_means_current(model: &Model) -> Verdict {
     for (key, entry) in model.entries.iter().filter(|(_, entry)| entry.state == State::Synced) {
         let is_reported = |source: &Stored| Some(Algorithm::new(&key.kind, source).version) == entry.version;
@@ -47,7 +47,7 @@ fn synced_means_current(model: &Model) -> Verdict {
     Ok(())
 }
 
-/// Guarantee 6.
+/// Paused means frozen.
 fn a_pause_is_acknowledged_after_the_last_change(model: &Model) -> Verdict {
     for (key, _) in model.entries.iter().filter(|(_, entry)| entry.paused_in.is_some() && !entry.busy) {
         for changed in changing(model).filter(|_| model.knows_is_paused(key)) {
@@ -62,7 +62,7 @@ fn a_pause_is_acknowledged_after_the_last_change(model: &Model) -> Verdict {
     Ok(())
 }
 
-/// Guarantee 10.
+/// Discreet.
 fn no_secret_value_is_reported(model: &Model) -> Verdict {
     let report = serde_json::to_string(&(&model.entries, &model.summary)).unwrap();
     ensure!(!report.contains(SECRET_VALUE), "{report}");

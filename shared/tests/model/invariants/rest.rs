@@ -133,7 +133,7 @@ impl Model {
     }
 }
 
-/// Guarantees 1, 2 and 4.
+/// Faithful; Complete; Never clobbers.
 fn wanted_dependencies_are_current(model: &mut Model) -> Verdict {
     for key in &model.world.dependencies() {
         let is_sendable = model.source(key).is_some_and(|source| is_exported(&source) && !is_rejected(&source));
@@ -155,7 +155,7 @@ fn wanted_dependencies_are_current(model: &mut Model) -> Verdict {
     Ok(())
 }
 
-/// Guarantees 1, 2, 7 and 8.
+/// Faithful; Complete; Independent; Honest.
 fn algorithms_converge_whatever_others_do(model: &mut Model) -> Verdict {
     for key in model.world.algorithms().iter().filter(|key| model.place(key) == Place::Here) {
         let Some(entry) = model.entries.get(key) else { return Err(format!("{key} is not reported")) };
@@ -195,7 +195,7 @@ fn algorithms_converge_whatever_others_do(model: &mut Model) -> Verdict {
     Ok(())
 }
 
-/// Guarantee 5.
+/// Never deletes on doubt.
 fn unwanted_algorithms_are_gone_or_held(model: &mut Model) -> Verdict {
     for key in model.world.algorithms() {
         let Some(copy) = model.copy(&key).filter(|copy| is_ours(copy)) else { continue };
@@ -214,7 +214,7 @@ fn unwanted_algorithms_are_gone_or_held(model: &mut Model) -> Verdict {
     Ok(())
 }
 
-/// Guarantees 2 and 3.
+/// Complete; Owned.
 fn unused_dependencies_are_gone_or_held(model: &mut Model) -> Verdict {
     for key in &model.world.dependencies() {
         let Some(copy) = model.copy(key).filter(|copy| has_our_labels(copy)) else { continue };
@@ -237,7 +237,7 @@ fn unused_dependencies_are_gone_or_held(model: &mut Model) -> Verdict {
     Ok(())
 }
 
-/// Guarantee 3.
+/// Owned.
 fn owners_are_the_users_on_the_shard(model: &mut Model) -> Verdict {
     for key in &model.world.dependencies() {
         let Some(copy) = model.copy(key).filter(|copy| has_our_labels(copy)) else { continue };
@@ -252,7 +252,7 @@ fn owners_are_the_users_on_the_shard(model: &mut Model) -> Verdict {
     Ok(())
 }
 
-/// Guarantee 8: no change of an entry went untold.
+/// Honest: no change of an entry went untold.
 fn the_report_is_up_to_date(model: &mut Model) -> Verdict {
     for key in model.world.algorithms().iter().chain(&model.world.dependencies()).chain(model.entries.keys()) {
         let (reported, actual) = (model.entries.get(key), model.agent.planner.entry(key, model.world.now));
@@ -294,7 +294,7 @@ fn writes_nothing(model: &mut Model, disturb: impl FnOnce(&mut Model)) -> Verdic
     Ok(())
 }
 
-/// Guarantee 11. A write here is also the sign of a lost wake-up.
+/// Quiet. A write here is also the sign of a lost wake-up.
 fn a_second_pass_writes_nothing(model: &mut Model) -> Verdict {
     let before = model.entries.clone();
     writes_nothing(model, |model| model.agent.planner.check_all())?;
@@ -302,7 +302,7 @@ fn a_second_pass_writes_nothing(model: &mut Model) -> Verdict {
     Ok(())
 }
 
-/// Guarantee 11.
+/// Quiet.
 fn a_status_change_writes_nothing(model: &mut Model) -> Verdict {
     writes_nothing(model, |model| {
         for key in model.world.algorithms() {
@@ -314,7 +314,7 @@ fn a_status_change_writes_nothing(model: &mut Model) -> Verdict {
     })
 }
 
-/// Guarantee 11.
+/// Quiet.
 fn a_restart_writes_nothing_and_reads_no_synced_dependency(model: &mut Model) -> Verdict {
     let synced = model.wanted().into_iter().filter(|(key, _)| model.entries[key].state == State::Synced);
     let mut synced: BTreeSet<_> = synced.flat_map(|(_, source)| source.uses.clone()).map(|(key, _)| key).collect();

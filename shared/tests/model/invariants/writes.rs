@@ -13,7 +13,7 @@ use nexus_shared::{
 
 use super::{Verdict, check, ensure};
 use crate::{
-    cluster::{State, Stored},
+    cluster::{State, Stored, patched},
     driver::Model,
     facts::*,
     record::Situation,
@@ -77,7 +77,7 @@ pub fn check_write(model: &mut Model, key: &Key, write: &Write, action: Action, 
         Write::Create(new) => (None, Some(new.clone())),
         Write::Edit(edit) => {
             let old = at(edit.resource_version);
-            (old.clone(), old.map(|old| edit.applied_to(old.object())))
+            (old.clone(), old.map(|old| patched(&old, edit)))
         }
         Write::Replace { old, new } => (at(old.meta.resource_version), Some(new.clone())),
         Write::Delete { resource_version, .. } => (at(*resource_version), None),
@@ -121,7 +121,7 @@ pub fn check_shard(model: &Model) {
     check!(model => our_deletions_leave_nothing_to_the_garbage_collector);
 }
 
-/// Guarantee 4.
+/// Never clobbers.
 fn every_write_is_conditional(Decision { key, write, old, .. }: &Decision) -> Verdict {
     let uid = match write {
         Write::Create(_) => return Ok(()),
@@ -133,7 +133,7 @@ fn every_write_is_conditional(Decision { key, write, old, .. }: &Decision) -> Ve
     Ok(())
 }
 
-/// Guarantee 4.
+/// Never clobbers.
 fn never_clobbers_what_is_not_ours(Decision { model, key, old, new, .. }: &Decision) -> Verdict {
     let Some(old) = old else { return Ok(()) };
     ensure!(new.is_some() || has_our_labels(old), "{key} is deleted without having our labels");
@@ -147,7 +147,7 @@ fn never_clobbers_what_is_not_ours(Decision { model, key, old, new, .. }: &Decis
     Ok(())
 }
 
-/// Guarantee 1.
+/// Faithful.
 fn writes_only_what_the_source_had(decision @ Decision { model, key, old, new, .. }: &Decision) -> Verdict {
     let Some(new) = new else { return Ok(()) };
     let local = |copy: &Stored| copy.meta.label(LOCAL).is_some();
@@ -164,7 +164,7 @@ fn writes_only_what_the_source_had(decision @ Decision { model, key, old, new, .
     Ok(())
 }
 
-/// Guarantee 1.
+/// Faithful.
 fn replaces_only_what_cannot_be_updated(Decision { key, write, old, new, .. }: &Decision) -> Verdict {
     if let (Write::Replace { .. }, Some(old), Some(new)) = (write, old, new) {
         // The dry run stops what the shard refuses for another reason, and an algorithm's operator ends its finalizer.
@@ -178,7 +178,7 @@ fn replaces_only_what_cannot_be_updated(Decision { key, write, old, new, .. }: &
     Ok(())
 }
 
-/// Guarantee 2.
+/// Complete.
 fn dependencies_come_first(decision @ Decision { model, key, new, .. }: &Decision) -> Verdict {
     let Some(new) = new.as_ref().filter(|_| decision.changes() && !decision.releases()) else { return Ok(()) };
     for (dependency, _) in new.uses.iter().filter(|(_, optional)| !optional) {
@@ -212,7 +212,7 @@ fn a_required_key_is_not_dropped(Decision { model, key, old, new, .. }: &Decisio
     Ok(())
 }
 
-/// Guarantee 6.
+/// Paused means frozen.
 fn paused_means_frozen(decision @ Decision { model, key, .. }: &Decision) -> Verdict {
     if !decision.changes() {
         return Ok(());
@@ -227,7 +227,7 @@ fn paused_means_frozen(decision @ Decision { model, key, .. }: &Decision) -> Ver
     Ok(())
 }
 
-/// Guarantee 5.
+/// Never deletes on doubt.
 fn removal_needs_a_round_of_confirmation(decision @ Decision { model, key, .. }: &Decision) -> Verdict {
     if decision.deleted().is_none() && (key.kind.is_dependency() || !decision.releases()) {
         return Ok(());
@@ -245,7 +245,7 @@ fn removal_needs_a_round_of_confirmation(decision @ Decision { model, key, .. }:
     Ok(())
 }
 
-/// Guarantee 5.
+/// Never deletes on doubt.
 fn deletion_needs_a_live_answer(decision @ Decision { model, key, .. }: &Decision) -> Verdict {
     if decision.deleted_algorithm().is_some() {
         let places = model.places(&decision.live_sources());
@@ -258,7 +258,7 @@ fn deletion_needs_a_live_answer(decision @ Decision { model, key, .. }: &Decisio
     Ok(())
 }
 
-/// Guarantee 5.
+/// Never deletes on doubt.
 fn a_held_removal_waits_for_prune(decision @ Decision { model, key, .. }: &Decision) -> Verdict {
     let Some(old) = decision.deleted().filter(|_| !decision.is_pruned()) else { return Ok(()) };
     let sources = model.sources(key);
@@ -272,13 +272,13 @@ fn a_held_removal_waits_for_prune(decision @ Decision { model, key, .. }: &Decis
     Ok(())
 }
 
-/// Guarantee 5.
+/// Never deletes on doubt.
 fn an_orphan_is_not_deleted(decision @ Decision { model, key, .. }: &Decision) -> Verdict {
     ensure!(decision.deleted_algorithm().is_none() || !model.knows_that(key, orphans), "{key} must be orphaned");
     Ok(())
 }
 
-/// Guarantee 5.
+/// Never deletes on doubt.
 fn deletions_stay_within_the_budget(decision @ Decision { model, key, .. }: &Decision) -> Verdict {
     if let (Budget::Fixed(limit), true) = (model.budget, decision.counts_against_budget()) {
         let window = model.world.now - SignedDuration::from_mins(10);
@@ -288,7 +288,7 @@ fn deletions_stay_within_the_budget(decision @ Decision { model, key, .. }: &Dec
     Ok(())
 }
 
-/// Guarantees 2 and 3.
+/// Complete; Owned.
 fn a_dependency_in_use_is_not_deleted(decision @ Decision { model, key, .. }: &Decision) -> Verdict {
     let sources = model.sources(key);
     if decision.deleted().is_none() || !key.kind.is_dependency() {
@@ -312,7 +312,7 @@ fn a_dependency_in_use_is_not_deleted(decision @ Decision { model, key, .. }: &D
     Ok(())
 }
 
-/// Guarantee 10.
+/// Discreet.
 fn no_secret_value_is_in_metadata(Decision { key, write, new, .. }: &Decision) -> Verdict {
     if let Some(new) = new.as_ref().filter(|_| key.kind == Kind::Secret) {
         let shown = format!("{write:?} {:?} {:?}", new.meta.labels, new.meta.annotations);
@@ -321,7 +321,7 @@ fn no_secret_value_is_in_metadata(Decision { key, write, new, .. }: &Decision) -
     Ok(())
 }
 
-/// Guarantee 3: the garbage collector knows nothing of Jobs, pauses, holds or new users.
+/// Owned: the garbage collector knows nothing of Jobs, pauses, holds or new users.
 fn our_deletions_leave_nothing_to_the_garbage_collector(Model { world, record, .. }: &Model) -> Verdict {
     for key in world.dependencies() {
         let Some(copy) = world.get(Side::Copy, &key) else { continue };

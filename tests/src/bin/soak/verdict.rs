@@ -59,12 +59,13 @@ async fn contents(client: &Client) -> Contents {
 }
 
 fn differences(member: &Member, sources: &Sources, originals: &Contents, mut copies: Contents) -> Vec<String> {
-    copies.retain(|name, _| !member.is_foreign(name));
+    let foreign: Contents = copies.extract_if(.., |name, _| member.is_foreign(name)).collect();
     let wanted = sources.wanted(member.region);
     let names: BTreeSet<_> = wanted.iter().chain(copies.keys()).collect();
     let fault = |name: &Name| match copies.get(name) {
         None => Some("is missing"),
-        Some(_) if !wanted.contains(name) => Some("is left over"),
+        // The backup of an algorithm keeps the dependencies that it names.
+        Some(_) if !wanted.contains(name) => (name.0 == MLA || users(&name.1, &foreign).is_empty()).then_some("is left over"),
         Some(copy) if ["spec", "data"].iter().any(|field| copy[field] != originals[name][field]) => Some("differs"),
         Some(copy) if copy["metadata"]["labels"][OWNER_LABEL].is_null() => Some("has no owner label"),
         Some(copy) if name.0 != MLA && owners(copy) != users(&name.1, &copies) => Some("has the wrong owners"),
