@@ -1,12 +1,8 @@
 //! Fleets for tests. Most share three API servers and have a namespace of their own.
 
-use std::{
-    io::Write,
-    path::PathBuf,
-    sync::{
-        Arc, LazyLock,
-        atomic::{AtomicUsize, Ordering},
-    },
+use std::sync::{
+    Arc, LazyLock,
+    atomic::{AtomicUsize, Ordering},
 };
 
 use nexus_tests::{ControlPlane, Etcd, Fleet, Product, Profile, Running, block_on, workspace_root};
@@ -49,15 +45,4 @@ pub async fn joined(fleet: &Fleet, shard: &str) -> Running {
     let agent = fleet.agent(shard).await.start();
     agent.says(200, "syncing").await;
     agent
-}
-
-/// The folder with the CRDs that Nexus publishes, which are not ours to ship. Says so if there is none.
-pub fn published_crds() -> Option<PathBuf> {
-    let beside = Some(workspace_root().join("../shared/nexus-crds")).filter(|folder| folder.is_dir());
-    let folder = std::env::var_os("NEXUS_CRDS").map(PathBuf::from).or(beside);
-    if folder.is_none() {
-        // Unlike `eprintln!`, this is not captured.
-        std::io::stderr().write_all(b"NOT TESTED: the published Nexus CRDs; set NEXUS_CRDS to their folder\n").unwrap();
-    }
-    folder
 }

@@ -2,6 +2,7 @@
 
 mod common;
 mod harness;
+mod nexus_crds;
 
 // What the agent does.
 mod sync;

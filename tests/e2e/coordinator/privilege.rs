@@ -1,4 +1,4 @@
-//! Guarantee 9, with the token that `join` issued.
+//! Least privilege, with the token that `join` issued.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use http::Method;

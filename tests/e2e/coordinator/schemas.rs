@@ -1,10 +1,10 @@
 //! The Nexus kinds under CRDs that keep all, some or none of the status.
 
-use nexus_tests::{Fleet, SECRET, client::read_yaml, eventually_eq, objects::*};
+use nexus_tests::{Fleet, SECRET, eventually_eq, objects::*};
 use serde_json::{Value, json};
 
 use super::support::*;
-use crate::common::{private, published_crds};
+use crate::{common::private, nexus_crds};
 
 /// `crds` have algorithms with no status, templates with all of it, and workgroups with only conditions.
 async fn all_three_kinds_sync_and_settle(crds: &[Value]) -> Fleet {
@@ -56,7 +56,6 @@ async fn only_what_a_schema_keeps_is_written_and_a_misplaced_template_is_pointed
 }
 
 #[tokio::test]
-async fn the_published_crds_work_as_they_are() {
-    let Some(published) = published_crds() else { return };
-    all_three_kinds_sync_and_settle(&read_yaml(published)).await;
+async fn crds_like_those_of_nexus_work_as_they_are() {
+    all_three_kinds_sync_and_settle(&nexus_crds::all()).await;
 }

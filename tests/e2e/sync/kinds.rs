@@ -4,7 +4,7 @@ use nexus_tests::{CONFIG_MAP, CRD, Kind, SECRET, eventually_eq, objects::*};
 use serde_json::{Value, json};
 
 use super::scene::*;
-use crate::common::{private, published_crds};
+use crate::{common::private, nexus_crds};
 
 fn plural(kind: Kind) -> String {
     format!("{}s", kind.1.to_lowercase())
@@ -87,11 +87,10 @@ async fn kinds_are_followed_as_their_crds_come_differ_and_go() {
 }
 
 #[tokio::test]
-async fn the_published_crds_work_as_they_are() {
-    let Some(published) = published_crds() else { return };
+async fn crds_like_those_of_nexus_work_as_they_are() {
     let fleet = private();
     for site in [&fleet.controller, fleet.shard("eu")] {
-        site.client.install_crds_from(&published).await;
+        site.client.install_crds(&nexus_crds::all()).await;
     }
     fleet.install();
     let scene = Scene::of(fleet, "referenced").await;
