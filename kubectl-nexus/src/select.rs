@@ -2,10 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use nexus_shared::model::{
-    key::{Key, Kind},
-    selector::Selector,
-    text,
+use nexus_shared::{
+    fleet::Scope,
+    model::{
+        key::{Key, Kind},
+        selector::Selector,
+        text,
+    },
 };
 
 use crate::{
@@ -36,8 +39,15 @@ pub enum Shared {
 }
 
 impl Selection {
-    pub fn is_empty(&self) -> bool {
-        self.names.is_empty() && self.selector.is_none()
+    /// The objects if any are selected, else the shard, else the fleet.
+    pub fn scopes(&self, fleet: &Fleet, shard: Option<&str>) -> Outcome<Vec<Scope>> {
+        Ok(match shard {
+            _ if !self.names.is_empty() || self.selector.is_some() => {
+                self.some_keys(fleet, Shared::Refuse)?.into_iter().map(Scope::Object).collect()
+            }
+            Some(name) => vec![Scope::Shard(fleet.shard(name)?.name.clone())],
+            None => vec![Scope::Fleet],
+        })
     }
 
     /// Everything, copies without a source included, if nothing is selected.

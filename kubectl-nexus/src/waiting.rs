@@ -5,11 +5,12 @@ use std::{collections::BTreeMap, time::Duration};
 use clap::{ArgAction, builder::BoolishValueParser};
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::Timestamp;
+pub use nexus_shared::fleet::Progress;
 use nexus_shared::{
     api::{self, FleetSpec},
-    cluster::{Error, Mode},
-    fleet::View,
-    model::{key::Key, names, object::Version, text},
+    cluster::{Collection, Error, Mode},
+    fleet::{Scope, View},
+    model::{object::Version, text},
 };
 use serde_json::json;
 use tokio::time::Instant;
@@ -30,88 +31,48 @@ pub struct WaitArgs {
     pub timeout: Duration,
 }
 
-/// What an annotation can be put on.
-#[derive(Clone, PartialEq)]
-pub enum Scope {
-    Fleet,
-    Shard(String),
-    Object(Key),
-}
-
-impl std::fmt::Display for Scope {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Fleet => f.write_str("fleet"),
-            Self::Shard(name) => write!(f, "shard/{name}"),
-            Self::Object(key) => key.fmt(f),
-        }
-    }
-}
-
-impl Scope {
-    /// The objects if any are selected, else the shard, else the fleet.
-    pub fn chosen(fleet: &Fleet, selection: &crate::select::Selection, shard: Option<&str>) -> Outcome<Vec<Self>> {
-        match shard {
-            _ if !selection.is_empty() => {
-                Ok(selection.some_keys(fleet, crate::select::Shared::Refuse)?.into_iter().map(Self::Object).collect())
-            }
-            Some(name) => Ok(vec![Self::Shard(fleet.shard(name)?.name.clone())]),
-            None => Ok(vec![Self::Fleet]),
-        }
+impl Fleet {
+    /// Where the object that carries a scope's annotations is, and its name.
+    pub async fn locate<'a>(&self, scope: &'a Scope) -> Outcome<(Collection, &'a str)> {
+        let (stream, name) = scope.carrier();
+        let Some(kind) = stream.kind() else { return Ok((self.connection.collection(stream.kind_name()), name)) };
+        Ok((self.collection(kind).await?, name))
     }
 
     /// Sets annotations, or removes those that are `None`. Returns the version that has them.
-    pub async fn annotate(&self, fleet: &Fleet, annotations: &BTreeMap<&str, Option<String>>) -> Outcome<Version> {
-        let connection = &fleet.connection;
-        let (collection, name) = match self {
-            Self::Fleet => (connection.collection("Fleet"), names::FLEET),
-            Self::Shard(name) => (connection.collection("Shard"), &**name),
-            Self::Object(key) => (fleet.collection(&key.kind).await?, &*key.name),
-        };
-        let patch = json!({"metadata": {"annotations": annotations}});
-        let mut written = connection.cluster.merge_patch(&collection, name, &patch).await;
-        if *self == Self::Fleet && matches!(written, Err(Error::NotFound)) {
-            match connection.cluster.create(&collection, &api::Fleet::new(name, FleetSpec::default()), Mode::Real).await
+    pub async fn annotate(&self, scope: &Scope, annotations: &[(&str, Option<String>)]) -> Outcome<Version> {
+        let ((collection, name), cluster) = (self.locate(scope).await?, &self.connection.cluster);
+        let patch = json!({"metadata": {"annotations": BTreeMap::from_iter(annotations.iter().cloned())}});
+        let mut written = cluster.merge_patch(&collection, name, &patch).await;
+        if *scope == Scope::Fleet && matches!(written, Err(Error::NotFound)) {
+            written = match cluster.create(&collection, &api::Fleet::new(name, FleetSpec::default()), Mode::Real).await
             {
-                Ok(_) | Err(Error::AlreadyExists) => {
-                    written = connection.cluster.merge_patch(&collection, name, &patch).await
-                }
-                Err(error) => written = Err(error),
-            }
+                Ok(_) | Err(Error::AlreadyExists) => cluster.merge_patch(&collection, name, &patch).await,
+                Err(error) => Err(error),
+            };
         }
         match written {
-            Err(Error::NotFound) => Err(Failure::not_so(format!("{self} does not exist in {}", connection.place))),
-            written => Ok(written.doing(format_args!("annotate {self}"))?.meta.resource_version),
+            Err(Error::NotFound) => {
+                Err(Failure::not_so(format!("{scope} does not exist in {}", self.connection.place)))
+            }
+            written => Ok(written.doing(format_args!("annotate {scope}"))?.meta.resource_version),
         }
     }
 }
 
-/// How far the shards have got.
-#[derive(Default)]
-pub struct Progress {
-    pub done: usize,
-    /// By shard, or by algorithm: what is awaited there.
-    pub waiting: BTreeMap<String, String>,
-    pub failed: Vec<String>,
-}
+/// How far the shards had got when a wait ended.
+pub struct Waited(pub Progress);
 
-impl Progress {
-    /// A shard that is offline explains itself; otherwise `why` does.
-    pub fn awaits(&mut self, view: &View, shard: &str, now: Timestamp, why: impl FnOnce() -> String) {
-        if !self.waiting.contains_key(shard) {
-            self.waiting.insert(shard.into(), view.offline(shard, now).unwrap_or_else(why));
-        }
-    }
-
+impl Waited {
     /// What failed and what is still awaited, as a failure; `headline` words the names of the latter.
     pub fn conclude(self, failed: &str, headline: impl FnOnce(String) -> String) -> Outcome {
-        let headline = match self.waiting.is_empty() {
-            true if self.failed.is_empty() => return Ok(()),
+        let headline = match self.0.waiting.is_empty() {
+            true if self.0.failed.is_empty() => return Ok(()),
             true => failed.to_owned(),
-            false => headline(text::some_of(self.waiting.keys(), 5)),
+            false => headline(text::some_of(self.0.waiting.keys(), 5)),
         };
-        let waiting = self.waiting.into_iter().map(|(name, why)| format!("{name}: {why}"));
-        Err(Failure::listing(headline, self.failed.into_iter().chain(waiting).collect()))
+        let waiting = self.0.waiting.into_iter().map(|(name, why)| format!("{name}: {why}"));
+        Err(Failure::listing(headline, self.0.failed.into_iter().chain(waiting).collect()))
     }
 }
 
@@ -120,7 +81,7 @@ pub async fn until(
     fleet: &mut Fleet,
     timeout: Duration,
     mut look: impl FnMut(&View, Timestamp) -> Progress,
-) -> Outcome<Progress> {
+) -> Outcome<Waited> {
     let deadline = Instant::now() + timeout;
     let spinner = ProgressBar::new_spinner();
     if let Ok(style) = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}") {
@@ -143,5 +104,5 @@ pub async fn until(
         fleet.refresh().await;
     };
     spinner.finish_and_clear();
-    outcome
+    outcome.map(Waited)
 }

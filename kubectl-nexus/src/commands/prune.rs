@@ -7,6 +7,7 @@ use std::{
 
 use nexus_shared::{
     api::State,
+    fleet::Scope,
     model::{
         digest::Digest,
         key::Key,
@@ -22,7 +23,7 @@ use crate::{
     fleet::Fleet,
     output::{self, Page, Table},
     select::{Selection, Shared},
-    waiting::{self, Progress, Scope},
+    waiting::{self, Progress},
 };
 
 /// The annotations of an object may total 256 KiB, and an id takes 17 bytes.
@@ -86,7 +87,7 @@ impl Args {
             let ids: BTreeSet<_> =
                 holds.iter().map(|(_, id)| id.to_string()).chain(earlier.map(|id| id.to_string())).collect();
             let ids = Vec::from_iter(ids).join(",");
-            Scope::Shard(shard.clone()).annotate(&fleet, &[(annotation::PRUNE, Some(ids))].into()).await?;
+            fleet.annotate(&Scope::Shard(shard.clone()), &[(annotation::PRUNE, Some(ids))]).await?;
         }
         let progress = waiting::until(&mut fleet, self.timeout, |view, now| {
             let mut progress = Progress::default();
@@ -109,7 +110,7 @@ impl Args {
         for name in holds.keys() {
             let member = fleet.shard(name)?;
             if !fleet.view.entries(member).any(|entry| entry.hold.is_some_and(|id| member.pruned.contains(&id))) {
-                Scope::Shard(name.clone()).annotate(&fleet, &[(annotation::PRUNE, None)].into()).await?;
+                fleet.annotate(&Scope::Shard(name.clone()), &[(annotation::PRUNE, None)]).await?;
             }
         }
         let (mut removed, mut shards) = (0, BTreeSet::new());
@@ -136,7 +137,7 @@ impl Args {
         let mut unconfirmable = BTreeSet::new();
         let lacks_crd =
             |key: &Key| matches!(view.listing(&Stream::Sources(key.kind.clone())), Some(Err(Outage::NotInstalled)));
-        for shard in view.topology.shards.values().filter(|shard| only.is_none_or(|name| name == shard.name)) {
+        for shard in view.members(only) {
             let (stuck, held): (Vec<_>, Vec<_>) = keys
                 .iter()
                 .filter_map(|key| view.entry(shard, key))

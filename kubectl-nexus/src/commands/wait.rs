@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use clap::ArgGroup;
-use nexus_shared::{api::State, fleet::Item, model::text};
+use nexus_shared::{api::State, model::text};
 use tokio::time::Instant;
 
 use crate::{
@@ -64,7 +64,7 @@ impl Args {
                 if item.algorithm.is_none() {
                     progress.failed.push(format!("{}: it was deleted", item.key));
                 } else if item.state != State::Synced {
-                    let why = item.problem.clone().or_else(|| Item::explain(item.shards.iter())).unwrap_or_default();
+                    let why = item.cause().unwrap_or_default();
                     progress.waiting.insert(item.key.to_string(), format!("{}, {why}", item.state));
                 }
             }

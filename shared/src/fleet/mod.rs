@@ -3,12 +3,16 @@
 
 mod adoption;
 mod departure;
+mod dependency;
 mod grants;
 mod nexus_status;
 mod notice;
 mod partitions;
 mod pauses;
+mod progress;
+mod resync;
 mod rollup;
+mod scope;
 mod view;
 
 pub use adoption::source_owners;
@@ -18,5 +22,7 @@ pub use nexus_status::{NexusStatus, Verdict};
 pub use notice::{Duties, Notice};
 pub use partitions::{Partitioning, partition_set_label};
 pub use pauses::TimedPause;
+pub use progress::Progress;
 pub use rollup::{Item, ShardItem};
+pub use scope::Scope;
 pub use view::{Seen, Source, SourceDependency, View};

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use jiff::Timestamp;
 
+use super::Scope;
 use crate::{
     desired::controls::Pause,
     model::{
@@ -47,15 +48,18 @@ impl TimedPause {
     pub fn key(&self) -> Option<Key> {
         self.stream.kind().map(|kind| Key::new(kind.clone(), &self.name))
     }
+
+    pub fn scope(&self) -> Scope {
+        match self.stream {
+            Stream::Shards => Scope::Shard(self.name.clone()),
+            _ => self.key().map_or(Scope::Fleet, Scope::Object),
+        }
+    }
 }
 
 impl fmt::Display for TimedPause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.key() {
-            Some(key) => key.fmt(f),
-            None if self.stream == Stream::Shards => write!(f, "shard/{}", self.name),
-            None => f.write_str("fleet"),
-        }
+        self.scope().fmt(f)
     }
 }
 

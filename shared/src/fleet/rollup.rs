@@ -61,6 +61,11 @@ impl<'a> Item<'a> {
         self.shards.iter().filter(|shard| !shard.leftover)
     }
 
+    /// What is wrong with it, or else on its worst shards.
+    pub fn cause(&self) -> Option<String> {
+        self.problem.clone().or_else(|| Item::explain(self.shards.iter()))
+    }
+
     /// The cause of the worst state among `shards`, after the names of those that share it.
     pub fn explain<'s>(shards: impl Iterator<Item = &'s ShardItem<'s>> + Clone) -> Option<String> {
         let worst = shards.clone().filter(|shard| shard.state != State::Synced || shard.message.is_some());
@@ -109,7 +114,6 @@ impl View {
         let algorithm = self.algorithms.get(key).map(|source| &source.algorithm);
         let target = algorithm.map(|algorithm| self.topology.place(algorithm));
         let inputs = algorithm.and_then(|algorithm| self.inputs(algorithm, now));
-        let members = self.topology.shards.values().filter(|shard| only.is_none_or(|name| name == shard.name));
         let on_shard = |shard| {
             let mut row = match algorithm.zip(target.as_ref()) {
                 Some((_, Err(problem))) => {
@@ -132,7 +136,7 @@ impl View {
             }
             Some(row)
         };
-        let shards: Vec<_> = members.filter_map(on_shard).collect();
+        let shards: Vec<_> = self.members(only).filter_map(on_shard).collect();
         let (floor, problem) = match &target {
             Some(Err(problem)) => (State::Failed, Some(problem.0.clone())),
             Some(Ok(_)) if self.topology.shards.is_empty() => (State::Pending, Some("the fleet has no shards".into())),
@@ -189,14 +193,7 @@ impl View {
 
     /// The pauses that cover an algorithm or a dependency, each with the thing that it is set on.
     pub fn pauses<'a>(&'a self, key: &Key, shards: &[&str], now: Timestamp) -> Vec<(String, &'a Pause)> {
-        let own = match self.algorithms.get(key) {
-            Some(source) => source.algorithm.pause(now),
-            None => self.dependency(key, now).flatten().and_then(|dependency| dependency.pause(now)),
-        };
-        let shards = shards.iter().filter_map(|name| self.topology.shards.get(*name));
-        let shards = shards.filter_map(|shard| Some((format!("shard/{}", shard.name), shard.steering.pause(now)?)));
-        let fleet = self.topology.fleet.steering.pause(now).map(|pause| ("fleet".to_owned(), pause));
-        own.map(|pause| (key.to_string(), pause)).into_iter().chain(fleet).chain(shards).collect()
+        self.pauses_over(key, shards, now).into_iter().map(|(on, pause)| (on.to_string(), pause)).collect()
     }
 
     /// A template's Jobs run on its workgroup's cluster, and would find no Secrets there if it is placed elsewhere.
@@ -235,98 +232,4 @@ fn reported<'a>(shard: &'a Member, entry: &Entry) -> ShardItem<'a> {
 }
 
 #[cfg(test)]
-pub(super) mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::{
-        fixtures::{at, mla_object, object, shard_object},
-        fleet::Seen,
-        model::{
-            names,
-            object::{Object, Version},
-            stream::{Change, Stream},
-        },
-    };
-
-    pub fn feed(view: &mut View, stream: Stream, object: Object) {
-        view.observe(&stream, Change::Applied(Seen::new(&stream, object)));
-    }
-
-    pub fn key() -> Key {
-        Key::new(Kind::Mla, "a")
-    }
-
-    fn secret(view: &mut View, version: &str) {
-        let stream = Stream::Sources(Kind::Secret);
-        let secret = Seen::new(&stream, object(json!({"metadata": {"name": "db", "resourceVersion": version}})));
-        view.observe(&stream, Change::Listed(vec![secret], Version(1)));
-    }
-
-    pub fn report(view: &mut View, shard: &str, state: State, message: Option<&str>) {
-        let algorithm = &view.algorithms[&key()].algorithm;
-        let (version, inputs) = (Some(algorithm.version), view.inputs(algorithm, at(0)));
-        let entry = Entry { version, inputs, message: message.map(Into::into), ..Entry::new(key(), state) };
-        let name = names::report(shard, key().slice(limits::REPORT_SLICES));
-        let spec = json!({"shardUid": format!("uid-{shard}"), "entries": [entry]});
-        feed(view, Stream::Reports, object(json!({"metadata": {"name": name}, "spec": spec})));
-    }
-
-    /// Two shards that last beat at second 0 and have `mla/a` with its Secret.
-    pub fn synced_fleet() -> View {
-        let mut view = View::default();
-        feed(&mut view, Stream::Sources(Kind::Mla), mla_object("a", &[], &["db"]));
-        secret(&mut view, "1");
-        for shard in ["eu", "us"] {
-            feed(&mut view, Stream::Shards, shard_object(shard, &[], json!({})));
-            let lease = json!({
-                "metadata": {
-                    "name": names::heartbeat(shard),
-                    "annotations": {names::annotation::HEARTBEAT: "{}"},
-                    "managedFields": [{"manager": names::AGENT_MANAGER, "time": at(0)}],
-                },
-                "spec": {"renewTime": at(86_400)},
-            });
-            feed(&mut view, Stream::Leases, object(lease));
-            report(&mut view, shard, State::Synced, None);
-        }
-        view
-    }
-
-    fn states(view: &View, now: i64) -> (State, Vec<State>) {
-        let item = view.item(&key(), None, at(now));
-        (item.state, item.shards.iter().map(|shard| shard.state).collect())
-    }
-
-    #[test]
-    fn synced_needs_the_current_version_of_the_algorithm_and_of_its_dependencies() {
-        let mut view = synced_fleet();
-        assert_eq!(states(&view, 1).0, State::Synced);
-        secret(&mut view, "2");
-        report(&mut view, "eu", State::Synced, None);
-        assert_eq!(states(&view, 1), (State::Pending, vec![State::Synced, State::Pending]));
-        feed(&mut view, Stream::Sources(Kind::Mla), mla_object("a", &[("adopt", "true")], &["db"]));
-        assert_eq!(states(&view, 1).1, [State::Pending; 2]);
-    }
-
-    #[test]
-    fn a_stale_heartbeat_is_unknown_whatever_the_agents_clock_says() {
-        assert_eq!(states(&synced_fleet(), 30).0, State::Synced);
-        assert_eq!(states(&synced_fleet(), 31).0, State::Unknown);
-    }
-
-    #[test]
-    fn a_malformed_report_affects_only_its_own_shard() {
-        let mut view = synced_fleet();
-        let name = names::report("us", key().slice(limits::REPORT_SLICES));
-        feed(&mut view, Stream::Reports, object(json!({"metadata": {"name": name}, "spec": {"entries": 7}})));
-        assert_eq!(states(&view, 1), (State::Unknown, vec![State::Synced, State::Unknown]));
-    }
-
-    #[test]
-    fn the_report_of_an_earlier_shard_of_that_name_is_ignored() {
-        let mut view = synced_fleet();
-        feed(&mut view, Stream::Shards, object(json!({"metadata": {"name": "us", "uid": "new"}})));
-        assert_eq!(states(&view, 1).1, [State::Synced, State::Pending]);
-    }
-}
+pub(super) mod tests;

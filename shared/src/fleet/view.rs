@@ -286,6 +286,11 @@ impl View {
         entries.binary_search_by(|entry| entry.name.cmp(key)).ok().map(|index| entries[index].source.as_ref())
     }
 
+    /// Every shard, or only the one named.
+    pub fn members<'a>(&'a self, only: Option<&str>) -> impl Iterator<Item = &'a Member> {
+        self.topology.shards.values().filter(move |shard| only.is_none_or(|name| name == shard.name))
+    }
+
     /// The algorithms that refer to a dependency.
     pub fn users<'a>(&'a self, dependency: &Key) -> impl Iterator<Item = &'a Algorithm> {
         let algorithms = self.algorithms.values().map(|source| &source.algorithm);

@@ -14,7 +14,7 @@ use nexus_shared::{
     },
 };
 
-use super::{Check, Finding, serious, warning};
+use super::{Check, serious, warning};
 use crate::{
     fleet::Fleet,
     permission,
@@ -25,70 +25,66 @@ async fn may(fleet: &Fleet, who: Option<&Subject>, verb: &str, resource: &Resour
     permission::may(&fleet.connection, who, verb, &resource.clone().within(&fleet.connection.namespace), name).await
 }
 
-pub async fn of_caller(fleet: &Fleet) -> Check {
-    let check = async {
-        let mut denied = Vec::new();
-        for resource in crds::served(&fleet.connection, &fleet.view.topology)
-            .await?
-            .into_iter()
-            .chain(["Shard", "Fleet"].map(Resource::known))
-        {
-            if !may(fleet, None, "patch", &resource, "").await? {
-                denied.push(resource.plural);
-            }
+/// The plurals of those of `resources` on which the verb is refused.
+async fn denied(
+    fleet: &Fleet,
+    who: Option<&Subject>,
+    verb: &str,
+    resources: &[Resource],
+) -> Result<Vec<String>, Error> {
+    let mut denied = Vec::new();
+    for resource in resources {
+        if !may(fleet, who, verb, resource, "").await? {
+            denied.push(resource.plural.clone());
         }
-        let what = format!("you cannot pause, resume or resync {}", text::some_of(&denied, 6));
-        Ok((!denied.is_empty()).then(|| warning(what, "ask for the verb patch on them")).into_iter().collect())
-    };
-    check.await.map_err(|error: Error| error.to_string())
+    }
+    Ok(denied)
+}
+
+pub async fn of_caller(fleet: &Fleet) -> Check {
+    let mut steered = crds::served(&fleet.connection, &fleet.view.topology).await?;
+    steered.extend(["Shard", "Fleet"].map(Resource::known));
+    let denied = denied(fleet, None, "patch", &steered).await?;
+    let what = format!("you cannot pause, resume or resync {}", text::some_of(&denied, 6));
+    Ok((!denied.is_empty()).then(|| warning(what, "ask for the verb patch on them")).into_iter().collect())
 }
 
 pub async fn of_shards(fleet: &Fleet) -> Check {
-    let check = async {
-        let (mut findings, secrets) = (Vec::new(), Resource::known("Secret"));
-        let kinds = crds::served(&fleet.connection, &fleet.view.topology).await?;
-        // With `access: Namespace` we do not know which identity the agent has.
-        for shard in fleet.view.topology.shards.values().filter(|shard| shard.spec.access == Access::Referenced) {
-            let name = &shard.name;
-            let join = format!("kubectl nexus join {name} --shard-context CONTEXT");
-            for who in &subjects(shard, &fleet.connection.namespace) {
-                let own = [
-                    ("patch", Resource::known("Lease"), names::heartbeat(name)),
-                    ("update", Resource::known("ShardReport"), names::report(name, 0)),
-                ];
-                let mut denied = Vec::new();
-                for (verb, resource, object) in
-                    kinds.iter().map(|kind| ("watch", kind.clone(), String::new())).chain(own)
-                {
-                    if !may(fleet, Some(who), verb, &resource, &object).await? {
-                        denied.push(format!("{verb} {}", resource.plural));
-                    }
-                }
-                findings.extend(
-                    (!denied.is_empty())
-                        .then(|| serious(format!("shard {name} may not {}", text::some_of(denied, 5)), &join)),
-                );
-                if may(fleet, Some(who), "list", &secrets, "").await?
-                    || may(fleet, Some(who), "get", &secrets, "").await?
-                {
-                    let what = format!(
-                        "shard {name} has access: Referenced, but {} {} can read every Secret",
-                        who.kind, who.name
-                    );
-                    findings
-                        .push(serious(what, format!("run `{join}`, and remove any other binding that gives it that")));
+    let (mut findings, secrets) = (Vec::new(), Resource::known("Secret"));
+    let kinds = crds::served(&fleet.connection, &fleet.view.topology).await?;
+    // With `access: Namespace` we do not know which identity the agent has.
+    for shard in fleet.view.topology.shards.values().filter(|shard| shard.spec.access == Access::Referenced) {
+        let name = &shard.name;
+        let join = format!("kubectl nexus join {name} --shard-context CONTEXT");
+        for who in &subjects(shard, &fleet.connection.namespace) {
+            let own = [
+                ("patch", Resource::known("Lease"), names::heartbeat(name)),
+                ("update", Resource::known("ShardReport"), names::report(name, 0)),
+            ];
+            let mut denied = Vec::new();
+            for (verb, resource, object) in kinds.iter().map(|kind| ("watch", kind.clone(), String::new())).chain(own) {
+                if !may(fleet, Some(who), verb, &resource, &object).await? {
+                    denied.push(format!("{verb} {}", resource.plural));
                 }
             }
+            findings.extend(
+                (!denied.is_empty())
+                    .then(|| serious(format!("shard {name} may not {}", text::some_of(denied, 5)), &join)),
+            );
+            if may(fleet, Some(who), "list", &secrets, "").await? || may(fleet, Some(who), "get", &secrets, "").await? {
+                let what =
+                    format!("shard {name} has access: Referenced, but {} {} can read every Secret", who.kind, who.name);
+                findings.push(serious(what, format!("run `{join}`, and remove any other binding that gives it that")));
+            }
         }
-        findings.extend(without_definitions(fleet).await?);
-        findings.extend(without_shard(fleet).await?);
-        Ok(findings)
-    };
-    check.await.map_err(|error: Error| error.to_string())
+    }
+    findings.extend(without_definitions(fleet).await?);
+    findings.extend(without_shard(fleet).await?);
+    Ok(findings)
 }
 
 /// The shards that cannot read a CRD's UID. One that runs under an identity unknown to us goes unnoticed.
-async fn without_definitions(fleet: &Fleet) -> Result<Vec<Finding>, Error> {
+async fn without_definitions(fleet: &Fleet) -> Check {
     let (connection, mut findings) = (&fleet.connection, Vec::new());
     let crds = Resource::known("CustomResourceDefinition").cluster_wide();
     let role = Names { namespace: &connection.namespace, shard: "" }.system_name("definitions");
@@ -107,7 +103,7 @@ async fn without_definitions(fleet: &Fleet) -> Result<Vec<Finding>, Error> {
 }
 
 /// The coordinator leaves these unless it can prove that their Shard was deleted.
-async fn without_shard(fleet: &Fleet) -> Result<Vec<Finding>, Error> {
+async fn without_shard(fleet: &Fleet) -> Check {
     let (roles, filter) = (fleet.connection.collection("Role"), Filter::Labelled(label::GRANT.into()));
     let shard_of = |role: Object| names::parse_shard(role.meta.label(label::SHARD)?).ok();
     let shards = match fleet.connection.cluster.list(&roles, &filter, Detail::Metadata, shard_of).await {
@@ -126,22 +122,16 @@ async fn without_shard(fleet: &Fleet) -> Result<Vec<Finding>, Error> {
 
 /// It grants the dependencies of only the kinds that it can see.
 pub async fn of_coordinator(fleet: &Fleet) -> Check {
-    let check = async {
-        let name = Names { namespace: &fleet.connection.namespace, shard: "" }.system_name("coordinator");
-        let namespace = Some(names::SYSTEM_NAMESPACE.into());
-        let (who, mut denied) =
-            (Subject { kind: "ServiceAccount".into(), name, namespace, api_group: None }, Vec::new());
-        // Unless `install` set it up, we do not know which identity it has.
-        if may(fleet, Some(&who), "watch", &Resource::known("Shard"), "").await? {
-            for resource in crds::served(&fleet.connection, &fleet.view.topology).await? {
-                if !may(fleet, Some(&who), "watch", &resource, "").await? {
-                    denied.push(resource.plural);
-                }
-            }
-        }
-        let what =
-            format!("the coordinator may not watch {}, so it grants none of their Secrets", text::some_of(&denied, 5));
-        Ok((!denied.is_empty()).then(|| serious(what, "kubectl nexus install")).into_iter().collect())
-    };
-    check.await.map_err(|error: Error| error.to_string())
+    let name = Names { namespace: &fleet.connection.namespace, shard: "" }.system_name("coordinator");
+    let namespace = Some(names::SYSTEM_NAMESPACE.into());
+    let who = Subject { kind: "ServiceAccount".into(), name, namespace, api_group: None };
+    // Unless `install` set it up, we do not know which identity it has.
+    if !may(fleet, Some(&who), "watch", &Resource::known("Shard"), "").await? {
+        return Ok(Vec::new());
+    }
+    let kinds = crds::served(&fleet.connection, &fleet.view.topology).await?;
+    let denied = denied(fleet, Some(&who), "watch", &kinds).await?;
+    let what =
+        format!("the coordinator may not watch {}, so it grants none of their Secrets", text::some_of(&denied, 5));
+    Ok((!denied.is_empty()).then(|| serious(what, "kubectl nexus install")).into_iter().collect())
 }

@@ -49,7 +49,7 @@ fn warning(what: impl Into<String>, fix: impl Into<String>) -> Finding {
 }
 
 /// An error means that the check could not be made, which is shown as such.
-type Check = Result<Vec<Finding>, String>;
+type Check = Result<Vec<Finding>, Box<dyn std::error::Error>>;
 
 /// A shard that the caller can look inside.
 struct Inside {

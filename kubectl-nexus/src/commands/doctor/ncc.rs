@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 use nexus_shared::{
-    cluster::{Detail, Error, Filter, Resource},
+    cluster::{Detail, Filter, Resource},
     model::{
         key::Kind,
         names::{NCC, label},
@@ -14,7 +14,7 @@ use nexus_shared::{
 };
 use serde_json::Value;
 
-use super::{Check, Finding, Inside, serious, sources::Sources, warning};
+use super::{Check, Inside, serious, sources::Sources, warning};
 use crate::{fleet::Fleet, setup::crds};
 
 const LATELY: SignedDuration = SignedDuration::from_mins(5);
@@ -27,7 +27,7 @@ pub async fn check(fleet: &Fleet, sources: &Sources, inside: Option<&Inside>) ->
     let mut findings: Vec<_> =
         running.map(|sign| warning(format!("NCC is still running ({sign})"), TAKE_OUT)).into_iter().collect();
     if let Some(inside) = inside {
-        findings.extend(on_shard(fleet, inside, ago).await.map_err(|error| error.to_string())?);
+        findings.extend(on_shard(fleet, inside, ago).await?);
     }
     Ok(findings)
 }
@@ -48,22 +48,14 @@ async fn deployment(fleet: &Fleet) -> Option<String> {
     None
 }
 
-async fn on_shard(
-    fleet: &Fleet,
-    inside: &Inside,
-    ago: impl Fn(Timestamp) -> Option<String>,
-) -> Result<Vec<Finding>, Error> {
+async fn on_shard(fleet: &Fleet, inside: &Inside, ago: impl Fn(Timestamp) -> Option<String>) -> Check {
     let Inside { connection: shard, presence } = inside;
     let (mut owners, mut last_write) = (BTreeMap::<String, usize>::new(), None);
     let dependencies = Kind::DEPENDENCIES.map(|kind| Resource::known(kind.name()));
     for resource in crds::served(shard, &fleet.view.topology).await?.into_iter().chain(dependencies) {
         let labelled = Filter::Labelled(format!("{}={NCC}", label::APP));
-        for meta in shard
-            .cluster
-            .list(&resource.within(&shard.namespace), &labelled, Detail::Metadata, |object| object.meta)
-            .await?
-            .0
-        {
+        let collection = resource.within(&shard.namespace);
+        for meta in shard.cluster.list(&collection, &labelled, Detail::Metadata, |object| object.meta).await?.0 {
             *owners.entry(meta.label(label::OWNER).unwrap_or_default().into()).or_default() += 1;
             last_write = last_write.max(meta.written(|manager| manager == NCC));
         }

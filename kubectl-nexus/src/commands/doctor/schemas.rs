@@ -1,21 +1,17 @@
 //! Checks that CRDs are there, and keep every field that is written to them.
 
 use nexus_shared::{
-    cluster::{Error, Resource},
+    cluster::Resource,
     model::{names, text},
 };
 
-use super::{Check, Finding, Inside, serious};
+use super::{Check, Inside, serious};
 use crate::{
     fleet::Fleet,
     setup::{Names, Part, crds},
 };
 
 pub async fn check(fleet: &Fleet, inside: Option<&Inside>) -> Check {
-    findings(fleet, inside).await.map_err(|error| error.to_string())
-}
-
-async fn findings(fleet: &Fleet, inside: Option<&Inside>) -> Result<Vec<Finding>, Error> {
     let (controller, topology, mut findings) = (&fleet.connection, &fleet.view.topology, Vec::new());
     for ours in (Names { namespace: &controller.namespace, shard: "" }).render(&[Part::Crds]) {
         let kind = ours.0["spec"]["names"]["kind"].as_str().unwrap_or_default();

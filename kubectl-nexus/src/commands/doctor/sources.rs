@@ -110,11 +110,8 @@ impl Sources {
 
     /// A misspelt annotation is ignored, so a pause or a placement would silently not apply.
     pub fn annotations(&self) -> Check {
-        let unknown = self
-            .algorithms
-            .as_ref()?
-            .iter()
-            .flat_map(|(key, facts)| facts.unknown_annotations.iter().map(move |name| (key, name)));
+        let algorithms = self.algorithms.as_ref().map_err(String::as_str)?.iter();
+        let unknown = algorithms.flat_map(|(key, facts)| facts.unknown_annotations.iter().map(move |name| (key, name)));
         let finding = |(key, name): (&Key, &String)| {
             let nearest = select::nearest(name, annotation::ON_ALGORITHMS.into_iter().map(Into::into));
             let fix = nearest.map_or("remove it".into(), |nearest| format!("remove it, or rename it to {nearest}"));
@@ -132,8 +129,8 @@ impl Sources {
     }
 
     pub fn references(&self, fleet: &Fleet) -> Check {
-        let (dependencies, mut findings) = (self.dependencies.as_ref()?, Vec::new());
-        for (key, facts) in self.algorithms.as_ref()? {
+        let (dependencies, mut findings) = (self.dependencies.as_ref().map_err(String::as_str)?, Vec::new());
+        for (key, facts) in self.algorithms.as_ref().map_err(String::as_str)? {
             for missing in self.missing(fleet, key) {
                 let what = format!("{key} requires {}, which does not exist", missing.described());
                 findings.push(serious(what, "create it, or mark the reference optional: true"));
@@ -153,14 +150,10 @@ impl Sources {
 
     pub fn kubeconfigs(&self, fleet: &Fleet) -> Check {
         let view = &fleet.view;
-        let wide: Vec<_> = view
-            .topology
-            .shards
-            .values()
-            .filter(|shard| shard.spec.access == Access::Namespace)
-            .map(|shard| &shard.name)
-            .collect();
-        let kubeconfigs = self.dependencies.as_ref()?.iter().filter(|(_, facts)| facts.is_kubeconfig);
+        let wide = view.members(None).filter(|shard| shard.spec.access == Access::Namespace);
+        let wide: Vec<_> = wide.map(|shard| &shard.name).collect();
+        let dependencies = self.dependencies.as_ref().map_err(String::as_str)?;
+        let kubeconfigs = dependencies.iter().filter(|(_, facts)| facts.is_kubeconfig);
         let exposed = kubeconfigs.filter_map(|(key, _)| {
             let holds = format!("{} holds a kubeconfig", key.described());
             if !wide.is_empty() {

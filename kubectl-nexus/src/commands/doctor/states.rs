@@ -5,17 +5,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use nexus_shared::{
     api::{Reason, State},
     desired::controls::Pause,
-    fleet::Item,
-    model::{
-        limits,
-        names::{self, annotation},
-        text,
-    },
+    fleet::Scope,
+    model::{limits, names::annotation, text},
 };
 use serde::Deserialize;
 
 use super::{Check, serious, sources::Sources, warning};
-use crate::{fleet::Fleet, waiting::Scope};
+use crate::fleet::Fleet;
 
 const OLD: SignedDuration = SignedDuration::from_hours(24);
 
@@ -28,7 +24,7 @@ pub fn failures(fleet: &Fleet, sources: &Sources) -> Check {
         let only_lacks = sources.missing(fleet, key).next().is_some()
             && failed.all(|shard| shard.reason == Some(Reason::ErrResourceMissing));
         if item.state == State::Failed && !only_lacks {
-            let cause = item.problem.clone().or_else(|| Item::explain(item.shards.iter())).unwrap_or_default();
+            let cause = item.cause().unwrap_or_default();
             findings.push(serious(format!("{key} has failed: {cause}"), format!("see `kubectl nexus status {key}`")));
         }
         findings
@@ -41,10 +37,8 @@ pub fn failures(fleet: &Fleet, sources: &Sources) -> Check {
             serious(format!("{scope} is frozen: its {why}"), format!("{} edit {scope}", fleet.connection.kubectl()))
         }));
     }
-    for text in fleet.kind_faults().into_iter().chain(fleet.shard_warnings(shards)) {
-        let (what, fix) = text.split_once("; ").unwrap_or((&text, "read the agent's log"));
-        findings.push(serious(what, fix));
-    }
+    let faults = fleet.kind_faults().into_iter().chain(fleet.shard_warnings(shards));
+    findings.extend(faults.map(|fault| serious(fault, "as it says, or else read the agent's log")));
     for (what, count, limit) in [
         ("algorithms", view.algorithms.len(), limits::ALGORITHMS),
         ("dependencies", view.referenced().len(), limits::DEPENDENCIES),
@@ -71,28 +65,14 @@ pub fn holds(fleet: &Fleet) -> Check {
 /// Every pause that has no end, since those are the ones that get forgotten, and every one that is old.
 pub async fn pauses(fleet: &Fleet) -> Check {
     let (view, now) = (&fleet.view, fleet.now());
-    let shards =
-        view.topology.shards.values().map(|shard| (Scope::Shard(shard.name.clone()), shard.steering.pause(now)));
-    let algorithms =
-        view.algorithms.iter().map(|(key, source)| (Scope::Object(key.clone()), source.algorithm.pause(now)));
-    let dependencies =
-        view.dependencies.iter().map(|(key, found)| (Scope::Object(key.clone()), found.dependency.pause(now)));
-    let all = [(Scope::Fleet, view.topology.fleet.steering.pause(now))]
-        .into_iter()
-        .chain(shards)
-        .chain(algorithms)
-        .chain(dependencies);
+    let shards = view.topology.shards.keys().cloned().map(Scope::Shard);
+    let objects = view.algorithms.keys().chain(view.dependencies.keys()).cloned().map(Scope::Object);
     let mut findings = Vec::new();
-    for (scope, pause) in all.filter_map(|(scope, pause)| Some((scope, pause?))) {
+    for (scope, pause) in view.paused([Scope::Fleet].into_iter().chain(shards).chain(objects), now) {
         let since = if findings.len() < super::MOST_SHOWN { paused_since(fleet, &scope).await } else { None };
         let age = since.map(|since| now.duration_since(since));
         if pause.until.is_none() || age.is_some_and(|age| age > OLD) {
-            let target = match &scope {
-                Scope::Fleet => String::new(),
-                Scope::Shard(name) => format!(" --shard {name}"),
-                Scope::Object(key) => format!(" {key}"),
-            };
-            findings.push(warning(describe(&scope, pause, age, now), format!("kubectl nexus resume{target}")));
+            findings.push(warning(describe(&scope, pause, age, now), scope.resume_command()));
         }
     }
     findings.extend(fleet.ended_pauses().map(|(what, fix)| warning(what, fix)));
@@ -112,12 +92,8 @@ async fn paused_since(fleet: &Fleet, scope: &Scope) -> Option<Timestamp> {
     struct Managed {
         metadata: ObjectMeta,
     }
-    let path = match scope {
-        Scope::Fleet => fleet.connection.collection("Fleet").path(Some(names::FLEET)),
-        Scope::Shard(name) => fleet.connection.collection("Shard").path(Some(name)),
-        Scope::Object(key) => fleet.collection(&key.kind).await.ok()?.path(Some(&key.name)),
-    };
-    let object: Managed = fleet.connection.cluster.call(path, None).await.ok()?;
+    let (collection, name) = fleet.locate(scope).await.ok()?;
+    let object: Managed = fleet.connection.cluster.call(collection.path(Some(name)), None).await.ok()?;
     let field = format!("f:{}", annotation::PAUSED);
     let owners = object.metadata.managed_fields?.into_iter();
     let owners = owners.filter(|entry| {

@@ -1,19 +1,16 @@
 //! What `status` shows. Its JSON form is part of the public contract.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use nexus_shared::{
-    api::{Access, Reason, State},
-    desired::{
-        controls::Pause,
-        source::{Algorithm, is_shard_local},
-    },
-    fleet::{Item, ShardItem, View},
+    api::{Access, State},
+    desired::controls::Pause,
+    fleet::{Item, Scope, ShardItem, View},
     model::{key::Key, object::Tags, text},
     placement::Member,
 };
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::{connection::Connection, fleet::Fleet};
 
@@ -59,7 +56,8 @@ pub struct ItemStatus<'a> {
 /// A pause, and what it is set on.
 #[derive(Serialize)]
 pub struct Covering<'a> {
-    pub on: String,
+    #[serde(serialize_with = "shown")]
+    pub on: Scope,
     #[serde(flatten)]
     pub pause: &'a Pause,
 }
@@ -97,6 +95,10 @@ pub struct ShardStatus<'a> {
     pub pause: Option<&'a Pause>,
 }
 
+fn shown<S: Serializer>(scope: &Scope, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(scope)
+}
+
 fn is_up_to_date(shard: &ShardItem<'_>) -> bool {
     shard.current && shard.state != State::Unknown
 }
@@ -116,8 +118,7 @@ impl<'a> Status<'a> {
             *synced += usize::from(is_up_to_date(shard));
             *placed += 1;
         }
-        let members: Vec<_> =
-            view.topology.shards.values().filter(|shard| only.is_none_or(|name| name == shard.name)).collect();
+        let members: Vec<_> = view.members(only).collect();
         let shard = |shard: &&'a Member| {
             let (heartbeat, offline) = (view.heartbeats.get(&shard.name), view.offline(&shard.name, now));
             let (synced, placed) = counts.get(&*shard.name).copied().unwrap_or_default();
@@ -150,27 +151,18 @@ impl<'a> Status<'a> {
 
     /// `"bad model", by ada, 1h52m left`
     pub fn describe(&self, pause: &Pause) -> String {
-        let until = pause.until.filter(|_| self.now.is_none()).map(|until| format!("until {until}"));
-        let summary = Pause { until: pause.until.filter(|_| until.is_none()), ..pause.clone() }
-            .summary(self.now.unwrap_or_default());
-        [Some(summary).filter(|summary| !summary.is_empty()), until]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join(", ")
+        let (None, Some(until)) = (self.now, pause.until) else { return pause.summary(self.now.unwrap_or_default()) };
+        let summary = Pause { until: None, ..pause.clone() }.summary(until);
+        format!("{summary}{}until {until}", if summary.is_empty() { "" } else { ", " })
     }
 }
 
 fn warnings(fleet: &Fleet, members: &[&Member], keys: &[Key]) -> Vec<String> {
     let (view, mut warnings) = (&fleet.view, fleet.caveats());
-    for shard in members {
-        warnings.extend(
-            shard.steering.unreadable.iter().map(|problem| format!("shard/{} is frozen: its {problem}", shard.name)),
-        );
+    let shards = members.iter().map(|shard| (format!("shard/{}", shard.name), &shard.steering));
+    for (scope, steering) in shards.chain([("the fleet".into(), &view.topology.fleet.steering)]) {
+        warnings.extend(steering.unreadable.iter().map(|problem| format!("{scope} is frozen: its {problem}")));
     }
-    warnings.extend(
-        view.topology.fleet.steering.unreadable.iter().map(|problem| format!("the fleet is frozen: its {problem}")),
-    );
     warnings.extend(fleet.shard_warnings(members.iter().copied()));
     warnings.extend(keys.iter().filter_map(|key| view.misplaced(key)));
     let mut ended = fleet.ended_pauses().map(|(what, fix)| format!("{what}; run `{}`", fleet.connection.aimed(&fix)));
@@ -186,18 +178,6 @@ fn warnings(fleet: &Fleet, members: &[&Member], keys: &[Key]) -> Vec<String> {
     warnings.iter().map(|warning| text::capped(warning, 600)).collect()
 }
 
-/// What keeps a dependency from being synced as usual.
-fn peculiarity(view: &View, key: &Key, now: Timestamp) -> Option<String> {
-    if is_shard_local(key) {
-        return Some("each shard uses its own".into());
-    }
-    let Some(source) = view.dependency(key, now)? else { return Some("does not exist".into()) };
-    let withheld = source.withheld.as_ref().map(|why| format!("{why}, so it never leaves the controller cluster"));
-    withheld
-        .or_else(|| source.unreadable.as_deref().map(Into::into))
-        .or_else(|| source.pause(now).map(|_| "is paused".into()))
-}
-
 impl<'a> ItemStatus<'a> {
     fn new(view: &'a View, item: Item<'a>, now: Timestamp) -> Self {
         let shards: Vec<_> = item.shards.iter().map(|shard| shard.name).collect();
@@ -207,18 +187,15 @@ impl<'a> ItemStatus<'a> {
             kind: reference.key.kind.name(),
             name: &reference.key.name,
             optional: reference.optional,
-            message: peculiarity(view, &reference.key, now),
+            message: view.peculiarity(&reference.key, now),
         });
+        let pauses = view.pauses_over(&item.key, &shards, now).into_iter();
         Self {
             kind: item.key.kind.name().into(),
             name: text::capped(&item.key.name, 253),
             state: item.state,
-            message: item.problem.clone().or_else(|| Item::explain(item.shards.iter())),
-            pauses: view
-                .pauses(&item.key, &shards, now)
-                .into_iter()
-                .map(|(on, pause)| Covering { on, pause })
-                .collect(),
+            message: item.cause(),
+            pauses: pauses.map(|(on, pause)| Covering { on, pause }).collect(),
             dependencies: dependencies.collect(),
             used_by: Vec::new(),
             shards: item.shards,
@@ -226,42 +203,10 @@ impl<'a> ItemStatus<'a> {
         }
     }
 
-    /// Shards report on algorithms, so how a dependency stands is read from the entries of its users.
     fn of_dependency(view: &'a View, key: &Key, only: Option<&str>, now: Timestamp) -> Self {
-        let users: Vec<&Algorithm> = view.users(key).collect();
-        let mut item = view.item(key, only, now);
-        let mut rows: BTreeMap<_, _> = item.shards.drain(..).map(|row| (row.name, row)).collect();
-        let (mut answered, mention) = (BTreeSet::new(), key.described());
-        for mut row in users.iter().flat_map(|user| view.item(&user.key, only, now).shards).filter(|row| !row.leftover)
-        {
-            let holds = row.holds(key);
-            let is_about_it = row.message.as_ref().is_some_and(|message| message.contains(&mention));
-            (row.state, row.reason, row.message) = match (holds, row.state) {
-                (Some(true), _) => (State::Synced, Some(Reason::Synced), None),
-                (_, State::Unknown | State::Paused) => (row.state, row.reason, row.message),
-                _ if is_about_it => (row.state, row.reason, row.message),
-                _ => (State::Pending, None, None),
-            };
-            (row.current, row.ready_at) = (holds == Some(true), None);
-            // A user whose entry does not say gives way to one whose entry does.
-            let is_first_answer = holds.is_some() && answered.insert(row.name);
-            let is_worse = rows.get(row.name).is_none_or(|old| row.state > old.state);
-            if is_first_answer || is_worse && (holds.is_some() || !answered.contains(row.name)) {
-                rows.insert(row.name, row);
-            }
-        }
-        item.shards = rows.into_values().collect();
-        item.problem = peculiarity(view, key, now)
-            .or_else(|| (users.is_empty() && item.shards.is_empty()).then(|| "no algorithm uses it".into()));
-        item.state = item.shards.iter().map(|shard| shard.state).max().unwrap_or(State::Pending);
-        let mut status = Self::new(view, item, now);
-        let freezers =
-            users.iter().filter_map(|user| Some(Covering { on: user.key.to_string(), pause: user.pause(now)? }));
-        status.pauses.extend(freezers);
-        if status.state == State::Synced && !status.pauses.is_empty() {
-            status.state = State::Paused;
-        }
-        status.used_by = users.iter().map(|user| &user.key).collect();
+        let mut status = Self::new(view, view.dependency_item(key, only, now), now);
+        status.pauses.extend(view.freezers(key, now).into_iter().map(|(on, pause)| Covering { on, pause }));
+        status.used_by = view.users(key).map(|user| &user.key).collect();
         status
     }
 

@@ -1,6 +1,6 @@
 //! The overview: a table of algorithms and a table of shards.
 
-use nexus_shared::{api::State, model::text};
+use nexus_shared::{api::State, fleet::Scope, model::text};
 
 use super::model::{ItemStatus, ShardStatus, Status};
 use crate::output::{Page, Span, Table, Tone};
@@ -54,7 +54,7 @@ fn or_dash(text: String) -> Span {
 
 fn detail(status: &Status<'_>, item: &ItemStatus<'_>) -> String {
     match item.pauses.first().filter(|_| item.state == State::Paused) {
-        Some(covering) if covering.on == item.key.to_string() => status.describe(covering.pause),
+        Some(covering) if covering.on == Scope::Object(item.key.clone()) => status.describe(covering.pause),
         Some(covering) => format!("{} is paused", covering.on),
         None => item.message.clone().unwrap_or_default(),
     }

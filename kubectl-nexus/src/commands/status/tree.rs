@@ -53,7 +53,8 @@ type Rows = Vec<(String, Vec<Span>)>;
 fn sections(status: &Status<'_>, item: &ItemStatus<'_>) -> Vec<(&'static str, Rows)> {
     let is_about_a_shard = item.shards.iter().any(|shard| shard.message.is_some() || shard.state == State::Pending);
     let note = item.message.clone().filter(|_| !is_about_a_shard).map(|message| (message, Vec::new()));
-    let pauses = item.pauses.iter().map(|covering| (covering.on.clone(), vec![status.describe(covering.pause).into()]));
+    let pauses =
+        item.pauses.iter().map(|covering| (covering.on.to_string(), vec![status.describe(covering.pause).into()]));
     let dependencies = item.dependencies.iter().map(|dependency| {
         let notes = [dependency.optional.then_some("optional"), dependency.message.as_deref()];
         (dependency.key.to_string(), vec![notes.into_iter().flatten().collect::<Vec<_>>().join(", ").into()])
@@ -89,12 +90,7 @@ fn next_steps(item: &ItemStatus<'_>, connection: &Connection) -> Vec<(String, St
         }
     };
     for covering in item.pauses.iter().take(5) {
-        let target = match covering.on.strip_prefix("shard/") {
-            Some(shard) => format!(" --shard {shard}"),
-            None if covering.on == "fleet" => String::new(),
-            None => format!(" {}", covering.on),
-        };
-        step(&format!("end the pause of {}", covering.on), format!("kubectl nexus resume{target}"));
+        step(&format!("end the pause of {}", covering.on), covering.on.resume_command());
     }
     let kind = if key.kind.is_custom() { key.kind.to_string() } else { key.kind.name().into() };
     let object = format!("{}/{}", kind.to_ascii_lowercase(), key.name);
