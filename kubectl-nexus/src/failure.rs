@@ -21,9 +21,7 @@ impl Failure {
 
     /// A headline with a capped list under it.
     pub fn listing(headline: impl Into<String>, details: Vec<String>) -> Self {
-        const MOST: usize = 20;
-        let more = details.len().checked_sub(MOST).filter(|more| *more > 0).map(|more| format!("and {more} more"));
-        let details = details.into_iter().take(MOST).chain(more).map(|line| format!("  {line}"));
+        let details = output::at_most(details.into_iter(), 20).map(|line| format!("  {line}"));
         Self::NotSo([headline.into()].into_iter().chain(details).collect())
     }
 

@@ -79,12 +79,8 @@ impl Args {
         let names = Names { namespace: &shard.namespace, shard: &self.shard };
         let secret = (Resource::known("Secret").within(names::SYSTEM_NAMESPACE), credential::secret_name(names));
         let lease = (shard.collection("Lease"), names::AGENT_LEASE.into());
-        setup::remove(
-            &shard,
-            "shard",
-            names.render(&[Part::Agent]).iter().rev().map(Manifest::address).chain([secret, lease]),
-        )
-        .await?;
+        let agent = names.render(&[Part::Agent]);
+        setup::remove(&shard, "shard", agent.iter().rev().map(Manifest::address).chain([secret, lease])).await?;
         stream::iter(&copies)
             .map(Ok)
             .try_for_each_concurrent(8, |(collection, meta)| purge(&shard, collection, meta))
@@ -138,11 +134,9 @@ impl Args {
         let mut copies = Vec::new();
         for resource in dependencies.into_iter().chain(crds::served(shard, &fleet.view.topology).await?) {
             let collection = resource.within(&shard.namespace);
-            let listed = shard
-                .cluster
-                .list(&collection, &ours, Detail::Metadata, |object| (collection.clone(), object.meta))
-                .await;
-            copies.extend(listed.doing(format_args!("list {} on the shard", collection.resource.plural))?.0);
+            let listed = shard.metadata(&collection, &ours).await;
+            let listed = listed.doing(format_args!("list {} on the shard", collection.resource.plural))?;
+            copies.extend(listed.into_iter().map(|meta| (collection.clone(), meta)));
         }
         for (collection, meta) in &copies {
             output::say(&format!("to delete: {}/{}", collection.resource.kind.to_ascii_lowercase(), meta.name))?;

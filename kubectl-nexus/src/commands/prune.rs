@@ -55,6 +55,12 @@ fn copies(count: usize) -> String {
     if count == 1 { "1 copy".into() } else { format!("{count} copies") }
 }
 
+/// The holds that a shard's annotation releases, and that it still reports.
+fn released(fleet: &Fleet, shard: &str) -> Outcome<Vec<Digest>> {
+    let shard = fleet.shard(shard)?;
+    Ok(fleet.view.entries(shard).filter_map(|entry| entry.hold).filter(|id| shard.pruned.contains(id)).collect())
+}
+
 impl Args {
     pub async fn run(self, connection: &ConnectionArgs) -> Outcome {
         let mut fleet = Fleet::follow(connection.controller().await?).await?.require()?;
@@ -81,12 +87,8 @@ impl Args {
         output::confirm(&format!("Remove {}, and what only they use?", copies(count)), self.yes)?;
         for (shard, holds) in &holds {
             // What an earlier prune released on a shard that has not acted yet stays released.
-            let member = fleet.shard(shard)?;
-            let earlier =
-                fleet.view.entries(member).filter_map(|entry| entry.hold).filter(|id| member.pruned.contains(id));
-            let ids: BTreeSet<_> =
-                holds.iter().map(|(_, id)| id.to_string()).chain(earlier.map(|id| id.to_string())).collect();
-            let ids = Vec::from_iter(ids).join(",");
+            let ids: BTreeSet<_> = holds.iter().map(|(_, id)| *id).chain(released(&fleet, shard)?).collect();
+            let ids = Vec::from_iter(ids.iter().map(Digest::to_string)).join(",");
             fleet.annotate(&Scope::Shard(shard.clone()), &[(annotation::PRUNE, Some(ids))]).await?;
         }
         let progress = waiting::until(&mut fleet, self.timeout, |view, now| {
@@ -107,14 +109,11 @@ impl Args {
         });
         let late = |names| format!("{names} did not finish; the removal stays released, and happens when it can");
         progress.await?.conclude("some copies could not be removed; the agents keep trying", late)?;
-        for name in holds.keys() {
-            let member = fleet.shard(name)?;
-            if !fleet.view.entries(member).any(|entry| entry.hold.is_some_and(|id| member.pruned.contains(&id))) {
-                fleet.annotate(&Scope::Shard(name.clone()), &[(annotation::PRUNE, None)]).await?;
-            }
-        }
         let (mut removed, mut shards) = (0, BTreeSet::new());
         for (name, holds) in &holds {
+            if released(&fleet, name)?.is_empty() {
+                fleet.annotate(&Scope::Shard(name.clone()), &[(annotation::PRUNE, None)]).await?;
+            }
             for (key, _) in holds {
                 if fleet.view.entry(fleet.shard(name)?, key).is_some() {
                     output::warn(&format!("{name} keeps {key}: its source came back after it was listed"));
@@ -138,31 +137,21 @@ impl Args {
         let lacks_crd =
             |key: &Key| matches!(view.listing(&Stream::Sources(key.kind.clone())), Some(Err(Outage::NotInstalled)));
         for shard in view.members(only) {
-            let (stuck, held): (Vec<_>, Vec<_>) = keys
-                .iter()
-                .filter_map(|key| view.entry(shard, key))
-                .filter_map(|entry| Some((entry, entry.hold?)))
-                .partition(|(entry, _)| lacks_crd(&entry.name));
+            let (name, entries) = (&shard.name, keys.iter().filter_map(|key| view.entry(shard, key)));
+            let held = entries.filter_map(|entry| Some((entry, entry.hold?)));
+            let (stuck, held): (Vec<_>, Vec<_>) = held.partition(|(entry, _)| lacks_crd(&entry.name));
             unconfirmable.extend(stuck.into_iter().map(|(entry, _)| entry.name.clone()));
             if let Some(why) = view.topology.freeze(shard, now).filter(|_| !held.is_empty()) {
-                return Err(Failure::not_so(format!(
-                    "cannot prune {} while {why}; resume it, or choose another --shard",
-                    shard.name
-                )));
+                let refusal = format!("cannot prune {name} while {why}; resume it, or choose another --shard");
+                return Err(Failure::not_so(refusal));
             }
             if held.len() > MOST_PER_SHARD {
-                output::warn(&format!(
-                    "taking the first {MOST_PER_SHARD} on {}; run prune again for the rest",
-                    shard.name
-                ));
+                output::warn(&format!("taking the first {MOST_PER_SHARD} on {name}; run prune again for the rest"));
             }
             for (entry, id) in held.into_iter().take(MOST_PER_SHARD) {
-                table.row([
-                    shard.name.as_str().into(),
-                    entry.name.to_string().into(),
-                    entry.message.as_deref().unwrap_or_default().into(),
-                ]);
-                holds.entry(shard.name.clone()).or_default().push((entry.name.clone(), id));
+                let why = entry.message.as_deref().unwrap_or_default();
+                table.row([name.as_str(), &entry.name.to_string(), why].map(Into::into));
+                holds.entry(name.clone()).or_default().push((entry.name.clone(), id));
             }
         }
         if !holds.is_empty() {

@@ -1,7 +1,7 @@
 //! `uninstall`: takes the fleet's machinery out of the controller cluster, and leaves what it synced.
 
 use nexus_shared::{
-    cluster::{Detail, Error, Filter, Resource},
+    cluster::{Collection, Error, Filter, Resource},
     model::{names, text},
 };
 
@@ -70,18 +70,12 @@ impl Args {
     }
 }
 
-async fn list(
-    controller: &Connection,
-    collection: nexus_shared::cluster::Collection,
-    filter: Filter,
-) -> Outcome<Vec<String>> {
-    match controller.cluster.list(&collection, &filter, Detail::Metadata, |object| object.meta).await {
-        Err(Error::NotServed(_)) => Ok(Vec::new()),
-        listed => {
-            let (objects, _) = listed.doing(format_args!("list {}", collection.resource.plural))?;
-            Ok(objects.into_iter().filter(|meta| meta.deletion_timestamp.is_none()).map(|meta| meta.name).collect())
-        }
-    }
+async fn list(controller: &Connection, collection: Collection, filter: Filter) -> Outcome<Vec<String>> {
+    let objects = match controller.metadata(&collection, &filter).await {
+        Err(Error::NotServed(_)) => Vec::new(),
+        listed => listed.doing(format_args!("list {}", collection.resource.plural))?,
+    };
+    Ok(objects.into_iter().filter(|meta| meta.deletion_timestamp.is_none()).map(|meta| meta.name).collect())
 }
 
 async fn names_of(controller: &Connection, kind: &str) -> Outcome<Vec<String>> {

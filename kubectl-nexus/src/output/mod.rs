@@ -36,6 +36,12 @@ pub fn warn(line: &str) {
     note(&format!("warning: {line}"));
 }
 
+/// The first lines, and then one that counts the rest.
+pub fn at_most(lines: impl ExactSizeIterator<Item = String>, most: usize) -> impl Iterator<Item = String> {
+    let more = lines.len().saturating_sub(most);
+    lines.take(most).chain((more > 0).then(|| format!("and {more} more")))
+}
+
 pub fn json(value: &impl Serialize) -> Outcome<Page> {
     let text = serde_json::to_string_pretty(value).map_err(|error| Failure::Error(error.to_string()))?;
     // JSON itself escapes only the first 32 characters. The others can stand only inside strings.

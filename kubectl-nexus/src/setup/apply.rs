@@ -4,7 +4,11 @@ use std::time::Duration;
 
 use nexus_shared::{
     cluster::{Collection, Detail, Error, Filter, Mode},
-    model::names::label,
+    model::{
+        limits,
+        names::{self, label},
+        object::Meta,
+    },
 };
 use tokio::time::sleep;
 
@@ -14,6 +18,12 @@ use crate::{
     failure::{Doing, Failure, Outcome},
     output::{self, Page},
 };
+
+impl Connection {
+    pub async fn metadata(&self, collection: &Collection, filter: &Filter) -> Result<Vec<Meta>, Error> {
+        Ok(self.cluster.list(collection, filter, Detail::Metadata, |object| object.meta).await?.0)
+    }
+}
 
 fn shown(collection: &Collection, name: &str) -> String {
     let place = collection.namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
@@ -25,11 +35,8 @@ pub async fn apply(connection: &Connection, side: &str, manifests: &[Manifest]) 
     for manifest in manifests {
         let (collection, name) = (manifest.collection(), manifest.name());
         let what = shown(&collection, name);
-        connection
-            .cluster
-            .apply(&collection, name, manifest)
-            .await
-            .doing(format_args!("apply {what} in the {side} cluster"))?;
+        let applied = connection.cluster.apply(&collection, name, manifest).await;
+        applied.doing(format_args!("apply {what} in the {side} cluster"))?;
         output::say(&format!("{side}: applied {what}"))?;
     }
     for crd in manifests.iter().filter(|manifest| manifest.kind() == "CustomResourceDefinition") {
@@ -42,15 +49,10 @@ async fn wait_until_served(connection: &Connection, crd: &Manifest) -> Outcome {
     let spec = &crd.0["spec"];
     let served = spec["versions"].as_array().into_iter().flatten().find(|version| version["served"] == true);
     let text = |value: &serde_json::Value| value.as_str().unwrap_or_default().to_owned();
-    let api_version =
-        format!("{}/{}", text(&spec["group"]), served.map(|version| text(&version["name"])).unwrap_or_default());
+    let version = served.map(|version| text(&version["name"])).unwrap_or_default();
+    let (api_version, kind) = (format!("{}/{version}", text(&spec["group"])), text(&spec["names"]["kind"]));
     for _ in 0..300 {
-        if connection
-            .cluster
-            .discover(&api_version, &text(&spec["names"]["kind"]), Duration::from_millis(50))
-            .await?
-            .is_some()
-        {
+        if connection.cluster.discover(&api_version, &kind, Duration::from_millis(50)).await?.is_some() {
             return Ok(());
         }
         sleep(Duration::from_millis(100)).await;
@@ -94,19 +96,14 @@ pub async fn revoke(controller: &Connection, shard: &str) -> Outcome<usize> {
     // The Shard goes before the grants, or the coordinator would put them back.
     let manifests = names.render(&[Part::Account, Part::Access, Part::NamespaceAccess, Part::Shard]);
     let mut removed = remove(controller, "controller", manifests.iter().map(Manifest::address)).await?;
-    for kind in ["RoleBinding", "Role"] {
-        let (collection, filter) =
-            (controller.collection(kind), Filter::Labelled(format!("{}={shard},{}", label::SHARD, label::GRANT)));
-        let listed = controller
-            .cluster
-            .list(&collection, &filter, Detail::Metadata, |object| (collection.clone(), object.meta.name))
-            .await;
-        removed += remove(controller, "controller", listed.doing("list the shard's grants")?.0).await?;
+    let filter = Filter::Labelled(format!("{}={shard},{}", label::SHARD, label::GRANT));
+    for collection in ["RoleBinding", "Role"].map(|kind| controller.collection(kind)) {
+        let grants = controller.metadata(&collection, &filter).await.doing("list the shard's grants")?.into_iter();
+        removed += remove(controller, "controller", grants.map(|meta| (collection.clone(), meta.name))).await?;
     }
-    let slices = 0..nexus_shared::model::limits::REPORT_SLICES;
-    let reports =
-        slices.map(|slice| (controller.collection("ShardReport"), nexus_shared::model::names::report(shard, slice)));
-    let heartbeat = (controller.collection("Lease"), nexus_shared::model::names::heartbeat(shard));
+    let slices = 0..limits::REPORT_SLICES;
+    let reports = slices.map(|slice| (controller.collection("ShardReport"), names::report(shard, slice)));
+    let heartbeat = (controller.collection("Lease"), names::heartbeat(shard));
     Ok(removed + remove(controller, "controller", reports.chain([heartbeat])).await?)
 }
 

@@ -25,9 +25,9 @@ pub async fn served(connection: &Connection, topology: &Topology) -> Result<Vec<
 /// Whether the cluster has a CRD of this one's name or kind. Discovery would miss one that serves another version.
 pub async fn has_like(connection: &Connection, crd: &Manifest) -> Result<bool, Error> {
     let crds = crd.collection();
-    let (names, _) = connection.cluster.list(&crds, &Filter::All, Detail::Metadata, |object| object.meta.name).await?;
+    let known = connection.metadata(&crds, &Filter::All).await?;
     let group = |name: &str| name.split_once('.').map(|(_, group)| group.to_owned());
-    for name in names.iter().filter(|name| group(name) == group(crd.name())) {
+    for name in known.iter().map(|meta| &meta.name).filter(|name| group(name) == group(crd.name())) {
         let other = connection.cluster.get(&crds, name, Detail::Whole).await?;
         let spec: Value = other.and_then(|other| other.spec().ok()).unwrap_or_default();
         if name == crd.name() || spec["names"]["kind"] == crd.0["spec"]["names"]["kind"] {
@@ -39,10 +39,8 @@ pub async fn has_like(connection: &Connection, crd: &Manifest) -> Result<bool, E
 
 /// The CRD behind a resource, fit to be applied in another cluster.
 pub async fn definition(connection: &Connection, resource: &Resource) -> Result<Option<Manifest>, Error> {
-    let (crds, name) = (
-        Resource::known("CustomResourceDefinition").cluster_wide(),
-        format!("{}.{}", resource.plural, resource.group()),
-    );
+    let crds = Resource::known("CustomResourceDefinition").cluster_wide();
+    let name = format!("{}.{}", resource.plural, resource.group());
     let Some(crd) = connection.cluster.get(&crds, &name, Detail::Whole).await? else { return Ok(None) };
     let mut manifest = json!({
         "apiVersion": crds.resource.api_version,
@@ -64,10 +62,10 @@ pub async fn definition(connection: &Connection, resource: &Resource) -> Result<
 
 /// The paths of the fields that `crd` has in this version and `other` would drop.
 pub fn fields_lacking(crd: &Manifest, other: &Manifest, api_version: &str) -> BTreeSet<String> {
-    fn schema<'a>(crd: &'a Manifest, version: &str) -> &'a Value {
+    fn spec_schema<'a>(crd: &'a Manifest, version: &str) -> &'a Value {
         let found =
             crd.0["spec"]["versions"].as_array().into_iter().flatten().find(|candidate| candidate["name"] == version);
-        found.map_or(&Value::Null, |found| &found["schema"]["openAPIV3Schema"])
+        found.map_or(&Value::Null, |found| &found["schema"]["openAPIV3Schema"]["properties"]["spec"])
     }
     fn compare(has: &Value, other: &Value, path: &str, lacking: &mut BTreeSet<String>) {
         for (name, field) in has["properties"].as_object().into_iter().flatten() {
@@ -82,11 +80,6 @@ pub fn fields_lacking(crd: &Manifest, other: &Manifest, api_version: &str) -> BT
         }
     }
     let (version, mut lacking) = (api_version.rsplit('/').next().unwrap_or_default(), BTreeSet::new());
-    compare(
-        &schema(crd, version)["properties"]["spec"],
-        &schema(other, version)["properties"]["spec"],
-        "spec",
-        &mut lacking,
-    );
+    compare(spec_schema(crd, version), spec_schema(other, version), "spec", &mut lacking);
     lacking
 }

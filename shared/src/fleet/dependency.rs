@@ -17,15 +17,12 @@ use crate::{
 impl View {
     /// What keeps a dependency from being synced as usual.
     pub fn peculiarity(&self, key: &Key, now: Timestamp) -> Option<String> {
-        match self.dependency(key, now) {
-            _ if is_shard_local(key) => Some("each shard uses its own".into()),
-            Some(None) => Some("does not exist".into()),
-            source => match (&source??.withheld, &source??.unreadable) {
-                (Some(why), _) => Some(format!("{why}, so it never leaves the controller cluster")),
-                (None, Some(why)) => Some(why.to_string()),
-                (None, None) => source??.pause(now).map(|_| "is paused".into()),
-            },
+        if is_shard_local(key) {
+            return Some("each shard uses its own".into());
         }
+        let Some(source) = self.dependency(key, now)? else { return Some("does not exist".into()) };
+        let withheld = source.withheld.as_ref().map(|why| format!("{why}, so it never leaves the controller cluster"));
+        withheld.or(source.unreadable.as_deref().or(source.pause(now).map(|_| "is paused")).map(Into::into))
     }
 
     /// As [`Self::item`], with a row for each shard on which the dependency has a user.

@@ -44,11 +44,9 @@ impl NexusStatus {
     /// Empties the fields that the installed schema would drop.
     pub fn keep_only(mut self, kept: &BTreeSet<String>) -> Self {
         let lists = [&mut self.synced_secrets, &mut self.synced_configurations, &mut self.synced_to_clusters];
-        lists
-            .into_iter()
-            .zip(Self::FIELDS)
-            .filter(|(_, field)| !kept.contains(*field))
-            .for_each(|(list, _)| list.clear());
+        for (list, _) in lists.into_iter().zip(Self::FIELDS).filter(|(_, field)| !kept.contains(*field)) {
+            list.clear();
+        }
         self.conditions.retain(|_| kept.contains("conditions"));
         self
     }

@@ -1,6 +1,6 @@
 //! Paused means frozen: a `paused-until` that is left behind would void the next pause, so each one is tracked.
 
-use std::{collections::BTreeMap, fmt};
+use std::fmt;
 
 use jiff::Timestamp;
 
@@ -11,7 +11,7 @@ use crate::{
         key::Key,
         names,
         object::{Object, Version},
-        stream::{Change, Stream},
+        stream::Stream,
     },
 };
 
@@ -60,25 +60,6 @@ impl TimedPause {
 impl fmt::Display for TimedPause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.scope().fmt(f)
-    }
-}
-
-#[derive(Default)]
-pub(super) struct TimedPauses(pub BTreeMap<Stream, BTreeMap<String, TimedPause>>);
-
-impl TimedPauses {
-    /// `read` gives an object's name and its pause.
-    pub fn observe<T>(&mut self, stream: &Stream, change: &Change<T>, read: fn(&T) -> (&str, Option<&TimedPause>)) {
-        let pauses = self.0.entry(stream.clone()).or_default();
-        let entry = |object| read(object).1.map(|pause| (pause.name.clone(), pause.clone()));
-        match change {
-            Change::Listed(objects, _) => *pauses = objects.iter().filter_map(entry).collect(),
-            Change::Applied(object) => {
-                pauses.remove(read(object).0);
-                pauses.extend(entry(object));
-            }
-            Change::Deleted(object) => _ = pauses.remove(read(object).0),
-        }
     }
 }
 

@@ -73,12 +73,7 @@ impl<'a> Item<'a> {
             worst.reduce(|a, b| if (b.state, b.message.is_some()) > (a.state, a.message.is_some()) { b } else { a })?;
         let alike = shards.filter(|shard| (shard.state, &shard.message) == (worst.state, &worst.message));
         let names = text::some_of(alike.map(|shard| shard.name), 3);
-        Some(
-            worst
-                .message
-                .as_ref()
-                .map_or_else(|| format!("waiting for {names}"), |message| format!("{names}: {message}")),
-        )
+        Some(worst.message.as_ref().map_or_else(|| format!("waiting for {names}"), |why| format!("{names}: {why}")))
     }
 }
 

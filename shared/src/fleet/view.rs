@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::{NexusStatus, Notice, TimedPause, pauses::TimedPauses};
+use super::{NexusStatus, Notice, TimedPause};
 use crate::{
     api::{
         DependencyIndexSpec, Entry, ShardReportSpec, Summary,
@@ -136,7 +136,7 @@ pub struct View {
     listings: Listings,
     /// With the time of the renewal that carried it.
     notice: Option<(Notice, Timestamp)>,
-    timed_pauses: TimedPauses,
+    timed_pauses: BTreeMap<Stream, BTreeMap<String, TimedPause>>,
 }
 
 /// Keeps the part of `map` that is of one kind equal to its collection.
@@ -151,6 +151,18 @@ fn apply_kind<V>(map: &mut BTreeMap<Key, V>, kind: &Kind, change: Option<Change<
     }
 }
 
+/// The objects of a change, and whether they are gone. A list has `forget` drop what was known before.
+fn changed<T>(change: &mut Change<T>, forget: impl FnOnce()) -> (&mut [T], bool) {
+    match change {
+        Change::Listed(objects, _) => {
+            forget();
+            (objects, false)
+        }
+        Change::Applied(object) => (std::slice::from_mut(object), false),
+        Change::Deleted(object) => (std::slice::from_mut(object), true),
+    }
+}
+
 impl View {
     /// What it must be fed. The set changes with `Fleet.spec.kinds`.
     pub fn streams(&self) -> Vec<Stream> {
@@ -158,11 +170,16 @@ impl View {
         Topology::STREAMS.into_iter().chain([Stream::Reports, Stream::Leases, Stream::Index]).chain(kinds).collect()
     }
 
-    pub fn observe(&mut self, stream: &Stream, change: Change<Seen>) {
+    pub fn observe(&mut self, stream: &Stream, mut change: Change<Seen>) {
         if matches!(change, Change::Listed(..)) {
             self.listings.note_list(stream);
         }
-        self.timed_pauses.observe(stream, &change, |seen| (seen.name(), seen.timed_pause()));
+        let pauses = self.timed_pauses.entry(stream.clone()).or_default();
+        let (objects, gone) = changed(&mut change, || pauses.clear());
+        for seen in objects {
+            pauses.remove(seen.name());
+            pauses.extend(seen.timed_pause().filter(|_| !gone).map(|pause| (pause.name.clone(), pause.clone())));
+        }
         match stream {
             Stream::Sources(kind) if kind.is_dependency() => {
                 let keyed =
@@ -180,20 +197,14 @@ impl View {
         }
     }
 
-    fn observe_whole(&mut self, stream: &Stream, change: Change<Object>) {
+    fn observe_whole(&mut self, stream: &Stream, mut change: Change<Object>) {
         match stream {
             Stream::Index => {
                 change.apply_to(&mut self.index, |o| Some((o.meta.name.clone(), o.spec().unwrap_or_default())))
             }
             Stream::Leases => {
-                let (leases, gone) = match change {
-                    Change::Listed(leases, _) => {
-                        (self.heartbeats, self.coordinator, self.notice) = Default::default();
-                        (leases, false)
-                    }
-                    Change::Applied(lease) => (vec![lease], false),
-                    Change::Deleted(lease) => (vec![lease], true),
-                };
+                let forget = || (self.heartbeats, self.coordinator, self.notice) = Default::default();
+                let (leases, gone) = changed(&mut change, forget);
                 leases.iter().for_each(|lease| self.observe_lease(lease, gone));
             }
             _ => {
@@ -202,7 +213,7 @@ impl View {
                     let streams = self.streams();
                     self.algorithms.retain(|key, _| self.topology.api_version(&key.kind).is_some());
                     self.listings.retain(|stream| stream.kind().is_none() || streams.contains(stream));
-                    self.timed_pauses.0.retain(|stream, _| streams.contains(stream));
+                    self.timed_pauses.retain(|stream, _| streams.contains(stream));
                 }
             }
         }
@@ -220,22 +231,15 @@ impl View {
         }
     }
 
-    fn observe_reports(&mut self, change: Change<Seen>) {
-        let (reports, gone) = match change {
-            Change::Listed(reports, _) => {
-                self.reports.clear();
-                (reports, false)
-            }
-            Change::Applied(report) => (vec![report], false),
-            Change::Deleted(report) => (vec![report], true),
-        };
+    fn observe_reports(&mut self, mut change: Change<Seen>) {
+        let (reports, gone) = changed(&mut change, || self.reports.clear());
         for report in reports {
-            let Part::Report(name, spec) = report.0 else { continue };
-            let Some((shard, slice)) = names::shard_of_report(&name) else { continue };
+            let Part::Report(name, spec) = &mut report.0 else { continue };
+            let Some((shard, slice)) = names::shard_of_report(name) else { continue };
             let slices = self.reports.entry(shard.into()).or_default();
             match gone {
                 true => slices.remove(&slice),
-                false => slices.insert(slice, spec),
+                false => slices.insert(slice, spec.take()),
             };
             if slices.is_empty() {
                 self.reports.remove(shard);
@@ -247,7 +251,7 @@ impl View {
     pub fn lose(&mut self, stream: &Stream, outage: Outage) {
         if outage == Outage::NotInstalled {
             self.algorithms.retain(|key, _| Some(&key.kind) != stream.kind());
-            self.timed_pauses.0.remove(stream);
+            self.timed_pauses.remove(stream);
         }
         self.listings.note_outage(stream, outage);
     }
@@ -272,7 +276,7 @@ impl View {
     }
 
     pub fn timed_pauses(&self) -> impl Iterator<Item = &TimedPause> {
-        self.timed_pauses.0.values().flat_map(BTreeMap::values)
+        self.timed_pauses.values().flat_map(BTreeMap::values)
     }
 
     /// The source of a dependency, or `Some(None)` if it does not exist. `None` if that is not known: to a viewer who

@@ -70,10 +70,8 @@ impl Args {
         let mut labels: Tags = member.map(|member| member.labels.clone()).unwrap_or_default();
         labels.extend(self.label.iter().cloned());
         let named = select::resolve(&self.names, &fleet, Shared::All)?;
-        let references = named
-            .iter()
-            .filter_map(|key| fleet.view.algorithms.get(key))
-            .flat_map(|source| source.algorithm.references.iter());
+        let sources = named.iter().filter_map(|key| fleet.view.algorithms.get(key));
+        let references = sources.flat_map(|source| source.algorithm.references.iter());
         let only: BTreeSet<_> = references.map(|reference| &reference.key).chain(&named).cloned().collect();
         let owner = self.owner.clone().unwrap_or_else(|| presence.owner(&fleet, name));
         let budget = budget::of_agent(&shard, member.is_some()).await?;

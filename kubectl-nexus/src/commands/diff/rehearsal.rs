@@ -92,16 +92,9 @@ struct Stage<'a> {
 pub async fn run(fleet: &Fleet, shard: &Connection, premise: &Premise<'_>) -> Outcome<Rehearsal> {
     let uid = premise.member.map_or("supposed", |member| &member.uid);
     let epoch = if premise.ledger.shard_uid == uid { premise.ledger.epoch } else { Digest::random() };
-    let (name, owner) = (premise.name.to_owned(), premise.owner.clone());
+    let (name, owner, budget) = (premise.name.to_owned(), premise.owner.clone(), premise.budget);
     // It reads with the caller's rights, whatever the shard's own access is.
-    let settings = Settings {
-        shard: name,
-        shard_uid: uid.into(),
-        access: Access::Namespace,
-        owner,
-        epoch,
-        budget: premise.budget,
-    };
+    let settings = Settings { shard: name, shard_uid: uid.into(), access: Access::Namespace, owner, epoch, budget };
     let mut stage = Stage {
         controller: &fleet.connection,
         shard,

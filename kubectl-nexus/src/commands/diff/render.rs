@@ -1,7 +1,5 @@
 //! A change as a unified diff. A Secret's values are replaced before anything is compared or printed.
 
-use std::collections::BTreeSet;
-
 use nexus_shared::{
     desired::source::copied,
     model::{
@@ -11,7 +9,7 @@ use nexus_shared::{
     },
     sync::Action,
 };
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use similar::{ChangeTag, TextDiff};
 
 use super::rehearsal::Change;
@@ -29,45 +27,29 @@ impl Change {
     fn shown(&self, after: bool) -> Option<Value> {
         let (this, other) = if after { (&self.after, &self.before) } else { (&self.before, &self.after) };
         let object = this.as_ref()?;
+        let is_ours = |(name, _): &(String, String)| [label::APP, label::OWNER].contains(&&**name);
         let mut labels = copied(&object.meta.labels);
-        labels.extend(
-            [label::APP, label::OWNER]
-                .into_iter()
-                .filter_map(|name| Some((name.into(), object.meta.label(name)?.into()))),
-        );
-        let tags = [("labels", labels), ("annotations", copied(&object.meta.annotations))];
-        let metadata: Map<_, _> = tags
-            .into_iter()
-            .filter(|(_, tags)| !tags.is_empty())
-            .map(|(name, tags)| (name.into(), json!(tags)))
-            .collect();
-        let mut shown: Map<_, _> = object
-            .content
-            .fields()
-            .map(|(name, _)| (name.into(), object.content.parse(name).unwrap_or_default()))
-            .collect();
-        if self.key.kind == Kind::Secret && shown.contains_key("data") {
-            shown.insert("data".into(), json!(masked(object, other.as_ref(), after)));
+        labels.extend(object.meta.labels.clone().into_iter().filter(is_ours));
+        let field = |name| object.content.parse::<Value>(name).unwrap_or_default();
+        let mut shown: Value = object.content.fields().map(|(name, _)| (name, field(name))).collect();
+        for (name, tags) in [("labels", labels), ("annotations", copied(&object.meta.annotations))] {
+            if !tags.is_empty() {
+                shown["metadata"][name] = json!(tags);
+            }
         }
-        shown.extend((!metadata.is_empty()).then(|| ("metadata".into(), metadata.into())));
-        Some(shown.into())
+        if let Some(data) = shown.get_mut("data").filter(|_| self.key.kind == Kind::Secret) {
+            *data = json!(masked(object, other.as_ref(), after));
+        }
+        Some(shown)
     }
 }
 
 fn masked(secret: &Object, other: Option<&Object>, after: bool) -> Tags {
     let data = |secret: &Object| secret.content.parse::<Tags>("data").unwrap_or_default();
     let (own, other) = (data(secret), other.map(data).unwrap_or_default());
-    let differing: BTreeSet<_> = own
-        .iter()
-        .filter(|(key, value)| other.get(*key).is_some_and(|theirs| theirs != *value))
-        .map(|(key, _)| key)
-        .collect();
-    let mask = |key| match (differing.contains(key), after) {
-        (false, _) => "(hidden)",
-        (true, false) => "(hidden, old)",
-        (true, true) => "(hidden, new)",
-    };
-    own.keys().map(|key| (key.clone(), mask(key).into())).collect()
+    let changed = if after { "(hidden, new)" } else { "(hidden, old)" };
+    let mask = |key, value| if other.get(key).is_some_and(|theirs| theirs != value) { changed } else { "(hidden)" };
+    own.iter().map(|(key, value)| (key.clone(), mask(key, value).into())).collect()
 }
 
 pub fn change(change: &Change, page: &mut Page) -> Outcome {

@@ -5,11 +5,10 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::rbac::v1::Subject;
 use nexus_shared::{
     api::Access,
-    cluster::{Detail, Error, Filter, Resource},
+    cluster::{Error, Filter, Resource},
     fleet::subjects,
     model::{
         names::{self, label},
-        object::Object,
         text,
     },
 };
@@ -105,14 +104,13 @@ async fn without_definitions(fleet: &Fleet) -> Check {
 /// The coordinator leaves these unless it can prove that their Shard was deleted.
 async fn without_shard(fleet: &Fleet) -> Check {
     let (roles, filter) = (fleet.connection.collection("Role"), Filter::Labelled(label::GRANT.into()));
-    let shard_of = |role: Object| names::parse_shard(role.meta.label(label::SHARD)?).ok();
-    let shards = match fleet.connection.cluster.list(&roles, &filter, Detail::Metadata, shard_of).await {
+    let roles = match fleet.connection.metadata(&roles, &filter).await {
         // The other findings need no such right.
         Err(Error::Forbidden(_)) => Vec::new(),
-        listed => listed?.0,
+        listed => listed?,
     };
-    let absent: BTreeSet<_> =
-        shards.into_iter().flatten().filter(|shard| !fleet.view.topology.shards.contains_key(shard)).collect();
+    let shards = roles.iter().filter_map(|role| names::parse_shard(role.label(label::SHARD)?).ok());
+    let absent: BTreeSet<_> = shards.filter(|shard| !fleet.view.topology.shards.contains_key(shard)).collect();
     let finding = |shard| {
         let fix = format!("apply the Shard, or run `kubectl nexus leave {shard}`");
         warning(format!("there is no Shard {shard}, but its Roles still give access"), fix)

@@ -54,8 +54,7 @@ async fn on_shard(fleet: &Fleet, inside: &Inside, ago: impl Fn(Timestamp) -> Opt
     let dependencies = Kind::DEPENDENCIES.map(|kind| Resource::known(kind.name()));
     for resource in crds::served(shard, &fleet.view.topology).await?.into_iter().chain(dependencies) {
         let labelled = Filter::Labelled(format!("{}={NCC}", label::APP));
-        let collection = resource.within(&shard.namespace);
-        for meta in shard.cluster.list(&collection, &labelled, Detail::Metadata, |object| object.meta).await?.0 {
+        for meta in shard.metadata(&resource.within(&shard.namespace), &labelled).await? {
             *owners.entry(meta.label(label::OWNER).unwrap_or_default().into()).or_default() += 1;
             last_write = last_write.max(meta.written(|manager| manager == NCC));
         }

@@ -26,35 +26,25 @@ pub async fn check(fleet: &Fleet, inside: Option<&Inside>) -> Check {
     }
     let served = crds::served(controller, topology).await?;
     if served.is_empty() {
-        findings.push(serious(
-            "the controller cluster serves no kind of algorithm",
-            "install Nexus' CRDs, or run `kubectl nexus install`",
-        ));
+        let fix = "install Nexus' CRDs, or run `kubectl nexus install`";
+        findings.push(serious("the controller cluster serves no kind of algorithm", fix));
     }
     let Some(Inside { connection: shard, .. }) = inside else { return Ok(findings) };
     let on_shard = crds::served(shard, topology).await?;
     for resource in &served {
         let kind = &resource.kind;
-        let Some(theirs) =
-            on_shard.iter().find(|theirs| (&theirs.api_version, &theirs.kind) == (&resource.api_version, kind))
-        else {
-            findings.push(serious(
-                format!("the shard has no {kind} CRD"),
-                "run `kubectl nexus join` again, which copies it",
-            ));
+        let is_same = |theirs: &&Resource| theirs.api_version == resource.api_version && theirs.kind == *kind;
+        let Some(theirs) = on_shard.iter().find(is_same) else {
+            let fix = "run `kubectl nexus join` again, which copies it";
+            findings.push(serious(format!("the shard has no {kind} CRD"), fix));
             continue;
         };
-        if let Some((ours, theirs)) =
-            crds::definition(controller, resource).await?.zip(crds::definition(shard, theirs).await?)
-        {
-            let lacking = crds::fields_lacking(&ours, &theirs, &resource.api_version);
-            let what = format!(
-                "the shard's {kind} CRD lacks {}; an algorithm that sets one fails there",
-                text::some_of(&lacking, 5)
-            );
-            findings.extend(
-                (!lacking.is_empty()).then(|| serious(what, format!("upgrade CRD {} on the shard", theirs.name()))),
-            );
+        let (ours, theirs) = (crds::definition(controller, resource).await?, crds::definition(shard, theirs).await?);
+        let Some((ours, theirs)) = ours.zip(theirs) else { continue };
+        let lacking = text::some_of(crds::fields_lacking(&ours, &theirs, &resource.api_version), 5);
+        if !lacking.is_empty() {
+            let what = format!("the shard's {kind} CRD lacks {lacking}; an algorithm that sets one fails there");
+            findings.push(serious(what, format!("upgrade CRD {} on the shard", theirs.name())));
         }
     }
     Ok(findings)

@@ -103,10 +103,9 @@ impl Args {
             _ if fleet.absence().is_some() => {}
             wide => tables::write(&status, wide.is_some(), &mut page),
         }
-        status
-            .warnings
-            .iter()
-            .for_each(|warning| page.hanging(vec![Tone::Warning.of("warning: ")], &warning.as_str().into()));
+        for warning in status.warnings {
+            page.hanging(vec![Tone::Warning.of("warning: ")], &warning.into());
+        }
         Ok(page)
     }
 }

@@ -6,13 +6,10 @@ use super::model::{ItemStatus, ShardStatus, Status};
 use crate::output::{Page, Span, Table, Tone};
 
 pub fn write(status: &Status<'_>, wide: bool, page: &mut Page) {
-    let columns = |all: &[&'static str], extra: &[&str]| -> Vec<&str> {
-        all.iter().copied().filter(|name| wide || !extra.contains(name)).collect()
+    let table = |all: &[&str], extra: [&str; 2]| {
+        Table::with_header(&Vec::from_iter(all.iter().copied().filter(|name| wide || !extra.contains(name))))
     };
-    let mut items = Table::with_header(&columns(
-        &["NAME", "SHARDS", "STATE", "SYNCED TO", "USES", "DETAIL"],
-        &["SYNCED TO", "USES"],
-    ));
+    let mut items = table(&["NAME", "SHARDS", "STATE", "SYNCED TO", "USES", "DETAIL"], ["SYNCED TO", "USES"]);
     for item in &status.items {
         let extra = wide.then(|| {
             let synced = item.shards.iter().filter(|shard| shard.state == State::Synced).map(|shard| shard.name);
@@ -28,15 +25,10 @@ pub fn write(status: &Status<'_>, wide: bool, page: &mut Page) {
     }
     page.blank();
     if status.shards.is_empty() {
-        return page.line([status
-            .connection
-            .aimed("No shards. Add one: kubectl nexus join NAME --shard-context CONTEXT")
-            .into()]);
+        let advice = "No shards. Add one: kubectl nexus join NAME --shard-context CONTEXT";
+        return page.line([status.connection.aimed(advice).into()]);
     }
-    let mut shards = Table::with_header(&columns(
-        &["SHARD", "HEARTBEAT", "SYNCED", "ACCESS", "VERSION", "LABELS"],
-        &["ACCESS", "VERSION"],
-    ));
+    let mut shards = table(&["SHARD", "HEARTBEAT", "SYNCED", "ACCESS", "VERSION", "LABELS"], ["ACCESS", "VERSION"]);
     for shard in &status.shards {
         let labels: Vec<_> = shard.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
         let extra =
@@ -78,15 +70,12 @@ fn footnotes(status: &Status<'_>, page: &mut Page) {
     let mut notes: Vec<_> = status.pause.map(|pause| paused("the whole fleet".into(), pause)).into_iter().collect();
     for shard in &status.shards {
         notes.extend(shard.pause.map(|pause| paused(format!("shard/{}", shard.name), pause)));
-        notes.extend(
-            shard.message.as_ref().map(|why| (Tone::Warning.of("offline: "), format!("{}: {why}", shard.name))),
-        );
+        let offline = shard.message.as_ref().map(|why| format!("{}: {why}", shard.name));
+        notes.extend(offline.map(|text| (Tone::Warning.of("offline: "), text)));
     }
     if status.items.iter().flat_map(|item| &item.shards).any(|shard| shard.state == State::Held) {
-        notes.push((
-            Tone::Warning.of("held: "),
-            status.connection.aimed("run `kubectl nexus prune` to remove those copies"),
-        ));
+        let advice = status.connection.aimed("run `kubectl nexus prune` to remove those copies");
+        notes.push((Tone::Warning.of("held: "), advice));
     }
     if !notes.is_empty() || !status.warnings.is_empty() {
         page.blank();

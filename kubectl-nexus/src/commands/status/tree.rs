@@ -8,7 +8,7 @@ use nexus_shared::{
 use super::model::{ItemStatus, Status};
 use crate::{
     connection::Connection,
-    output::{Page, Span, Table, Tone},
+    output::{self, Page, Span, Table, Tone},
 };
 
 const MOST_USERS: usize = 20;
@@ -18,12 +18,8 @@ pub fn write(status: &Status<'_>, page: &mut Page) {
         if index > 0 {
             page.blank();
         }
-        page.line([
-            Tone::Heading.of(&item.key),
-            "  ".into(),
-            item.state.into(),
-            format!("  {} shards", item.tally()).into(),
-        ]);
+        let tally = format!("  {} shards", item.tally());
+        page.line([Tone::Heading.of(&item.key), "  ".into(), item.state.into(), tally.into()]);
         let sections = sections(status, item);
         let count = sections.len();
         for (index, (title, rows)) in sections.into_iter().enumerate() {
@@ -59,16 +55,12 @@ fn sections(status: &Status<'_>, item: &ItemStatus<'_>) -> Vec<(&'static str, Ro
         let notes = [dependency.optional.then_some("optional"), dependency.message.as_deref()];
         (dependency.key.to_string(), vec![notes.into_iter().flatten().collect::<Vec<_>>().join(", ").into()])
     });
-    let more =
-        item.used_by.len().checked_sub(MOST_USERS).filter(|more| *more > 0).map(|more| format!("and {more} more"));
     let users =
-        item.used_by.iter().take(MOST_USERS).map(ToString::to_string).chain(more).map(|user| (user, Vec::new()));
+        output::at_most(item.used_by.iter().map(ToString::to_string), MOST_USERS).map(|user| (user, Vec::new()));
     let shards = item.shards.iter().map(|shard| {
         let ready = || shard.ready_at.map(|at| format!("ready since {}", at.strftime("%FT%TZ")));
-        (
-            shard.name.to_owned(),
-            vec![shard.state.into(), shard.message.clone().or_else(ready).unwrap_or_default().into()],
-        )
+        let detail = shard.message.clone().or_else(ready).unwrap_or_default();
+        (shard.name.to_owned(), vec![shard.state.into(), detail.into()])
     });
     let sections = [
         ("note", note.into_iter().collect::<Rows>()),
@@ -102,29 +94,20 @@ fn next_steps(item: &ItemStatus<'_>, connection: &Connection) -> Vec<(String, St
                 "delete the shard's own object, or let ours overwrite a Secret or ConfigMap",
                 format!("{} annotate {object} {}=true", connection.kubectl(), annotation::ADOPT),
             ),
-            (State::Failed, Some(Reason::ErrResourceExists)) => {
-                for user in item.used_by.iter().take(1) {
-                    step(
-                        "delete the shard's own object, or see how to adopt it",
-                        format!("kubectl nexus status {user}"),
-                    );
-                }
-            }
-            (State::Failed, Some(Reason::ErrResourceMissing)) => {
-                step(
-                    "create what is missing, allow its export, or drop the reference; then",
-                    format!("kubectl nexus wait {key}"),
-                );
-            }
+            (State::Failed, Some(Reason::ErrResourceExists)) => item.used_by.iter().take(1).for_each(|user| {
+                step("delete the shard's own object, or see how to adopt it", format!("kubectl nexus status {user}"))
+            }),
+            (State::Failed, Some(Reason::ErrResourceMissing)) => step(
+                "create what is missing, allow its export, or drop the reference; then",
+                format!("kubectl nexus wait {key}"),
+            ),
             (State::Failed, _) => {
                 step("after fixing the cause, try again at once", format!("kubectl nexus resync {key}"))
             }
             (State::Pending, _) => step("wait for it to arrive", format!("kubectl nexus wait {key}")),
             (State::Paused, _) if item.pauses.is_empty() => {
-                for dependency in
-                    item.dependencies.iter().filter(|dependency| shard.holds(dependency.key) == Some(false))
-                {
-                    step("see who is freezing it", format!("kubectl nexus status {}", dependency.key));
+                for behind in item.dependencies.iter().filter(|it| shard.holds(it.key) == Some(false)) {
+                    step("see who is freezing it", format!("kubectl nexus status {}", behind.key));
                 }
             }
             (State::Paused | State::Synced, _) => {}
