@@ -19,3 +19,4 @@ mod install;
 mod join;
 mod leave;
 mod manifests;
+mod upgrade;

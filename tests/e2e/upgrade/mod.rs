@@ -1,0 +1,95 @@
+//! Today's programs take over what the first release left in both clusters.
+
+mod digests;
+mod record;
+mod stored;
+
+use nexus_tests::{CONFIG_MAP, SECRET, eventually_eq, objects::*};
+use serde_json::{Value, json};
+
+use self::stored::{INDEX, Stored};
+use crate::{
+    common::private,
+    sync::scene::{Scene, assert_none},
+};
+
+const SYNCED: &str = "forecast keyed leaving";
+
+/// What an upgrade must leave as it is. The marks may gain `of` and `source`.
+fn lasting(copy: &Value) -> Value {
+    let (mut copy, mut marks) = (copy.clone(), stored::json_in(copy, "marks"));
+    marks.as_object_mut().unwrap().retain(|field, _| field != "of" && field != "source");
+    copy["metadata"]["annotations"][stored::ours("marks")] = marks;
+    copy["metadata"].as_object_mut().unwrap().retain(|field, _| field != "resourceVersion" && field != "managedFields");
+    if let Some(owners) = copy.pointer_mut("/metadata/ownerReferences").and_then(Value::as_array_mut) {
+        owners.sort_by_key(Value::to_string);
+    }
+    copy
+}
+
+#[tokio::test]
+async fn what_the_first_release_left_is_taken_over_as_it_is() {
+    if let Some(folder) = std::env::var_os("NEXUS_RECORD_FROM") {
+        record::left_by(folder.as_ref()).await.save();
+    }
+    let recorded = Stored::fixtures();
+    // The definitions that the loading relies on are those that the release used.
+    digests::assert_format_1(&recorded);
+    let fleet = private();
+    recorded.load(&fleet).await;
+    let before = Stored::read(&fleet).await;
+    digests::assert_format_1(&before);
+
+    fleet.install();
+    let scene = Scene::of(fleet, "referenced").await;
+    let start = scene.mark();
+    let coordinator = scene.fleet.coordinator().await.start();
+    coordinator.says(200, "coordinating").await;
+    let mut agent = scene.start().await;
+    scene.reported().await;
+    scene.synced(SYNCED).await;
+    let marks = async |kind, name| stored::json_in(&scene.copy(kind, name).await, "marks");
+    for (kind, name) in [(MLA, "forecast"), (MLA, "keyed"), (MLA, "leaving"), (SECRET, "db"), (CONFIG_MAP, "cfg")] {
+        eventually_eq(&format!("the marks to name {name}"), true, async || marks(kind, name).await["of"].is_string())
+            .await;
+    }
+    scene.settle().await;
+    scene.shows("held", "Held", "paused").await;
+    scene.frozen("mla/frozen", "secret/frozen-db").await;
+    scene.reported().await;
+
+    let after = Stored::read(&scene.fleet).await;
+    assert_eq!(Vec::from_iter(after.copies().map(lasting)), Vec::from_iter(before.copies().map(lasting)));
+    for name in before.copies().map(stored::name) {
+        let writes = || scene.on_shard(start).writes().name(name).filter(|request| !request.dry_run);
+        assert_none(&writes().filter(|request| request.verb != "patch"));
+        assert!(writes().filter(|request| request.code == Some(200)).len() <= 1, "{name} was written twice");
+    }
+    digests::assert_format_1(&after);
+    assert_eq!(after.epoch(), before.epoch());
+    let kept = |stored: &Stored| {
+        let fields = ["name", "state", "version", "inputs", "behind", "hold", "ready", "resync"];
+        Vec::from_iter(stored.entries().map(|entry| fields.map(|field| entry[field].clone())))
+    };
+    assert_eq!(kept(&after), kept(&before));
+    let grants = &recorded.source(INDEX, "grants").unwrap()["spec"];
+    eventually_eq("the digest of the grants", grants.clone(), async || {
+        scene.source.get(INDEX, "grants").await.unwrap()["spec"].take()
+    })
+    .await;
+
+    let restart = scene.mark();
+    agent.terminate();
+    let _agent = scene.start().await;
+    scene.nexus(&format!("resync {SYNCED}"), 0, "resynced");
+    assert_none(&scene.on_shard(restart).writes().filter(|request| !request.dry_run));
+
+    scene.source.delete(MLA, "leaving").await;
+    scene.gone(MLA, "leaving").await;
+    scene.gone(SECRET, "leaving-db").await;
+    scene.nexus("prune held --yes", 0, "removed 1 copy");
+    scene.gone(SECRET, "held-db").await;
+    scene.nexus("resume frozen", 0, "resumed");
+    scene.becomes(MLA, "frozen", "/spec/imageTag", json!("v2")).await;
+    assert_eq!(scene.shard.secret_value("frozen-db").await.unwrap(), "two");
+}
