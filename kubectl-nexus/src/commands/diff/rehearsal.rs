@@ -22,7 +22,7 @@ use nexus_shared::{
     placement::Member,
     sync::{self, Action, Pass, Planner, Seen, Settings, Side, Step, Write},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     connection::Connection,
@@ -83,6 +83,8 @@ struct Stage<'a> {
     collections: BTreeMap<Stream, Collection>,
     /// The copies as the imagined writes left them.
     imagined: RefCell<BTreeMap<Key, Option<Object>>>,
+    /// The imagined edits of each copy, as one JSON patch of what is really stored.
+    patches: RefCell<BTreeMap<Key, Vec<Value>>>,
     version: Cell<u64>,
     changes: RefCell<BTreeMap<Key, Change>>,
     /// Why dry runs could not be made.
@@ -102,6 +104,7 @@ pub async fn run(fleet: &Fleet, shard: &Connection, premise: &Premise<'_>) -> Ou
         planner: RefCell::new(Planner::new(settings, premise.ledger.deletions.clone())),
         collections: BTreeMap::new(),
         imagined: RefCell::default(),
+        patches: RefCell::default(),
         version: Cell::new(1 << 62),
         changes: RefCell::default(),
         unchecked: RefCell::default(),
@@ -218,7 +221,15 @@ impl Stage<'_> {
     async fn imagine(&self, pass: &Pass, write: Write, action: Action) -> Outcome<Result<Option<Object>, String>> {
         let key = pass.key();
         let before = if matches!(write, Write::Create(_)) { None } else { self.read(key, Side::Copy).await? };
-        let tried = self.dry_run(key, &write, action).await;
+        let mut patch = Vec::new();
+        if let Write::Edit(edit) = &write {
+            patch = self.patches.borrow().get(key).cloned().unwrap_or_default();
+            // Only the first edit names a version that the shard knows.
+            let (is_first, steps) = (patch.is_empty(), json!(edit.json_patch()));
+            let steps = steps.as_array().into_iter().flatten().cloned();
+            patch.extend(steps.filter(|step| is_first || step["path"] != "/metadata/resourceVersion"));
+        }
+        let tried = self.dry_run(key, &write, &patch, action).await;
         let mut after = match (tried, write) {
             (Some(Err(refusal)), _) => return Ok(Err(refusal)),
             (Some(Ok(defaulted)), _) => Some(defaulted),
@@ -232,6 +243,7 @@ impl Stage<'_> {
                 after.meta.uid = after.meta.resource_version.to_string();
             }
         }
+        self.patches.borrow_mut().insert(key.clone(), patch);
         self.imagined.borrow_mut().insert(key.clone(), after.clone());
         let change = Change { key: key.clone(), action, before, after: after.clone() };
         if change.matters() {
@@ -242,15 +254,21 @@ impl Stage<'_> {
 
     /// Lets the shard apply its defaults and checks. A dependency that it does not have is not sent to it.
     /// The error is its refusal.
-    async fn dry_run(&self, key: &Key, write: &Write, action: Action) -> Option<Result<Object, String>> {
+    async fn dry_run(
+        &self,
+        key: &Key,
+        write: &Write,
+        patch: &[Value],
+        action: Action,
+    ) -> Option<Result<Object, String>> {
         let (copies, cluster) = (self.collections.get(&Stream::Copies(key.kind.clone()))?, &self.shard.cluster);
         let (verb, name, tried) = match write {
             Write::Create(new) if !key.kind.is_dependency() => {
                 let manifest = new.manifest(&copies.resource.api_version, &copies.resource.kind);
                 ("create", "", cluster.create(copies, &manifest, Mode::DryRun).await)
             }
-            Write::Edit(edit) if action == Action::Update => {
-                ("patch", &*key.name, cluster.json_patch(copies, &key.name, &edit.json_patch(), Mode::DryRun).await)
+            Write::Edit(_) if action == Action::Update => {
+                ("patch", &*key.name, cluster.json_patch(copies, &key.name, &patch, Mode::DryRun).await)
             }
             _ => return None,
         };
