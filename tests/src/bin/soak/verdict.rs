@@ -65,7 +65,9 @@ fn differences(member: &Member, sources: &Sources, originals: &Contents, mut cop
     let fault = |name: &Name| match copies.get(name) {
         None => Some("is missing"),
         // The backup of an algorithm keeps the dependencies that it names.
-        Some(_) if !wanted.contains(name) => (name.0 == MLA || users(&name.1, &foreign).is_empty()).then_some("is left over"),
+        Some(_) if !wanted.contains(name) => {
+            (name.0 == MLA || users(&name.1, &foreign).is_empty()).then_some("is left over")
+        }
         Some(copy) if ["spec", "data"].iter().any(|field| copy[field] != originals[name][field]) => Some("differs"),
         Some(copy) if copy["metadata"]["labels"][OWNER_LABEL].is_null() => Some("has no owner label"),
         Some(copy) if name.0 != MLA && owners(copy) != users(&name.1, &copies) => Some("has the wrong owners"),

@@ -4,15 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::de::IgnoredAny;
 
-use crate::model::{key::Key, object::Content};
+use crate::{
+    model::{key::Key, object::Content},
+    sync::decide::standing::Found,
+};
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) struct Found {
-    pub in_source: bool,
-    pub in_copy: bool,
-}
-
-pub(super) struct RequiredKey {
+pub struct RequiredKey {
     pub name: Box<str>,
     /// Sorted.
     pub users: Vec<Key>,
@@ -21,7 +18,7 @@ pub(super) struct RequiredKey {
 }
 
 #[derive(Default)]
-pub(super) struct RequiredKeys(Vec<RequiredKey>);
+pub struct RequiredKeys(Vec<RequiredKey>);
 
 impl RequiredKeys {
     pub fn get(&self, name: &str) -> Option<&RequiredKey> {
@@ -47,18 +44,21 @@ impl RequiredKeys {
         self.0.iter().all(|key| key.found.is_some())
     }
 
-    pub fn look_in(&mut self, source: &Content, copy: Option<&Content>) {
+    /// Where each of them is, for [`Self::set_found`].
+    pub fn look_in(&self, source: &Content, copy: Option<&Content>) -> Vec<Found> {
         if self.0.is_empty() {
-            return;
+            return Vec::new();
         }
         let names = |content: &Content| {
             ["data", "binaryData"].map(|field| content.parse::<BTreeMap<String, IgnoredAny>>(field).unwrap_or_default())
         };
         let (source, copy) = (names(source), copy.map(names).unwrap_or_default());
-        for key in &mut self.0 {
-            let [in_source, in_copy] = [&source, &copy].map(|maps| maps.iter().any(|map| map.contains_key(&*key.name)));
-            key.found = Some(Found { in_source, in_copy });
-        }
+        let has = |maps: &[BTreeMap<String, _>], key: &RequiredKey| maps.iter().any(|map| map.contains_key(&*key.name));
+        self.0.iter().map(|key| Found { in_source: has(&source, key), in_copy: has(&copy, key) }).collect()
+    }
+
+    pub fn set_found(&mut self, found: &[Found]) {
+        self.0.iter_mut().zip(found).for_each(|(key, found)| key.found = Some(*found));
     }
 
     /// The last report says that both sides have these.
@@ -70,6 +70,6 @@ impl RequiredKeys {
 
     /// A key that an update would take from under an algorithm.
     pub fn dropped(&self) -> Option<&RequiredKey> {
-        self.0.iter().find(|key| key.found == Some(Found { in_source: false, in_copy: true }))
+        self.0.iter().find(|key| key.found == Some(Found::DROPPED))
     }
 }

@@ -2,17 +2,25 @@
 
 use crate::model::object::Version;
 
-pub(super) struct Slot<T> {
+pub struct Slot<T> {
     value: Option<T>,
     /// Of the value, or of the last one if it is gone.
     version: Version,
+    news: News,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum News {
+    /// Without a watch, an empty slot means "absent" only once we were told so.
+    None,
+    InOrder,
     /// A request has told it something that the watch has yet to bring.
-    ahead: bool,
+    Ahead,
 }
 
 /// How an observation was made, which decides whether it can be out of date.
 #[derive(Clone, Copy)]
-pub(super) enum Via {
+pub enum Via {
     /// A list is taken even if its versions went backwards, as they do in a restore, unless one of our requests may
     /// have overtaken it.
     List,
@@ -23,7 +31,7 @@ pub(super) enum Via {
 
 impl<T> Default for Slot<T> {
     fn default() -> Self {
-        Self { value: None, version: Version::default(), ahead: false }
+        Self { value: None, version: Version::default(), news: News::None }
     }
 }
 
@@ -43,7 +51,11 @@ impl<T> Slot<T> {
 
     /// While it is, an empty slot must be kept: it is what stops a late event from bringing the object back.
     pub fn is_ahead(&self) -> bool {
-        self.ahead
+        self.news == News::Ahead
+    }
+
+    pub fn is_heard(&self) -> bool {
+        self.news != News::None
     }
 
     /// Whether an observation is no older than what the slot holds. `version` is `None` for a 404, which has none.
@@ -53,17 +65,20 @@ impl<T> Slot<T> {
         match via {
             Via::Request(asked_at) => is_newer || asked_at == self.version,
             Via::Watch => {
-                self.ahead &= !is_same;
+                if is_same {
+                    self.news = News::InOrder;
+                }
                 is_newer
             }
-            Via::List => !self.ahead || is_newer || is_same || version.unwrap_or_default() == Version::default(),
+            Via::List => !self.is_ahead() || is_newer || is_same || version.unwrap_or_default() == Version::default(),
         }
     }
 
     /// Returns what it held.
     pub fn set(&mut self, value: Option<T>, version: Option<Version>, via: Via) -> Option<T> {
         let moves = self.present() != value.as_ref().and(version);
-        self.ahead = matches!(via, Via::Request(_)) && (self.ahead || moves);
+        let is_ahead = matches!(via, Via::Request(_)) && (self.is_ahead() || moves);
+        self.news = if is_ahead { News::Ahead } else { News::InOrder };
         self.version = version.unwrap_or(self.version);
         std::mem::replace(&mut self.value, value)
     }

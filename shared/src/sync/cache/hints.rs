@@ -2,15 +2,21 @@
 
 use std::collections::BTreeSet;
 
-use super::{Cause, Failure, Planner, Priority, slot::Via};
+use super::{Cache, slot::Via};
+use crate::sync::step::{Cause, Failure, Priority};
+
 use crate::{
     api::{DependencyIndexSpec, GRANTS_INDEX},
     desired::source::Dependency,
-    model::{digest::Digest, key::Key, object::Object, stream::Change},
+    model::{
+        digest::Digest,
+        key::Key,
+        object::{Object, Version},
+        stream::Change,
+    },
 };
 
-impl Planner {
-    /// What polling found of a dependency's metadata: `None` if the request was refused or found nothing.
+impl Cache {
     pub fn polled(&mut self, key: &Key, metadata: Option<&Object>) {
         let is_readable = |source: &Dependency| source.may_leave();
         let could_be_gone = self.dependencies.get(key).and_then(|item| item.source.get()).is_some_and(is_readable);
@@ -20,7 +26,15 @@ impl Planner {
         }
     }
 
-    pub(super) fn observe_index(&mut self, change: Change<Object>) {
+    /// When the index denies a source that we may not ask for, the index has the last word.
+    pub fn defer_to_index(&mut self, key: &Key) {
+        if let Some(item) = self.dependencies.get_mut(key).filter(|item| item.is_disputed() && !item.is_readable()) {
+            item.source.set(None, Some(Version::default()), Via::List);
+            self.dirty.insert(key.clone());
+        }
+    }
+
+    pub fn observe_index(&mut self, change: Change<Object>) {
         let slices = match change {
             Change::Listed(slices, _) => slices,
             Change::Applied(slice) => vec![slice],
@@ -71,21 +85,21 @@ impl Planner {
         };
         match source {
             Some(source) if is_older(&source) && item.is_readable() => {
-                item.progress.reread = true;
+                item.progress.must_reread = true;
                 self.wake(&key, Priority::Change, Cause::Check);
             }
             Some(source) => {
                 let version = Some(source.resource_version);
                 if is_older(&source) {
-                    item.forget_source();
+                    item.source.forget();
                 }
                 self.set_dependency(&key, Some(source), version, Via::Watch);
             }
             None if item.source.get().is_some() => {
-                item.progress.reread = true;
+                item.progress.must_reread = true;
                 self.wake(&key, Priority::Change, Cause::Check);
             }
-            None if !item.source_heard => self.set_dependency(&key, None, None, Via::List),
+            None if !item.source.is_heard() => self.set_dependency(&key, None, None, Via::List),
             None => {}
         }
         key

@@ -1,17 +1,16 @@
-//! Guarantee 3: the owner references on dependencies, by which the garbage collector would delete them.
+//! The owner references on dependencies, by which the garbage collector would delete them.
 
 use std::collections::BTreeMap;
 
-use super::{
-    Cause, Planner, Priority,
-    items::{AlgorithmItem, Books, DependencyItem},
-    links::Holder,
-};
+use super::{AlgorithmItem, Cache, DependencyItem, links::Holder};
+use crate::sync::decide::upkeep::Upkeep;
+use crate::sync::step::{Cause, Priority};
+
 use crate::model::{key::Key, limits, object::OwnerReference, stream::Stream};
 
 /// By an owner's UID, the dependencies that name it, or will if a write of ours lands.
 #[derive(Default)]
-pub(super) struct Owned(BTreeMap<Box<str>, Vec<Key>>);
+pub struct Owned(BTreeMap<Box<str>, Vec<Key>>);
 
 impl Owned {
     pub fn by(&self, uid: &str) -> &[Key] {
@@ -35,14 +34,14 @@ impl Owned {
     }
 
     /// Notes the owners that a write under way adds, or with none, that its outcome is known.
-    pub fn offer(&mut self, key: &Key, item: &mut DependencyItem, offered: Vec<OwnerReference>) {
-        self.update(key, &item.offered, &offered);
-        item.offered = offered;
+    pub fn expect(&mut self, key: &Key, item: &mut DependencyItem, owners: Vec<OwnerReference>) {
+        self.update(key, &item.expected_owners, &owners);
+        item.expected_owners = owners;
     }
 }
 
 impl DependencyItem {
-    pub(super) fn lacks(&self, owners: &[OwnerReference]) -> Vec<OwnerReference> {
+    pub fn lacks(&self, owners: &[OwnerReference]) -> Vec<OwnerReference> {
         lacking(self.owners(), owners).cloned().collect()
     }
 }
@@ -52,39 +51,39 @@ fn lacking<'a>(sorted: &'a [OwnerReference], owners: &'a [OwnerReference]) -> im
     owners.iter().filter(|owner| sorted.binary_search_by(|other| other.uid.cmp(&owner.uid)).is_err())
 }
 
-impl Planner {
+impl Cache {
     /// The algorithm with this UID has come, gone or changed hands.
-    pub(super) fn review_owner(&mut self, uid: &str) {
+    pub fn review_owner(&mut self, uid: &str) {
         for key in self.owned.by(uid).to_owned() {
             if let Some(item) = self.dependencies.get_mut(&key) {
-                item.books = Books::Changed;
+                item.upkeep = Upkeep::Due;
             }
             self.wake(&key, Priority::Bookkeeping, Cause::Check);
         }
     }
 
     /// For an algorithm that is about to be forgotten: only an owner reference will then show that it uses a copy.
-    pub(super) fn owe_ownership(&mut self, user: &Key, api_version: &str, algorithm: &AlgorithmItem) {
+    pub fn keep_as_owner(&mut self, user: &Key, api_version: &str, algorithm: &AlgorithmItem) {
         for (key, link) in &algorithm.links {
             if let (Some(Holder::Owner(uid)), Some(item)) = (&link.holder, self.dependencies.get_mut(key))
                 && item.our_copy().is_some_and(|copy| !copy.is_owned_by(uid))
             {
-                item.owed.push(user.to_owner(api_version, uid));
+                item.dropped_users.push(user.to_owner(api_version, uid));
             }
         }
     }
 
     /// Whether an owner reference is ours to add and remove: it names a kind that we can see, and no object there
     /// that is someone else's.
-    pub(super) fn manages(&self, owner: &OwnerReference) -> bool {
+    pub fn manages(&self, owner: &OwnerReference) -> bool {
         let key = Key::of_owner(owner);
         let named = self.algorithms.get(&key).and_then(|item| item.observed());
-        self.is_listed(&Stream::Copies(key.kind))
+        self.listings.has_list(&Stream::Copies(key.kind))
             && !named.is_some_and(|copy| *copy.uid == owner.uid && !copy.ownership.is_ours())
     }
 
-    /// The owner references that the copy should have, sorted by UID, and whether it has others.
-    pub(super) fn owners(&self, item: &DependencyItem) -> (Vec<OwnerReference>, bool) {
+    /// The owner references that the copy should have, sorted by UID.
+    pub fn right_owners(&self, item: &DependencyItem) -> Vec<OwnerReference> {
         let present = item.owners();
         let still_uses = |owner: &OwnerReference| {
             let user = Key::of_owner(owner);
@@ -98,11 +97,10 @@ impl Planner {
             }
             _ => None,
         });
-        let lacking = lacking.chain(item.owed.iter().filter(|owner| !self.manages(owner)).cloned());
+        let lacking = lacking.chain(item.dropped_users.iter().filter(|owner| !self.manages(owner)).cloned());
         owners.extend(lacking.take(limits::OWNERS.saturating_sub(owners.len())));
         owners.sort_by(|a, b| a.uid.cmp(&b.uid));
         owners.dedup_by(|a, b| a.uid == b.uid);
-        let differ = owners != present;
-        (owners, differ)
+        owners
     }
 }

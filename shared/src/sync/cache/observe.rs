@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::{Cause, Planner, Priority, Side, cache::Half, slot::Via};
+use super::{Cache, Tenancy, slot::Via, store::Half};
+use crate::sync::step::{Cause, Priority, Side};
+
 use crate::{
     desired::references::{self, References},
     model::{
@@ -66,7 +68,7 @@ fn is_finished(job: &Object) -> bool {
         .any(|condition| condition.status == "True" && ["Complete", "Failed"].contains(&&*condition.r#type))
 }
 
-impl Planner {
+impl Cache {
     pub fn observe(&mut self, stream: &Stream, change: Change<Seen>, now: Timestamp) {
         let listed = matches!(change, Change::Listed(..));
         if listed {
@@ -86,9 +88,7 @@ impl Planner {
                     self.algorithms.iter_mut().filter(|(key, item)| key.kind == *kind && item.source.get().is_none());
                 sourceless.for_each(|(_, item)| item.kind_removed = true);
             }
-            let listing = self.listings.entry(stream.clone()).or_default();
-            listing.listed = true;
-            if listing.outage.take().is_some() {
+            if self.listings.note_list(stream) {
                 self.wake_kind(stream);
             }
         }
@@ -99,16 +99,13 @@ impl Planner {
         }
     }
 
-    /// A stream cannot be followed. Its next list ends the outage.
     pub fn lose(&mut self, stream: &Stream, outage: Outage, now: Timestamp) {
         self.resync.relisting.remove(stream);
         if self.outage(stream) == Some(&outage) {
             return;
         }
         let removed = stream.kind().filter(|kind| outage == Outage::NotInstalled && !kind.is_dependency());
-        let listing = self.listings.entry(stream.clone()).or_default();
-        listing.listed &= removed.is_none();
-        listing.outage = Some(outage);
+        self.listings.note_outage(stream, outage);
         if let Some(kind) = removed {
             if !stream.is_in_shard() {
                 self.doubt_kind(kind);
@@ -119,18 +116,15 @@ impl Planner {
         self.wake_kind(stream);
     }
 
+    pub fn doubt_kind(&mut self, kind: &Kind) {
+        self.algorithms.iter_mut().filter(|(key, _)| key.kind == *kind).for_each(|(_, item)| item.kind_removed = true);
+    }
+
     /// The answer to one of our own requests, sent when the slot was at `asked_at`.
-    pub(super) fn answered(
-        &mut self,
-        key: &Key,
-        side: Side,
-        object: Option<&Object>,
-        asked_at: Version,
-        now: Timestamp,
-    ) {
+    pub fn answered(&mut self, key: &Key, side: Side, object: Option<&Object>, asked_at: Version, now: Timestamp) {
         let stream = if side == Side::Source { Stream::Sources } else { Stream::Copies };
         // It left before the CRD went, and no watch would ever take it back.
-        if self.outage(&stream(key.kind.clone())) == Some(&Outage::NotInstalled) {
+        if self.progress(key).is_none() || self.outage(&stream(key.kind.clone())) == Some(&Outage::NotInstalled) {
             return;
         }
         let half = object.map(|object| Half::new(&key.kind, side, object, &self.settings.owner));
@@ -158,13 +152,13 @@ impl Planner {
 
     /// Its copies stay, and so do their dependencies, which now have an owner that we do not manage.
     fn forget_kind(&mut self, kind: &Kind, api_version: &str) {
-        self.listings.retain(|stream, _| stream.kind() != Some(kind));
+        self.listings.retain(|stream| stream.kind() != Some(kind));
         self.resync.relisting.retain(|stream| stream.kind() != Some(kind));
         let forgotten: Vec<_> = self.algorithms.extract_if(.., |key, _| key.kind == *kind).collect();
         for (key, item) in forgotten {
             self.source_count -= usize::from(item.source.get().is_some());
-            self.staying -= usize::from(item.stays);
-            self.owe_ownership(&key, api_version, &item);
+            self.staying -= usize::from(item.tenancy == Tenancy::Staying);
+            self.keep_as_owner(&key, api_version, &item);
             self.move_links(&key, &item.links, &[], Priority::Background);
             self.dirty.insert(key);
         }

@@ -2,11 +2,10 @@
 
 use jiff::Timestamp;
 
-use super::{
-    Cause, Planner, Priority, Side,
-    items::{Books, Intent},
-    slot::Via,
-};
+use super::{Cache, Refused, Tenancy, progress::Intent, slot::Via};
+use crate::sync::decide::upkeep::Upkeep;
+use crate::sync::step::{Cause, Priority, Side};
+
 use crate::{
     api::Access,
     desired::source::{Algorithm, Dependency},
@@ -18,7 +17,7 @@ use crate::{
 };
 
 /// One side of an item.
-pub(super) enum Half {
+pub enum Half {
     Algorithm(Box<Algorithm>, Content),
     AlgorithmCopy(Box<AlgorithmCopy>),
     Dependency(Dependency),
@@ -36,8 +35,8 @@ impl Half {
     }
 }
 
-impl Planner {
-    pub(super) fn set(
+impl Cache {
+    pub fn set(
         &mut self,
         key: &Key,
         side: Side,
@@ -82,9 +81,9 @@ impl Planner {
             item.body = body;
         }
         if let Some(new) = new.filter(|_| changed || matches!(via, Via::List)) {
-            item.steered_in = new.resource_version;
+            item.annotated_in = new.resource_version;
             item.kind_removed = false;
-            item.progress.unreadable = new.controls.is_err();
+            item.progress.is_unreadable = new.controls.is_err();
             if let Ok(controls) = &new.controls {
                 item.progress.intent = Some(Intent::new(controls.pause.as_ref(), controls.orphan));
             }
@@ -94,7 +93,7 @@ impl Planner {
             let only_resync = old.zip(new).is_some_and(|(old, new)| old.shape == new.shape && old.resync != new.resync);
             let priority = if only_resync { Priority::Resync } else { Priority::Change };
             item.progress.start_afresh();
-            item.progress.doomed = None;
+            (item.progress.first_round, item.refused) = (None, Refused::Nothing);
             self.relink(key, priority, now);
             self.begin_resync(key);
             self.wake(key, priority, Cause::Changed);
@@ -131,7 +130,11 @@ impl Planner {
         let old = item.copy.set(new, version, via);
         let lives_on = |(old, new): (&AlgorithmCopy, &Observed)| old.observed.uid == new.uid && !new.terminating;
         if !old.as_ref().zip(item.observed()).is_some_and(lives_on) {
-            (item.leaving, item.progress.charged) = (false, None);
+            item.set_tenancy(
+                if item.our_copy().is_some() { Tenancy::Staying } else { Tenancy::None },
+                &mut self.staying,
+            );
+            item.progress.counted_at = None;
         }
         if old.as_ref().map(gist) != item.copy.get().map(gist) {
             let whose = |copy: &AlgorithmCopy| (copy.observed.uid.clone(), copy.observed.ownership.is_ours());
@@ -146,24 +149,24 @@ impl Planner {
         self.wake_for_copy(key, via);
     }
 
-    pub(super) fn set_dependency(&mut self, key: &Key, new: Option<Dependency>, version: Option<Version>, via: Via) {
+    pub fn set_dependency(&mut self, key: &Key, new: Option<Dependency>, version: Option<Version>, via: Via) {
         let item = self.dependencies.entry(key.clone()).or_default();
         if !item.source.admits(version, via) {
             return self.passed_over(key, via);
         }
-        let first = !std::mem::replace(&mut item.source_heard, true);
+        let first = !item.source.is_heard();
         if item.source.set(new, version, via).as_ref() == item.source.get() && !first {
             return;
         }
         if let Some(new) = item.source.get() {
-            item.progress.unreadable = new.unreadable.is_some();
+            item.progress.is_unreadable = new.unreadable.is_some();
             if new.unreadable.is_none() {
                 item.progress.intent = Some(Intent::new(new.pause.as_deref(), false));
             }
         }
         item.progress.start_afresh();
-        item.progress.doomed = None;
-        item.books = Books::Changed;
+        item.progress.first_round = None;
+        item.upkeep = Upkeep::Due;
         // A pass that asked goes on with the answer by itself.
         if (!item.users.is_empty() || item.our_copy().is_some()) && !matches!(via, Via::Request(_)) {
             self.wake(key, Priority::Change, Cause::Changed);
@@ -182,13 +185,13 @@ impl Planner {
         let was_ours = item.our_copy().is_some();
         self.owned.update(key, item.owners(), new.as_ref().map_or(&[], |new| &new.owners));
         if item.observed().map(|old| &old.uid) != new.as_ref().map(|new| &new.observed.uid) {
-            item.progress.charged = None;
+            item.progress.counted_at = None;
         }
         item.copy.set(new, version, via);
         let copy = item.copy.get();
-        item.owed.retain(|owner| copy.is_some_and(|copy| !copy.is_owned_by(&owner.uid)));
-        if moved && !item.progress.writing {
-            item.books = Books::Changed;
+        item.dropped_users.retain(|owner| copy.is_some_and(|copy| !copy.is_owned_by(&owner.uid)));
+        if moved && !item.progress.is_writing() {
+            item.upkeep = Upkeep::Due;
         }
         if moved && (was_ours || !item.users.is_empty() || item.our_copy().is_some()) {
             self.wake_for_copy(key, via);
@@ -197,8 +200,8 @@ impl Planner {
 
     /// A list that is older than our own request was slow, or comes from a restored cluster. Only asking tells which.
     fn passed_over(&mut self, key: &Key, via: Via) {
-        if let (Via::List, Some(progress)) = (via, self.progress(key)) {
-            progress.reread = true;
+        if let (Via::List, Some(progress)) = (via, self.progress_mut(key)) {
+            progress.must_reread = true;
             self.wake(key, Priority::Background, Cause::Check);
         }
     }
@@ -208,32 +211,42 @@ impl Planner {
     fn wake_for_copy(&mut self, key: &Key, via: Via) {
         self.dirty.insert(key.clone());
         let Some(progress) = self.progress(key) else { return };
-        if !progress.writing && !matches!(via, Via::Request(_)) {
+        if !progress.is_writing() && !matches!(via, Via::Request(_)) {
             self.wake(key, Priority::Change, Cause::Check);
         }
     }
 
+    /// The cache now shows what came of the last write.
+    pub fn end_doubt(&mut self, key: &Key) {
+        self.progress_mut(key).into_iter().for_each(|progress| progress.in_doubt = None);
+        if let Some(item) = self.dependencies.get_mut(key) {
+            self.owned.expect(key, item, Vec::new());
+        }
+    }
+
     /// Drops an item of which nothing is left.
-    pub(super) fn tidy(&mut self, key: &Key) {
+    pub fn tidy(&mut self, key: &Key) {
         if let Some(item) = self.algorithms.get(key) {
             let exists = item.source.get().is_some() || item.copy.get().is_some();
             let awaits_watch = item.source.is_ahead() || item.copy.is_ahead();
-            if !exists && !awaits_watch && !item.progress.in_pass && item.links.is_empty() {
+            if !exists && !awaits_watch && item.progress.is_idle() && item.links.is_empty() {
                 self.algorithms.remove(key);
             }
         } else if let Some(item) = self.dependencies.get_mut(key).filter(|item| item.published.is_none()) {
             // Nothing would tell us if it changed.
-            if self.settings.access == Access::Referenced && item.tally.wanted == 0 && !item.progress.in_pass {
+            if self.settings.access == Access::Referenced && item.counts.wanted == 0 && item.progress.is_idle() {
                 let had_source = item.source.get().is_some();
-                item.forget_source();
+                item.source.forget();
                 if had_source && (item.our_copy().is_some() || !item.users.is_empty()) {
                     return self.wake(key, Priority::Background, Cause::Check);
                 }
             }
-            let used =
-                !item.users.is_empty() || item.tally.jobs > 0 || !item.waiters.is_empty() || !item.offered.is_empty();
+            let used = !item.users.is_empty()
+                || item.counts.jobs > 0
+                || !item.waiters.is_empty()
+                || !item.expected_owners.is_empty();
             let exists = item.source.get().is_some() || item.copy.get().is_some();
-            if !exists && !item.copy.is_ahead() && !item.progress.in_pass && !used {
+            if !exists && !item.copy.is_ahead() && item.progress.is_idle() && !used {
                 self.dependencies.remove(key);
             }
         }

@@ -4,10 +4,10 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 
-use super::{
-    Action, Cause, Planner, Priority,
-    items::{AlgorithmItem, Books, DependencyItem, Role},
-};
+use super::{AlgorithmItem, Cache, DependencyItem, Role, Tenancy};
+use crate::sync::decide::upkeep::Upkeep;
+use crate::sync::step::{Action, Cause, Priority};
+
 use crate::{
     desired::references::References,
     model::{
@@ -19,7 +19,7 @@ use crate::{
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Link {
+pub struct Link {
     /// The algorithm is placed here and its source refers to the dependency.
     pub wants: bool,
     /// The object of that name on the shard refers to it.
@@ -32,7 +32,7 @@ pub(super) struct Link {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Holder {
+pub enum Holder {
     /// Our copy, with this UID.
     Owner(Arc<str>),
     Leaving,
@@ -41,6 +41,12 @@ pub(super) enum Holder {
 }
 
 impl AlgorithmItem {
+    /// `staying` counts the algorithms that stay.
+    pub(super) fn set_tenancy(&mut self, tenancy: Tenancy, staying: &mut usize) {
+        let old = std::mem::replace(&mut self.tenancy, tenancy);
+        *staying = *staying + usize::from(tenancy == Tenancy::Staying) - usize::from(old == Tenancy::Staying);
+    }
+
     fn current_links(&self, now: Timestamp) -> Vec<(Key, Link)> {
         let mut links = BTreeMap::<Key, Link>::new();
         let freezes = self.intent().is_paused(now);
@@ -57,7 +63,10 @@ impl AlgorithmItem {
         if let Some(copy) = self.copy.get() {
             let ours = copy.observed.ownership.is_ours();
             let holder = match ours {
-                true if self.leaving || copy.observed.terminating || self.progress.unsure == Some(Action::Delete) => {
+                true if self.tenancy == Tenancy::Leaving
+                    || copy.observed.terminating
+                    || self.progress.in_doubt == Some(Action::Delete) =>
+                {
                     Holder::Leaving
                 }
                 true => Holder::Owner(Arc::from(&*copy.observed.uid)),
@@ -80,18 +89,18 @@ fn find<'a>(links: &'a [(Key, Link)], key: &Key) -> Option<&'a Link> {
 }
 
 impl DependencyItem {
-    pub(super) fn link(&self, user: &Key) -> Option<&Link> {
+    pub fn link(&self, user: &Key) -> Option<&Link> {
         find(&self.users, user)
     }
 
     fn set_link(&mut self, user: &Key, link: Option<Link>) {
         let place = self.users.binary_search_by(|(other, _)| other.cmp(user));
-        self.freezers.remove(user);
+        self.paused_users.remove(user);
         let old_keys = place.map_or(&[][..], |index| &self.users[index].1.keys);
         self.keys.update(user, old_keys, link.as_ref().map_or(&[], |link| &link.keys));
         if let Some(link) = &link {
             self.count(link, 1);
-            self.freezers.extend(link.freezes.then(|| user.clone()));
+            self.paused_users.extend(link.freezes.then(|| user.clone()));
         }
         let old = match (place, link) {
             (Ok(index), Some(link)) => std::mem::replace(&mut self.users[index].1, link),
@@ -109,25 +118,25 @@ impl DependencyItem {
     }
 
     fn count(&mut self, link: &Link, by: i32) {
-        let tally = &mut self.tally;
+        let counts = &mut self.counts;
         for (counter, applies) in [
-            (&mut tally.wanted, link.wants),
-            (&mut tally.required, link.requires),
-            (&mut tally.adopting, link.adopts),
-            (&mut tally.owners, matches!(link.holder, Some(Holder::Owner(_)))),
-            (&mut tally.leaving, link.holder == Some(Holder::Leaving)),
-            (&mut tally.orphans, link.holder == Some(Holder::Orphan)),
-            (&mut tally.bystanders, link.holder == Some(Holder::Bystander)),
+            (&mut counts.wanted, link.wants),
+            (&mut counts.required, link.requires),
+            (&mut counts.adopting, link.adopts),
+            (&mut counts.owners, matches!(link.holder, Some(Holder::Owner(_)))),
+            (&mut counts.leaving, link.holder == Some(Holder::Leaving)),
+            (&mut counts.orphans, link.holder == Some(Holder::Orphan)),
+            (&mut counts.bystanders, link.holder == Some(Holder::Bystander)),
         ] {
             *counter = counter.saturating_add_signed(if applies { by } else { 0 });
         }
     }
 }
 
-impl Planner {
+impl Cache {
     fn role(&self, key: &Key, item: &AlgorithmItem) -> Role {
         let sources = Stream::Sources(key.kind.clone());
-        let known = self.is_listed(&sources) || self.outage(&sources) == Some(&Outage::NotInstalled);
+        let known = self.listings.has_list(&sources) || self.outage(&sources) == Some(&Outage::NotInstalled);
         match (item.source.get(), self.member()) {
             (None, Some(_)) if known => Role::Gone,
             (Some(source), Some(member)) => match self.topology.place(source).map(|target| target.on(member)) {
@@ -142,17 +151,20 @@ impl Planner {
 
     /// Brings an algorithm's role and links up to date, and wakes the dependencies that this touches.
     /// Returns whether its role changed.
-    pub(super) fn relink(&mut self, key: &Key, priority: Priority, now: Timestamp) -> bool {
+    pub fn relink(&mut self, key: &Key, priority: Priority, now: Timestamp) -> bool {
         let Some(role) = self.algorithms.get(key).map(|item| self.role(key, item)) else { return false };
         let Some(item) = self.algorithms.get_mut(key) else { return false };
         let changed = item.role != role;
         if changed {
             item.role = role;
-            item.leaving = false;
-            item.progress.doomed = None;
+            item.progress.first_round = None;
         }
-        let stays = item.our_copy().is_some() && !item.leaving;
-        self.staying = self.staying + usize::from(stays) - usize::from(std::mem::replace(&mut item.stays, stays));
+        let tenancy = match item.tenancy {
+            _ if item.our_copy().is_none() => Tenancy::None,
+            Tenancy::Leaving if !changed => Tenancy::Leaving,
+            _ => Tenancy::Staying,
+        };
+        item.set_tenancy(tenancy, &mut self.staying);
         let new = item.current_links(now);
         if new != item.links {
             let old = std::mem::replace(&mut item.links, new.clone());
@@ -161,7 +173,14 @@ impl Planner {
         changed
     }
 
-    pub(super) fn move_links(&mut self, user: &Key, old: &[(Key, Link)], new: &[(Key, Link)], priority: Priority) {
+    pub fn set_leaving(&mut self, key: &Key, leaving: bool, priority: Priority, now: Timestamp) {
+        if let Some(item) = self.algorithms.get_mut(key).filter(|item| (item.tenancy == Tenancy::Leaving) != leaving) {
+            item.set_tenancy(if leaving { Tenancy::Leaving } else { Tenancy::Staying }, &mut self.staying);
+            self.relink(key, priority, now);
+        }
+    }
+
+    pub fn move_links(&mut self, user: &Key, old: &[(Key, Link)], new: &[(Key, Link)], priority: Priority) {
         let dropped = old.iter().filter(|(key, _)| find(new, key).is_none()).map(|(key, _)| (key, None));
         let changed =
             new.iter().filter(|(key, link)| find(old, key) != Some(link)).map(|(key, link)| (key, Some(link)));
@@ -170,15 +189,15 @@ impl Planner {
             let item = self.dependencies.entry(key.clone()).or_default();
             item.set_link(user, link.cloned());
             let grown = link.is_some() && before.is_none_or(|before| before.holder.is_none());
-            item.books = item.books.max(if grown { Books::Grown } else { Books::Changed });
-            item.progress.doomed = None;
+            item.upkeep = item.upkeep.max(if grown { Upkeep::Grown } else { Upkeep::Due });
+            item.progress.first_round = None;
             let just_arrived = grown && link.map(|link| Link { holder: None, ..link.clone() }).as_ref() == before;
             self.wake(key, if just_arrived { Priority::Bookkeeping } else { priority }, Cause::Changed);
         }
     }
 
     /// `references` is `None` for a Job that finished or is gone.
-    pub(super) fn set_job(&mut self, name: &str, references: Option<References>) {
+    pub fn set_job(&mut self, name: &str, references: Option<References>) {
         let references = references.filter(|references| !references.is_empty());
         if self.jobs.get(name) == references.as_ref() {
             return;
@@ -190,12 +209,12 @@ impl Planner {
         for (references, by) in [(references, 1), (old, -1)] {
             for reference in references.iter().flat_map(|references| references.iter()) {
                 let item = self.dependencies.entry(reference.key.clone()).or_default();
-                item.tally.jobs = item.tally.jobs.saturating_add_signed(by);
-                item.progress.doomed = None;
+                item.counts.jobs = item.counts.jobs.saturating_add_signed(by);
+                item.progress.first_round = None;
                 // A Job that starts on a held copy ends the hold.
                 let is_held = item.observed().is_some_and(|copy| copy.hold().is_some());
                 let is_going = item.our_copy().is_some() && item.source.get().is_none_or(|source| !source.may_leave());
-                if is_held || item.tally.jobs == 0 || item.tally.jobs == 1 && is_going {
+                if is_held || item.counts.jobs == 0 || item.counts.jobs == 1 && is_going {
                     self.wake(&reference.key, Priority::Change, Cause::Check);
                 }
             }

@@ -9,10 +9,8 @@ const AT_ONCE: u32 = 6;
 const CALM: SignedDuration = SignedDuration::from_secs(10);
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
-pub(super) const CONTESTED: &str = "something on the shard keeps changing it back; find it in the copy's managedFields";
-
 #[derive(Default)]
-pub(super) struct Repairs {
+pub struct Repairs {
     in_a_row: u32,
     last: Option<Timestamp>,
     due: Option<Timestamp>,

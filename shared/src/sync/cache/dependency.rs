@@ -1,0 +1,142 @@
+//! What is kept for each Secret and ConfigMap.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use super::{
+    keys::RequiredKeys,
+    links::Link,
+    progress::{Intent, Progress},
+    slot::Slot,
+};
+use crate::{
+    desired::source::Dependency,
+    model::{
+        digest::Digest,
+        key::Key,
+        object::{OwnerReference, Version},
+    },
+    ownership::copy::{DependencyCopy, Observed},
+    sync::decide::{dependency::Content, upkeep::Upkeep},
+};
+
+#[derive(Default)]
+pub struct DependencyItem {
+    pub source: Slot<Dependency>,
+    /// Whether the source exists by the coordinator's index, if that lists it.
+    pub published: Option<bool>,
+    pub copy: Slot<DependencyCopy>,
+    /// Sorted by algorithm.
+    pub users: Vec<(Key, Link)>,
+    pub counts: Counts,
+    pub keys: RequiredKeys,
+    pub paused_users: BTreeSet<Key>,
+    /// Algorithms to wake after its next pass.
+    pub waiters: BTreeSet<Key>,
+    pub progress: Progress,
+    pub compared: Option<Compared>,
+    /// The digest of the content that we last sent, and of what the shard made of it. Never stored or shown.
+    pub last_write: Option<(Digest, Digest)>,
+    /// The owners that the write in doubt adds, sorted by UID.
+    pub expected_owners: Vec<OwnerReference>,
+    /// Users whose kind was dropped before they became its owners.
+    pub dropped_users: Vec<OwnerReference>,
+    pub upkeep: Upkeep,
+    pub upkept_at: Option<Timestamp>,
+}
+
+#[derive(Default)]
+pub struct Counts {
+    /// Algorithms placed here that refer to it.
+    pub wanted: u32,
+    /// Algorithms of ours, placed here or on the shard, that cannot do without it.
+    pub required: u32,
+    pub adopting: u32,
+    /// Algorithms on the shard that refer to it: ours, those of ours that are going, orphaned ones, and others.
+    pub owners: u32,
+    pub leaving: u32,
+    pub orphans: u32,
+    pub bystanders: u32,
+    pub jobs: u32,
+}
+
+/// What came of comparing, or writing, these two versions.
+#[derive(Clone, Copy)]
+pub struct Compared {
+    pub source: Version,
+    pub copy: Version,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Outcome {
+    Same,
+    Differs,
+    /// It must be replaced and cannot be.
+    Stuck,
+}
+
+impl DependencyItem {
+    pub fn observed(&self) -> Option<&Observed> {
+        self.copy.get().map(|copy| &copy.observed)
+    }
+
+    pub fn our_copy(&self) -> Option<&DependencyCopy> {
+        self.copy.get().filter(|copy| copy.observed.ownership.is_ours())
+    }
+
+    pub fn intent(&self) -> Intent {
+        self.progress.intent(self.observed())
+    }
+
+    /// The body of what may not leave is never asked for.
+    pub fn is_readable(&self) -> bool {
+        self.counts.wanted > 0 && self.source.get().is_none_or(|source| source.may_leave())
+    }
+
+    /// The index says that the source is absent, and we have seen it. Either may be the older news.
+    pub fn is_disputed(&self) -> bool {
+        self.published == Some(false) && self.source.get().is_some()
+    }
+
+    /// Sorted by UID.
+    pub fn owners(&self) -> &[OwnerReference] {
+        self.copy.get().map_or(&[], |copy| &copy.owners)
+    }
+
+    /// `None` if the two versions now in the cache have not been compared.
+    pub fn comparison(&self) -> Option<Outcome> {
+        let now = (self.source.present()?, self.copy.present()?);
+        self.compared.filter(|last| (last.source, last.copy) == now).map(|last| last.outcome)
+    }
+
+    pub fn note_comparison(&mut self, content: Content) {
+        let outcome = match content {
+            Content::Same => Outcome::Same,
+            Content::Stuck => Outcome::Stuck,
+            _ => Outcome::Differs,
+        };
+        let versions = self.source.present().zip(self.copy.present());
+        self.compared = versions.map(|(source, copy)| Compared { source, copy, outcome });
+    }
+
+    pub fn resync(&mut self) {
+        self.progress.resync();
+        self.compared = None;
+    }
+
+    pub fn note_upkeep(&mut self, now: Timestamp) {
+        (self.upkeep, self.upkept_at) = (Upkeep::Done, Some(now));
+    }
+
+    pub fn awaits_upkeep(&self) -> bool {
+        self.progress.is_writing() || self.upkeep != Upkeep::Done && self.our_copy().is_some()
+    }
+
+    /// Its last user is being removed, or was.
+    pub fn is_cleared(&self) -> bool {
+        let was_cleared = self.observed().is_some_and(|copy| copy.notes.cleared);
+        self.counts.wanted + self.counts.owners == 0 && (self.counts.leaving > 0 || was_cleared)
+    }
+}

@@ -1,0 +1,46 @@
+//! What a restarted agent takes back from its last report, so that it compares nothing twice.
+
+use super::{AlgorithmItem, Cache, LastWrite};
+use crate::{
+    desired::source::is_shard_local,
+    model::{digest::Digest, key::Key},
+    ownership::copy::Provenance,
+    sync::decide::dependency::Content,
+};
+
+impl Cache {
+    pub fn apply_recalled(&mut self) {
+        for entry in std::mem::take(&mut self.recalled) {
+            self.dirty.insert(entry.name.clone());
+            let proven = entry.proof.is_some()
+                && self.algorithms.get(&entry.name).and_then(|item| self.proof(item, &entry.behind)) == entry.proof;
+            let Some(item) = self.algorithms.get_mut(&entry.name) else { continue };
+            item.ready = entry.ready;
+            item.resync_begun.clone_from(&entry.resync);
+            item.resync_done = entry.resync;
+            let Some(source) = item.source.get().filter(|_| proven) else { continue };
+            if !entry.behind.contains(&entry.name) {
+                item.last_write = item.copy.get().map(|copy| LastWrite::new(source, copy));
+            }
+            for reference in source.references.iter().filter(|reference| !entry.behind.contains(&reference.key)) {
+                if let Some(dependency) = self.dependencies.get_mut(&reference.key) {
+                    dependency.note_comparison(Content::Same);
+                    // The first release reported without looking at keys.
+                    if dependency.observed().is_some_and(|copy| copy.provenance == Provenance::Named) {
+                        dependency.keys.vouch_for(&Vec::from_iter(source.keys_of(&reference.key).cloned()));
+                    }
+                }
+            }
+        }
+    }
+
+    /// A digest of both sides as they now are, which vouches for all but `behind`. Of dependencies it takes only
+    /// resource versions.
+    pub fn proof(&self, item: &AlgorithmItem, behind: &[Key]) -> Option<Digest> {
+        let (source, copy) = (item.source.get()?, item.our_copy().map(|copy| copy.shape));
+        let versions = source.references.iter().filter(|reference| !is_shard_local(&reference.key)).map(|reference| {
+            self.dependencies.get(&reference.key).map(|item| (item.source.present(), item.copy.present()))
+        });
+        Some(Digest::of(&(self.settings.epoch, source.shape, copy, versions.collect::<Vec<_>>(), behind)))
+    }
+}

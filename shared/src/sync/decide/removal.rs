@@ -1,0 +1,110 @@
+//! Never deletes on doubt: whether a copy that should go may go, for algorithms and dependencies alike.
+
+use crate::ownership::copy::HoldReason;
+
+pub fn decide(facts: &Facts) -> Verdict {
+    let is_pruned = match (facts.held.filter(|reason| !facts.has_ended(*reason)), facts.reason_to_hold()) {
+        (Some(_), _) if facts.is_pruned => true,
+        (Some(_), _) => return Verdict::StayHeld,
+        (None, Some(reason)) => return Verdict::Hold(reason),
+        (None, None) => false,
+    };
+    let is_counted = !is_pruned && facts.cost != Cost::Free;
+    match facts.proof {
+        Proof::Impossible => Verdict::Wait { is_pruned },
+        Proof::Lacking => Verdict::Confirm { is_pruned },
+        Proof::Given => match facts.last_step {
+            LastStep::Announce | LastStep::Done if is_counted && facts.cost == Cost::OverBudget => {
+                Verdict::Hold(HoldReason::OverBudget)
+            }
+            LastStep::Announce => Verdict::Announce { is_counted },
+            LastStep::AwaitDependencies => Verdict::AwaitDependencies,
+            LastStep::AskForSource => Verdict::AskForSource,
+            LastStep::Done => Verdict::Go { is_counted },
+        },
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verdict {
+    /// It stays until `prune`.
+    Hold(HoldReason),
+    StayHeld,
+    /// It stays for now. A hold that was pruned stays on it, so that the `prune` still names it.
+    Wait {
+        is_pruned: bool,
+    },
+    /// The same, until a round of confirmation has ended.
+    Confirm {
+        is_pruned: bool,
+    },
+    /// Have an algorithm's dependencies drop it as their owner, or the garbage collector would take them with it.
+    Announce {
+        is_counted: bool,
+    },
+    AwaitDependencies,
+    AskForSource,
+    /// Delete it, or orphan it.
+    Go {
+        is_counted: bool,
+    },
+}
+
+/// Gathered by `facts::removal`.
+#[derive(Clone, Copy, Debug)]
+pub struct Facts {
+    /// The hold that the copy has.
+    pub held: Option<HoldReason>,
+    pub is_pruned: bool,
+    /// As the source is, or was last seen.
+    pub is_paused: bool,
+    pub is_unreadable: bool,
+    pub has_source: bool,
+    /// What speaks against taking the source's absence, or its placement, at its word.
+    pub doubt: Option<HoldReason>,
+    pub proof: Proof,
+    pub cost: Cost,
+    pub last_step: LastStep,
+}
+
+impl Facts {
+    fn reason_to_hold(&self) -> Option<HoldReason> {
+        let paused = self.is_paused.then_some(HoldReason::Paused);
+        paused.or(self.is_unreadable.then_some(HoldReason::Unreadable)).or(self.doubt)
+    }
+
+    /// Only a source that still exists can say so.
+    fn has_ended(&self, held: HoldReason) -> bool {
+        match held {
+            HoldReason::Paused => self.has_source && !self.is_paused,
+            HoldReason::Unreadable => self.has_source && !self.is_unreadable,
+            _ => false,
+        }
+    }
+}
+
+/// That the caches showed the truth when the copy became unwanted.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Proof {
+    /// The shard is frozen, or the controller cluster has no CRD to ask.
+    Impossible,
+    Lacking,
+    Given,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cost {
+    /// It is orphaned and not deleted, or it goes with its last algorithm.
+    Free,
+    WithinBudget,
+    OverBudget,
+}
+
+/// What is still to do once the removal is allowed, in order.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LastStep {
+    Announce,
+    AwaitDependencies,
+    AskForSource,
+    Done,
+}

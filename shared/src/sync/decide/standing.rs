@@ -1,0 +1,109 @@
+//! How a dependency stands for one algorithm that uses it: whether that may arrive, and what its report says.
+
+use super::dependency::{Content, Copy, Freeze, Source};
+
+/// `keys` are those that the algorithm requires; `None` is one that has not been looked for.
+pub fn decide(facts: &Facts, keys: impl IntoIterator<Item = Option<Found>>) -> Standing {
+    use Standing::{Current, Frozen, Kept};
+    // To its user, a copy without a key that it requires is as good as none.
+    keys.into_iter().fold(as_a_whole(facts), |standing, key| match (standing, key) {
+        (Current | Frozen { .. } | Kept { .. }, None) => Standing::Working,
+        (Frozen { .. }, Some(Found { in_copy: false, .. })) => Frozen { has_copy: false },
+        (Current | Kept { .. }, Some(Found { in_source: false, .. })) => Standing::LacksKey,
+        (Kept { .. }, Some(Found { in_copy: false, .. })) => Kept { has_copy: false },
+        _ => standing,
+    })
+}
+
+fn as_a_whole(facts: &Facts) -> Standing {
+    let has_copy = matches!(facts.copy, Copy::Ours | Copy::Stripped);
+    let is_behind = facts.content != Content::Unknown || facts.copy == Copy::Absent;
+    match (facts.source, facts.copy, facts.effort) {
+        (Source::ShardsOwn, Copy::Absent, _) => Standing::Missing,
+        (Source::ShardsOwn, ..) => Standing::Current,
+        (Source::Withheld, ..) => Standing::Withheld,
+        (Source::Unreadable, ..) => Standing::Unreadable,
+        (.., Effort::Ungranted) => Standing::Ungranted,
+        (Source::Absent, ..) => Standing::Missing,
+        (Source::Present, Copy::Foreign, _) => Standing::Foreign,
+        (.., Effort::Failed) => Standing::Failing,
+        (_, Copy::Terminating, _) => Standing::Terminating,
+        (.., Effort::Changing) => Standing::Working,
+        _ if facts.content == Content::Same => Standing::Current,
+        (Source::Present, ..) if is_behind && facts.freeze != Freeze::No => Standing::Frozen { has_copy },
+        _ if facts.content == Content::DropsKey => Standing::Kept { has_copy },
+        _ if facts.content == Content::Stuck => Standing::Stuck,
+        (.., Effort::Contested) => Standing::Contested,
+        _ => Standing::Working,
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Current,
+    Working,
+    Ungranted,
+    Missing,
+    Withheld,
+    Unreadable,
+    Foreign,
+    Failing,
+    Terminating,
+    Stuck,
+    Contested,
+    /// The source lacks a key that this algorithm requires.
+    LacksKey,
+    /// A pause keeps the shard from getting this version.
+    Frozen {
+        has_copy: bool,
+    },
+    /// The copy stays as it is, for a key that other algorithms require.
+    Kept {
+        has_copy: bool,
+    },
+}
+
+impl Standing {
+    /// Whether a new version of the algorithm must wait for it.
+    pub fn blocks(self, optional: bool) -> bool {
+        match self {
+            Self::Current | Self::Frozen { has_copy: true } | Self::Kept { has_copy: true } => false,
+            Self::Working | Self::Ungranted => true,
+            _ => !optional,
+        }
+    }
+}
+
+/// Gathered by `facts::standing`.
+#[derive(Clone, Copy, Debug)]
+pub struct Facts {
+    pub source: Source,
+    pub copy: Copy,
+    pub content: Content,
+    pub freeze: Freeze,
+    pub effort: Effort,
+}
+
+/// How our work on it is going.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Effort {
+    Calm,
+    Ungranted,
+    Failed,
+    /// A change was sent, and its outcome is not known.
+    Changing,
+    /// Something keeps undoing our repairs.
+    Contested,
+}
+
+/// Where a required key is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Found {
+    pub in_source: bool,
+    pub in_copy: bool,
+}
+
+impl Found {
+    /// An update would take it away.
+    pub const DROPPED: Self = Self { in_source: false, in_copy: true };
+}

@@ -1,0 +1,203 @@
+//! Gathers from the cache what each decision needs.
+
+use super::{
+    cache::{AlgorithmItem, DependencyItem, Outcome, Role, Tenancy},
+    decide::{
+        algorithm::{self, Place},
+        dependency::{self, Content, Copy, Freeze, Need, Source},
+        removal::{self, Cost, LastStep, Proof},
+        standing::{self, Effort, Standing},
+    },
+    memory::{Known, Pass},
+    step::{Failure, Side},
+};
+use crate::{
+    desired::source::{Algorithm, is_shard_local},
+    model::{key::Key, stream::Stream},
+    ownership::copy::{HoldReason, Observed, Ownership, Provenance},
+};
+
+/// The dependencies that an algorithm waits for, each with how it stands.
+pub type Blockers = Vec<(Key, Standing)>;
+
+pub fn dependency(known: Known<'_>, key: &Key, item: &DependencyItem) -> dependency::Facts {
+    let (counts, is_proven) = (&item.counts, item.observed().is_some_and(|it| it.provenance > Provenance::Unproven));
+    let ours = counts.owners + counts.leaving;
+    let has_other_owners = || !item.owners().iter().chain(&item.dropped_users).all(|it| known.cache.manages(it));
+    dependency::Facts {
+        source: source(known, key, item),
+        copy: copy(item),
+        content: match content(item) {
+            _ if !item.keys.are_known() => Content::Unknown,
+            // Its finalizers may be all that has to change, so it is looked at on each turn.
+            Content::Stuck => Content::Differs,
+            content => content,
+        },
+        need: match counts.wanted {
+            1.. if counts.required > 0 => Need::Required,
+            1.. => Need::Optional,
+            0 if counts.orphans > 0 && ours == 0 && is_proven => Need::OrphansOnly,
+            0 if ours + counts.orphans + counts.bystanders > 0 || has_other_owners() => Need::OnShard,
+            0 => Need::Nothing,
+        },
+        freeze: freeze(known, item),
+        has_jobs: counts.jobs > 0,
+    }
+}
+
+fn source(known: Known<'_>, key: &Key, item: &DependencyItem) -> Source {
+    match item.source.get() {
+        _ if is_shard_local(key) => Source::ShardsOwn,
+        Some(source) if source.withheld.is_some() => Source::Withheld,
+        Some(source) if source.unreadable.is_some() => Source::Unreadable,
+        Some(_) => Source::Present,
+        None if item.source.is_heard() || known.cache.watches_dependencies() => Source::Absent,
+        None => Source::Unknown,
+    }
+}
+
+fn copy(item: &DependencyItem) -> Copy {
+    let Some(copy) = item.copy.get() else { return Copy::Absent };
+    match &copy.observed.ownership {
+        ownership if !ownership.is_ours() && (item.counts.adopting == 0 || copy.untouchable) => Copy::Foreign,
+        _ if copy.observed.terminating => Copy::Terminating,
+        Ownership::Ours => Copy::Ours,
+        Ownership::Stripped => Copy::Stripped,
+        Ownership::Unlabelled | Ownership::Other(_) => Copy::Adoptable,
+    }
+}
+
+fn content(item: &DependencyItem) -> Content {
+    match item.comparison() {
+        None => Content::Unknown,
+        Some(Outcome::Same) => Content::Same,
+        Some(_) if item.keys.dropped().is_some() => Content::DropsKey,
+        Some(Outcome::Stuck) => Content::Stuck,
+        Some(Outcome::Differs) => Content::Differs,
+    }
+}
+
+fn freeze(known: Known<'_>, item: &DependencyItem) -> Freeze {
+    match known.cache.frozen.is_some() || item.intent().is_paused(known.now) {
+        _ if !item.paused_users.is_empty() => Freeze::ByUser,
+        true => Freeze::Paused,
+        false => Freeze::No,
+    }
+}
+
+pub fn standing(known: Known<'_>, user: &Algorithm, key: &Key) -> Standing {
+    let Some(item) = known.cache.dependencies.get(key) else { return Standing::Working };
+    let effort = match &item.progress.failure {
+        Some(Failure::Ungranted) => Effort::Ungranted,
+        Some(Failure::Error(_)) => Effort::Failed,
+        _ if item.progress.may_be_changing() => Effort::Changing,
+        _ if item.progress.repairs.is_contested() => Effort::Contested,
+        _ => Effort::Calm,
+    };
+    let (source, content) = (source(known, key, item), content(item));
+    let facts = standing::Facts { source, copy: copy(item), content, freeze: freeze(known, item), effort };
+    let keys = user.keys_of(key).filter(|_| content != Content::Unknown).filter_map(|name| item.keys.get(name));
+    standing::decide(&facts, keys.map(|required| required.found))
+}
+
+pub fn algorithm(known: Known<'_>, key: &Key, item: &AlgorithmItem) -> (algorithm::Facts, Blockers) {
+    use algorithm::Copy::*;
+    let place = match item.role {
+        Role::Wanted => Place::Here,
+        Role::Gone | Role::Elsewhere | Role::Declined => Place::NotHere,
+        Role::Invalid(_) | Role::Unknown => Place::Unsure,
+    };
+    let copy = match item.observed() {
+        Some(copy) if copy.terminating || matches!(copy.ownership, Ownership::Other(_)) => Untouchable,
+        _ if item.is_current() => Current,
+        _ if item.must_be_replaced() => Unchangeable,
+        _ => Behind,
+    };
+    let mut blockers = Blockers::new();
+    if let Some(source) = item.source.get().filter(|_| place == Place::Here && copy != Current) {
+        for reference in source.references.iter() {
+            let standing = standing(known, source, &reference.key);
+            blockers.extend(standing.blocks(reference.optional).then(|| (reference.key.clone(), standing)));
+        }
+    }
+    let facts = algorithm::Facts {
+        place,
+        copy,
+        has_our_labels: item.observed().is_some_and(|copy| copy.ownership == Ownership::Ours),
+        is_frozen: known.cache.frozen.is_some() || item.intent().is_paused(known.now),
+        lacks_dependencies: !blockers.is_empty(),
+        is_within_budget: copy != Unchangeable || known.count_deletion(key).1,
+    };
+    (facts, blockers)
+}
+
+/// The dependencies that must write something before an algorithm's copy may be deleted.
+pub fn holding_on(known: Known<'_>, item: &AlgorithmItem) -> Blockers {
+    let cache = known.cache;
+    let dependency = |key: &Key| cache.dependencies.get(key).filter(|_| !is_shard_local(key));
+    let is_ours = |item: &DependencyItem| item.our_copy().is_some_and(|copy| !copy.observed.terminating);
+    // An earlier version of it may have used others than those that it is linked to.
+    let owned = cache.owned.by(item.observed().map_or("", |copy| &copy.uid)).iter();
+    let owned = owned.filter(|key| dependency(key).is_some_and(|it| is_ours(it) || it.progress.in_doubt.is_some()));
+    // What allows its removal also allows theirs, and they must note that while it is still there.
+    let is_unmarked = |item: &DependencyItem| {
+        let lacks_note = |copy: &Observed| !cache.seen_in_this_epoch(copy) || copy.notes.cleared != item.is_cleared();
+        item.observed().is_some_and(lacks_note)
+            && is_ours(item)
+            && item.awaits_upkeep()
+            && item.progress.failure.is_none()
+    };
+    let unmarked =
+        item.links.iter().map(|(key, _)| key).filter(|key| dependency(key).is_some_and(|it| is_unmarked(it)));
+    owned.chain(unmarked).map(|key| (key.clone(), Standing::Working)).collect()
+}
+
+pub fn removal(known: Known<'_>, pass: &Pass) -> Option<(removal::Facts, Blockers)> {
+    let (cache, key) = (known.cache, &pass.key);
+    let (progress, copy) = (cache.progress(key)?, cache.observed(key)?);
+    let (has_source, is_seen) = (cache.present(key)[Side::Source as usize].is_some(), cache.seen_in_this_epoch(copy));
+    let (has_asked, intent) = (pass.bodies[Side::Source as usize].is_some(), progress.intent(Some(copy)));
+    let mut facts = removal::Facts {
+        held: copy.hold().map(|hold| hold.reason),
+        is_pruned: cache.is_pruned(copy),
+        is_paused: intent.is_paused(known.now),
+        is_unreadable: progress.is_unreadable,
+        has_source,
+        doubt: (!is_seen).then_some(HoldReason::NeverSeen),
+        proof: match known.memory.rounds.confirm(progress, known.now) {
+            _ if cache.frozen.is_some() => Proof::Impossible,
+            true => Proof::Given,
+            false => Proof::Lacking,
+        },
+        cost: if known.count_deletion(key).1 { Cost::WithinBudget } else { Cost::OverBudget },
+        last_step: if has_asked { LastStep::Done } else { LastStep::AskForSource },
+    };
+    if let Some(item) = cache.dependencies.get(key) {
+        facts.doubt.take_if(|_| has_source && copy.provenance == Provenance::Named);
+        if item.is_cleared() {
+            facts.cost = Cost::Free;
+        }
+        // Only the removal of an optional dependency rests on its source's absence.
+        if item.counts.wanted == 0 || has_source {
+            facts.last_step = LastStep::Done;
+        }
+        return Some((facts, Blockers::new()));
+    }
+    let (item, has_crd) = (cache.algorithms.get(key)?, cache.listings.has_list(&Stream::Sources(key.kind.clone())));
+    match item.role {
+        Role::Gone if item.kind_removed && is_seen || !has_crd => facts.doubt = Some(HoldReason::KindRemoved),
+        Role::Declined => facts.doubt = Some(HoldReason::Declined),
+        _ => {}
+    }
+    if !has_crd {
+        facts.proof = Proof::Impossible;
+    }
+    let blockers = if item.tenancy == Tenancy::Leaving { holding_on(known, item) } else { Blockers::new() };
+    match item.tenancy {
+        _ if intent.orphan => facts.cost = Cost::Free,
+        Tenancy::Leaving if blockers.is_empty() => {}
+        Tenancy::Leaving => facts.last_step = LastStep::AwaitDependencies,
+        Tenancy::Staying | Tenancy::None => facts.last_step = LastStep::Announce,
+    }
+    Some((facts, blockers))
+}

@@ -1,0 +1,78 @@
+//! The writes to an algorithm's copy.
+
+use super::{
+    Planned,
+    marks::{self, Sight},
+};
+use crate::{
+    desired::source::copied,
+    model::{
+        key::Key,
+        names::annotation,
+        object::{Content, Object, Tags},
+    },
+    ownership::{copy::Hold, edit::Edit},
+    sync::{
+        cache::{AlgorithmItem, Role},
+        memory::{Effect, Known},
+        step::{Action, Write},
+    },
+};
+
+/// Leaves the content as it is.
+pub fn upkeep(known: Known<'_>, key: &Key, is_current: bool, held: Option<Hold>) -> Option<Planned> {
+    let item = known.cache.algorithms.get(key)?;
+    let (copy, source) = (&item.our_copy()?.observed, item.source.get().filter(|_| item.role == Role::Wanted));
+    let labels = source.map(|source| copied(&source.labels)).unwrap_or_default();
+    let sight = match source {
+        Some(source) if is_current => Sight::Copied([&labels, &source.annotations]),
+        Some(_) => Sight::Seen,
+        None => Sight::None,
+    };
+    let mut stamp = marks::stamp(known, key, &item.progress, sight, held);
+    stamp.notes.source = source.filter(|_| is_current).map(|source| source.identity).or(stamp.notes.source);
+    marks::upkeep(&item.progress, copy, Some(&stamp), [&[]; 2])
+}
+
+/// Creates or updates it. `None` if that needs the source's body, and the cache no longer has it.
+pub fn apply(known: Known<'_>, key: &Key) -> Option<Planned> {
+    let item = known.cache.algorithms.get(key)?;
+    let Some(copy) = item.copy.get() else {
+        let (edit, effect) = edit(known, key, item, Some(item.body.clone()?))?;
+        return Some(Planned::new(Write::Create(edit.applied_to(Object::named(&key.name))), Action::Create, effect));
+    };
+    let content = if item.has_content() { None } else { Some(copy.admitted.added_to(item.body.as_ref()?)) };
+    let (edit, effect) = edit(known, key, item, content)?;
+    Some(Planned::new(Write::Edit(edit), Action::Update, effect))
+}
+
+pub fn replace(known: Known<'_>, key: &Key, source: &Object, old: &Object) -> Option<Planned> {
+    let (edit, effect) = edit(known, key, known.cache.algorithms.get(key)?, Some(source.content.bare()))?;
+    let write = Write::Replace { old: old.clone(), new: edit.applied_to(old.clone()) };
+    Some(Planned::new(write, Action::Replace, Effect { is_repair: false, spends_budget: true, ..effect }))
+}
+
+/// What makes the copy equal to its source, given the content if that must change.
+fn edit(known: Known<'_>, key: &Key, item: &AlgorithmItem, content: Option<Content>) -> Option<(Edit, Effect)> {
+    let (source, copy, observed, none) = (item.source.get()?, item.copy.get(), item.observed(), Tags::new());
+    let tags = [&copied(&source.labels), &source.annotations];
+    let on_copy = copy.map_or([&none; 2], |copy| [&copy.labels, &copy.annotations]);
+    let mut stamp = marks::stamp(known, key, &item.progress, Sight::Copied(tags), None);
+    stamp.notes.source = Some(source.identity);
+    let mut edit = observed.map(Edit::of).unwrap_or_default();
+    edit.merge_tags(tags, on_copy, observed.and_then(|copy| copy.marks.as_ref()));
+    edit.claim(observed, &stamp);
+    if on_copy[1].contains_key(annotation::ORPHANED) {
+        edit.annotations.insert(annotation::ORPHANED.into(), None);
+    }
+    if let Some(content) = content {
+        edit.set_content(content, copy.iter().flat_map(|copy| &copy.fields).map(|field| &**field));
+    }
+    let effect = Effect {
+        source: Some((source.resource_version, source.content, source.shape)),
+        upkeep: Some(marks::digest(&stamp, &[])),
+        is_repair: item.last_write.is_some_and(|written| written.source_shape == source.shape),
+        spends_budget: false,
+    };
+    Some((edit, effect))
+}

@@ -1,0 +1,119 @@
+//! Compares a dependency's copy with its source, and builds the writes to it.
+
+use super::{
+    Planned,
+    marks::{self, Sight},
+};
+use crate::{
+    desired::source::copied,
+    model::{
+        key::Key,
+        object::{Object, Tags},
+    },
+    ownership::{
+        admitted::Admitted,
+        copy::{Hold, Ownership, Provenance},
+        edit::Edit,
+    },
+    sync::{
+        cache::{DependencyItem, Outcome},
+        decide::{dependency::Content, standing::Found},
+        memory::{Effect, Known},
+        step::{Action, Write},
+    },
+};
+
+pub struct Comparison {
+    pub content: Content,
+    /// One for each required key.
+    pub found: Vec<Found>,
+    /// What would make the content, labels and annotations equal.
+    edit: Edit,
+}
+
+pub fn compare(item: &DependencyItem, source: &Object, copy: Option<&Object>) -> Comparison {
+    let (observed, none) = (item.observed(), Tags::new());
+    let marks = observed.and_then(|copy| copy.marks.as_ref());
+    let tags = [&copied(&source.meta.labels), &copied(&source.meta.annotations)];
+    let mut edit = observed.map(Edit::of).unwrap_or_default();
+    edit.merge_tags(tags, copy.map_or([&none; 2], |copy| [&copy.meta.labels, &copy.meta.annotations]), marks);
+    let Some(copy) = copy else {
+        edit.set_content(source.content.bare(), std::iter::empty());
+        return Comparison { content: Content::Missing, found: item.keys.look_in(&source.content, None), edit };
+    };
+    let (digests, was_same) =
+        ((source.content.digest(), copy.content.digest()), item.comparison() == Some(Outcome::Same));
+    let differs = digests.0 != digests.1 && item.last_write != Some(digests) && !was_same;
+    let updated = differs.then(|| Admitted::of(copy).added_to(&source.content));
+    let found = item.keys.look_in(updated.as_ref().unwrap_or(&copy.content), Some(&copy.content));
+    // Kubernetes lets no update change a Secret's type, or anything but metadata once `immutable` is set.
+    let is_immutable = differs
+        && (copy.content.raw("type") != source.content.raw("type") || copy.content.raw("immutable") == Some("true"));
+    if let Some(updated) = updated {
+        // What admission added, it adds again to a new object.
+        let content = if is_immutable { source.content.bare() } else { updated };
+        edit.set_content(content, copy.content.fields().map(|(name, _)| name));
+    }
+    let is_marked =
+        marks.is_some_and(|marks| tags[0].keys().eq(&marks.labels) && tags[1].keys().eq(&marks.annotations));
+    let content = match edit.is_empty() && item.our_copy().is_some() {
+        _ if was_same => Content::Same,
+        true if is_marked => Content::Same,
+        true => Content::Unmarked,
+        false if found.contains(&Found::DROPPED) => Content::DropsKey,
+        false if is_immutable && copy.meta.finalizers.is_empty() => Content::Immutable,
+        false if is_immutable => Content::Stuck,
+        false => Content::Changeable,
+    };
+    Comparison { content, found, edit }
+}
+
+pub fn apply(
+    known: Known<'_>,
+    key: &Key,
+    action: Action,
+    Comparison { mut edit, .. }: Comparison,
+    [source, copy]: [Option<&Object>; 2],
+) -> Option<Planned> {
+    let (item, source) = (known.cache.dependencies.get(key)?, source?);
+    let tags = [&copied(&source.meta.labels), &copied(&source.meta.annotations)];
+    let (mut stamp, owners) =
+        (marks::stamp(known, key, &item.progress, Sight::Copied(tags), None), known.cache.right_owners(item));
+    stamp.notes.cleared = false;
+    let (version, digest) = (source.meta.resource_version, source.content.digest());
+    let was_right = item.compared.is_some_and(|last| last.outcome == Outcome::Same && last.source == version);
+    let effect = Effect {
+        source: Some((version, digest, digest)),
+        upkeep: Some(marks::digest(&stamp, &owners)),
+        is_repair: was_right && action != Action::Bookkeeping,
+        spends_budget: false,
+    };
+    // A replacement brings back even the owners that go with the old copy.
+    let new_owners = if action == Action::Replace { owners.clone() } else { item.lacks(&owners) };
+    edit.claim(item.observed(), &stamp);
+    edit.owners = (owners != item.owners()).then_some(owners);
+    let write = match (copy, action) {
+        (Some(old), Action::Replace) => Write::Replace { old: old.clone(), new: edit.applied_to(old.clone()) },
+        (Some(_), _) => Write::Edit(edit),
+        (None, _) => Write::Create(edit.applied_to(Object::named(&key.name))),
+    };
+    Some(Planned { write, action, effect, new_owners })
+}
+
+/// Leaves the content as it is.
+pub fn upkeep(known: Known<'_>, key: &Key, held: Option<Hold>) -> Option<Planned> {
+    let item = known.cache.dependencies.get(key)?;
+    let (copy, source, counts) = (item.observed()?, item.source.get(), &item.counts);
+    // What allows the removal of an algorithm also allows that of its dependencies.
+    let sight = if source.is_some() || counts.leaving > 0 { Sight::Seen } else { Sight::None };
+    let mut stamp = marks::stamp(known, key, &item.progress, sight, held);
+    let is_called_for = counts.owners + counts.leaving > 0 || counts.wanted > 0 && source.is_some();
+    stamp.of = (is_called_for || copy.provenance == Provenance::Named).then(|| key.clone());
+    stamp.notes.cleared = item.is_cleared();
+    // With its labels back it could be deleted, and they may have been taken off to keep it.
+    let is_wanted = counts.wanted > 0 && source.map_or(counts.required > 0, |source| source.withheld.is_none());
+    let stamp = Some(&stamp).filter(|_| is_wanted || copy.ownership == Ownership::Ours);
+    let owners = known.cache.right_owners(item);
+    let planned = marks::upkeep(&item.progress, copy, stamp, [&owners, item.owners()])?;
+    Some(Planned { new_owners: item.lacks(&owners), ..planned })
+}

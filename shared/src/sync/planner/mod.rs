@@ -1,0 +1,166 @@
+//! The driver's side of the sync: what it feeds in, the work that follows, and the report.
+
+mod outcome;
+mod turn;
+
+use jiff::Timestamp;
+
+use super::{
+    cache::{Cache, Seen},
+    memory::{Known, Memory},
+    report,
+    step::{Cause, Priority, Settings, Work},
+};
+use crate::{
+    api::{Entry, Summary, ledger::Deletions},
+    desired::source::is_shard_local,
+    model::{
+        key::{Key, Kind},
+        object::Object,
+        stream::{Change, Outage, Stream},
+    },
+    placement::Topology,
+};
+
+pub struct Planner {
+    cache: Cache,
+    memory: Memory,
+}
+
+impl Planner {
+    pub fn new(settings: Settings, deletions: Deletions) -> Self {
+        Self { cache: Cache::new(settings), memory: Memory { deletions, ..Memory::default() } }
+    }
+
+    fn known(&self, now: Timestamp) -> Known<'_> {
+        Known { cache: &self.cache, memory: &self.memory, now }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.cache.settings
+    }
+
+    pub fn topology(&self) -> &Topology {
+        &self.cache.topology
+    }
+
+    pub fn deletions(&self) -> &Deletions {
+        &self.memory.deletions
+    }
+
+    /// What it must be fed. The set changes with `Fleet.spec.kinds`.
+    pub fn streams(&self) -> Vec<Stream> {
+        self.cache.streams()
+    }
+
+    /// The streams that must catch up in a round: those that are being followed.
+    pub fn followed_streams(&self) -> Vec<Stream> {
+        self.cache.followed_streams()
+    }
+
+    /// What it cannot see, if that stops it.
+    pub fn blind(&self) -> Option<&str> {
+        self.cache.blind.as_deref()
+    }
+
+    /// Whether the Shard that it was made for is gone, replaced or has another access mode.
+    pub fn is_obsolete(&self) -> bool {
+        self.cache.listings.has_list(&Stream::Shards) && self.cache.member().is_none()
+    }
+
+    /// The dependencies whose sources matter here, for polling while the coordinator is away.
+    pub fn wanted_dependencies(&self) -> Vec<Key> {
+        let wanted =
+            self.cache.dependencies.iter().filter(|(key, item)| item.counts.wanted > 0 && !is_shard_local(key));
+        wanted.map(|(key, _)| key.clone()).collect()
+    }
+
+    /// Hands over the shard's last report. Call it before the first observation.
+    pub fn recall(&mut self, entries: Vec<Entry>, summary: &Summary) {
+        self.cache.recalled = entries;
+        self.cache.resync.begun = [summary.shard_resync.clone(), summary.fleet_resync.clone()];
+        self.cache.resync.done.clone_from(&self.cache.resync.begun);
+    }
+
+    pub fn observe(&mut self, stream: &Stream, change: Change<Seen>, now: Timestamp) {
+        self.cache.observe(stream, change, now);
+    }
+
+    /// A stream cannot be followed. Its next list ends the outage.
+    pub fn lose(&mut self, stream: &Stream, outage: Outage, now: Timestamp) {
+        self.cache.lose(stream, outage, now);
+    }
+
+    /// What polling found of a dependency's metadata: `None` if the request was refused or found nothing.
+    pub fn polled(&mut self, key: &Key, metadata: Option<&Object>) {
+        self.cache.polled(key, metadata);
+    }
+
+    /// The CRD of this kind is going or gone. Its objects then vanish as if each had been deleted.
+    pub fn doubt_kind(&mut self, kind: &Kind) {
+        self.cache.doubt_kind(kind);
+    }
+
+    /// [`Self::doubt_kind`], also for the copies that the first list of the shard is yet to show.
+    pub fn doubt_unlisted(&mut self, kind: &Kind) {
+        self.cache.doubt_kind(kind);
+        let is_unlisted = !self.cache.listings.has_list(&Stream::Copies(kind.clone()));
+        self.cache.doubted.extend(is_unlisted.then(|| kind.clone()));
+    }
+
+    /// Lets time pass: a pause of the Shard or the Fleet may have run out.
+    pub fn tick(&mut self, now: Timestamp) {
+        self.cache.tick(now);
+    }
+
+    /// The periodic check: every item is planned again, which costs no request unless something is amiss.
+    pub fn check_all(&mut self) {
+        self.cache.wake_all(Priority::Background, Cause::Check);
+    }
+
+    pub fn take_work(&mut self) -> Vec<Work> {
+        std::mem::take(&mut self.cache.work)
+    }
+
+    /// Whether the driver must now list every stream again.
+    pub fn take_relist(&mut self) -> bool {
+        std::mem::take(&mut self.cache.resync.must_relist)
+    }
+
+    /// Begins a round of confirmation if any removal waits for one.
+    pub fn begin_round(&mut self) -> Option<u64> {
+        let rounds = &mut self.memory.rounds;
+        (!rounds.waiting.is_empty() && self.cache.blind.is_none()).then(|| {
+            rounds.begun += 1;
+            rounds.begun
+        })
+    }
+
+    pub fn end_round(&mut self, round: u64, outcome: Result<(), String>, now: Timestamp) {
+        self.memory.rounds.outcome = Some(outcome.map(|()| (round, now)));
+        for key in std::mem::take(&mut self.memory.rounds.waiting) {
+            self.cache.wake(&key, Priority::Change, Cause::Check);
+        }
+    }
+
+    /// The entries that may have changed since the last call, `None` for one that is gone, and the summary if it can
+    /// be vouched for. While the planner is blind there is nothing to say.
+    pub fn take_report(&mut self, now: Timestamp) -> (Vec<(Key, Option<Entry>)>, Option<Summary>) {
+        let Self { cache, memory } = self;
+        cache.tick(now);
+        if cache.blind.is_some() {
+            return (Vec::new(), None);
+        }
+        let can_no_longer_land =
+            |key: &Key, (named, until): &mut (_, _)| *until <= now || cache.present(key)[1] != *named;
+        let over: Vec<_> = memory.unanswered.extract_if(.., can_no_longer_land).map(|(key, _)| key).collect();
+        cache.dirty.extend(over);
+        let keys = cache.take_dirty();
+        let entries = keys.into_iter().map(|key| (key.clone(), self.entry(&key, now))).collect();
+        (entries, report::summary(self.known(now)))
+    }
+
+    pub fn entry(&self, key: &Key, now: Timestamp) -> Option<Entry> {
+        report::entry(self.known(now), key)
+    }
+}

@@ -1,0 +1,259 @@
+//! One step of one item: gathers the facts, asks for the verdict, and has its write built. `None` means rest.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::Planner;
+use crate::{
+    api::Latch,
+    ownership::copy::{Hold, HoldReason, Observed},
+    sync::{
+        cache::{LastWrite, Tenancy},
+        decide::{algorithm, dependency, removal, standing::Standing, upkeep},
+        facts,
+        memory::{Pass, Reread},
+        patch::{self, Planned},
+        step::{Failure, Priority, Side, Step},
+    },
+};
+
+/// An item that still needs writes after this many in one pass gives others a turn.
+const MOST_WRITES: u8 = 4;
+/// How long the index may lag behind what we have read before we read again.
+const DISPUTE_LASTS: Duration = Duration::from_secs(10);
+
+impl Planner {
+    pub fn next(&mut self, pass: &mut Pass, now: Timestamp) -> Step {
+        self.cache.tick(now);
+        if pass.reread == Reread::Sent {
+            pass.reread = Reread::No;
+        }
+        let step = if self.cache.blind.is_some() {
+            pass.keeps_body = true;
+            Step::Rest(None)
+        } else if pass.writes >= MOST_WRITES {
+            Step::Rest(Some(Duration::from_millis(100)))
+        } else if pass.key.kind.is_dependency() {
+            let step = self.dependency_step(pass, now).unwrap_or(Step::Rest(None));
+            let Step::Rest(asked) = step else { return self.leaves(pass, step) };
+            let Some(item) = self.cache.dependencies.get_mut(&pass.key) else { return step };
+            // A source that came and went between two writes of the index changes nothing in it.
+            let ask_again = item.is_disputed().then_some(DISPUTE_LASTS);
+            item.progress.must_reread |= ask_again.is_some();
+            Step::Rest([asked, ask_again, item.intent().ends(now)].into_iter().flatten().min())
+        } else {
+            let step = self.algorithm_step(pass, now);
+            step.unwrap_or_else(|| Step::Rest(self.cache.algorithms.get(&pass.key).and_then(|it| it.next_wake(now))))
+        };
+        self.leaves(pass, step)
+    }
+
+    fn leaves(&self, pass: &mut Pass, step: Step) -> Step {
+        pass.asked_at = self.cache.versions(&pass.key);
+        step
+    }
+
+    fn dependency_step(&mut self, pass: &mut Pass, now: Timestamp) -> Option<Step> {
+        let key = pass.key.clone();
+        if pass.reread == Reread::Due {
+            self.cache.defer_to_index(&key);
+        }
+        let item = self.cache.dependencies.get(&key)?;
+        if item.progress.in_doubt.is_some() {
+            return Some(Step::Read(&[Side::Copy]));
+        }
+        if item.progress.upkeep_goes_first()
+            && let step @ Some(Step::Write(..)) = self.keep(pass, item.observed().and_then(Observed::hold), now)
+        {
+            return step;
+        }
+        let item = self.cache.dependencies.get(&key)?;
+        let (mut facts, mut comparison) = (facts::dependency(self.known(now), &key, item), None);
+        let was_refused = item.progress.failure == Some(Failure::Ungranted);
+        if let Some(sides) = dependency::to_read(&facts, pass.reread == Reread::Due, was_refused) {
+            pass.reread = if pass.reread == Reread::Due { Reread::Sent } else { Reread::No };
+            return Some(Step::Read(sides));
+        }
+        loop {
+            return match dependency::decide(&facts) {
+                dependency::Verdict::Ignore => None,
+                dependency::Verdict::Compare => match pass.both(&self.cache) {
+                    Err(sides) => Some(Step::Read(sides)),
+                    Ok([source, copy]) => {
+                        let item = self.cache.dependencies.get_mut(&key)?;
+                        let compared = comparison.insert(patch::dependency::compare(item, source?, copy));
+                        item.keys.set_found(&compared.found);
+                        facts.content = compared.content;
+                        continue;
+                    }
+                },
+                dependency::Verdict::Keep => {
+                    if comparison.is_some() {
+                        self.cache.dependencies.get_mut(&key)?.note_comparison(facts.content);
+                    }
+                    self.keep(pass, None, now)
+                }
+                dependency::Verdict::Apply(action) => {
+                    let bodies = pass.both(&self.cache).ok()?;
+                    let planned = patch::dependency::apply(self.known(now), &key, action, comparison?, bodies)?;
+                    Some(self.send(pass, planned, now))
+                }
+                dependency::Verdict::Orphan => {
+                    Some(self.send(pass, Planned::orphan(self.cache.observed(&key)?, false), now))
+                }
+                dependency::Verdict::Remove => self.remove(pass, now),
+            };
+        }
+    }
+
+    fn algorithm_step(&mut self, pass: &mut Pass, now: Timestamp) -> Option<Step> {
+        let key = pass.key.clone();
+        // A pause may have run out since the links were made.
+        self.cache.relink(&key, pass.priority, now);
+        let is_blocked = self.cache.kind_outage(&key.kind).is_some();
+        let item = self.cache.algorithms.get_mut(&key)?;
+        if is_blocked {
+            return Some(Step::Rest(item.intent().ends(now)));
+        }
+        if item.take_recheck(now) {
+            pass.reread = Reread::Due;
+            self.cache.reread_dependencies(&key, Priority::Background);
+        }
+        let item = self.cache.algorithms.get(&key)?;
+        if pass.reread == Reread::Due {
+            pass.reread = Reread::Sent;
+            let has_sources = self.cache.listings.has_list(&crate::model::stream::Stream::Sources(key.kind));
+            return Some(Step::Read(if has_sources { &[Side::Source, Side::Copy] } else { &[Side::Copy] }));
+        } else if item.progress.in_doubt.is_some() {
+            return Some(Step::Read(&[Side::Copy]));
+        }
+        let (facts, blockers) = facts::algorithm(self.known(now), &key, item);
+        let (verdict, upkeep_goes_first) = (algorithm::decide(&facts), item.progress.upkeep_goes_first());
+        use algorithm::Verdict::*;
+        if matches!(verdict, Wait | Apply | Replace) {
+            let is_coming = |(_, standing): &(_, _)| matches!(standing, Standing::Working | Standing::Ungranted);
+            pass.keeps_body = verdict == Wait && blockers.iter().all(is_coming);
+            if verdict == Wait || item.tenancy != Tenancy::Leaving {
+                self.cache.wait_for(&key, pass.priority, &blockers);
+            }
+        }
+        // One that is being replaced stays on its way out while it waits, or it would undo what it waits for.
+        if matches!(verdict, Stay | Keep | Settle | Apply)
+            || verdict == Wait && facts.copy != algorithm::Copy::Unchangeable
+        {
+            self.cache.set_leaving(&key, false, pass.priority, now);
+        }
+        match verdict {
+            Ignore | Stay => None,
+            Keep | Wait => self.keep(pass, None, now),
+            Settle => {
+                let item = self.cache.algorithms.get_mut(&key)?;
+                (item.last_write, item.waiting) = (Some(LastWrite::new(item.source.get()?, item.copy.get()?)), None);
+                let upkeep = patch::algorithm::upkeep(self.known(now), &key, true, None);
+                upkeep.map(|planned| self.send(pass, planned, now)).or_else(|| self.probe_readiness(pass, now))
+            }
+            Apply => {
+                if upkeep_goes_first && let step @ Some(Step::Write(..)) = self.keep(pass, None, now) {
+                    return step;
+                }
+                let planned = patch::algorithm::apply(self.known(now), &key);
+                Some(planned.map_or(Step::Read(&[Side::Source]), |planned| self.send(pass, planned, now)))
+            }
+            Replace => self.replace(pass, now),
+            Remove => self.remove(pass, now),
+        }
+    }
+
+    /// Leaves the content as it is, and keeps marks and owners right.
+    fn keep(&mut self, pass: &mut Pass, held: Option<Hold>, now: Timestamp) -> Option<Step> {
+        let Some(item) = self.cache.dependencies.get(&pass.key) else {
+            let planned = patch::algorithm::upkeep(self.known(now), &pass.key, false, held)?;
+            return Some(self.send(pass, planned, now));
+        };
+        let state = if item.our_copy()?.observed.hold() == held { item.upkeep } else { upkeep::Upkeep::Due };
+        let since_last = item.upkept_at.map(|at| now.duration_since(at).unsigned_abs());
+        let delay = upkeep::delay(state, item.counts.owners, since_last)?;
+        if !delay.is_zero() {
+            return Some(Step::Rest(Some(delay)));
+        }
+        let planned = patch::dependency::upkeep(self.known(now), &pass.key, held);
+        if planned.is_none() {
+            self.cache.dependencies.get_mut(&pass.key)?.note_upkeep(now);
+        }
+        Some(self.send(pass, planned?, now))
+    }
+
+    fn remove(&mut self, pass: &mut Pass, now: Timestamp) -> Option<Step> {
+        use removal::Verdict::*;
+        let (key, (facts, blockers)) = (pass.key.clone(), facts::removal(self.known(now), pass)?);
+        let (verdict, copy) = (removal::decide(&facts), self.cache.observed(&key)?.clone());
+        let is_orphaned = self.cache.algorithms.get(&key).is_some_and(|item| item.intent().orphan);
+        let is_over_budget = verdict == Hold(HoldReason::OverBudget);
+        if matches!(verdict, AwaitDependencies | AskForSource | Go { .. })
+            || is_over_budget && facts.last_step == removal::LastStep::Done
+        {
+            match is_orphaned {
+                true => self.cache.set_leaving(&key, false, pass.priority, now),
+                false => self.cache.wait_for(&key, pass.priority, &blockers),
+            }
+        }
+        // The budget counts a deletion again when it is sent, which may be long after it was first allowed.
+        if matches!(verdict, Announce { is_counted: true } | Go { is_counted: true }) || is_over_budget {
+            self.count_deletion(&key, now);
+        }
+        if matches!(verdict, Hold(_) | StayHeld | Wait { .. }) {
+            self.cache.set_leaving(&key, false, pass.priority, now);
+        }
+        match verdict {
+            Hold(reason) => self.keep(pass, Some(self::Hold { reason, since: now }), now),
+            StayHeld => self.keep(pass, copy.hold(), now),
+            Wait { is_pruned } => self.keep(pass, copy.hold().filter(|_| is_pruned), now),
+            Confirm { is_pruned } => {
+                self.await_round(&key);
+                key.kind.is_dependency().then(|| self.keep(pass, copy.hold().filter(|_| is_pruned), now))?
+            }
+            Announce { .. } => {
+                self.cache.set_leaving(&key, true, pass.priority, now);
+                self.remove(pass, now)
+            }
+            AwaitDependencies => None,
+            AskForSource => Some(Step::Read(&[Side::Source])),
+            Go { .. } if is_orphaned => Some(self.send(pass, Planned::orphan(&copy, true), now)),
+            Go { is_counted } => Some(self.send(pass, Planned::delete(&copy, is_counted), now)),
+        }
+    }
+
+    fn replace(&mut self, pass: &mut Pass, now: Timestamp) -> Option<Step> {
+        let key = pass.key.clone();
+        self.count_deletion(&key, now);
+        // The garbage collector would take its dependencies with the old copy.
+        self.cache.set_leaving(&key, true, pass.priority, now);
+        let blockers = facts::holding_on(self.known(now), self.cache.algorithms.get(&key)?);
+        self.cache.wait_for(&key, pass.priority, &blockers);
+        let planned = match pass.both(&self.cache) {
+            _ if !blockers.is_empty() => return None,
+            Ok([source, old]) => patch::algorithm::replace(self.known(now), &key, source?, old?)?,
+            Err(_) => return Some(Step::Read(&[Side::Source, Side::Copy])),
+        };
+        Some(self.send(pass, planned, now))
+    }
+
+    fn probe_readiness(&mut self, pass: &Pass, now: Timestamp) -> Option<Step> {
+        let api_version = self.cache.topology.api_version(&pass.key.kind)?;
+        let item = self.cache.algorithms.get_mut(&pass.key)?;
+        let ((readiness, of), version) = (item.awaits_readiness()?, item.copy.version());
+        if item.last_probe.as_ref().is_some_and(|(probed, on, _)| (*probed, *on) == (of, version)) {
+            return None;
+        }
+        let copy = pass.bodies[Side::Copy as usize].as_ref().and_then(Option::as_ref);
+        let Some(copy) = copy.filter(|copy| copy.meta.resource_version == version) else {
+            return Some(Step::Read(&[Side::Copy]));
+        };
+        match readiness.holds_of(api_version, pass.key.kind.name(), copy) {
+            Ok(true) => item.ready = Some(Latch { of, at: now }),
+            outcome => item.last_probe = Some((of, version, outcome.err())),
+        }
+        None
+    }
+}
