@@ -2,7 +2,7 @@
 //!
 //! A leader that cannot renew stops by its own clock, before any other may take over.
 
-use std::time::Duration;
+use std::{convert::Infallible, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::{api::coordination::v1::LeaseSpec, apimachinery::pkg::apis::meta::v1::MicroTime};
@@ -63,19 +63,13 @@ struct State {
 /// step.
 pub async fn get_or_make(cluster: &Cluster, leases: &Collection, name: &str) -> Result<Object, Error> {
     // Readers take a Lease's age from its managed fields, which the server keeps only once there are some.
-    match cluster.get(leases, name, Detail::Whole).await?.filter(|lease| !lease.meta.managed_fields.is_empty()) {
-        Some(lease) => Ok(lease),
-        None => {
-            let (api_version, spec) = (&leases.resource.api_version, json!({"leaseTransitions": 0}));
-            cluster
-                .apply(
-                    leases,
-                    name,
-                    &json!({"apiVersion": api_version, "kind": "Lease", "metadata": {"name": name}, "spec": spec}),
-                )
-                .await
-        }
+    let stored = cluster.get(leases, name, Detail::Whole).await?;
+    if let Some(lease) = stored.filter(|lease| !lease.meta.managed_fields.is_empty()) {
+        return Ok(lease);
     }
+    let (api_version, spec) = (&leases.resource.api_version, json!({"leaseTransitions": 0}));
+    let lease = json!({"apiVersion": api_version, "kind": "Lease", "metadata": {"name": name}, "spec": spec});
+    cluster.apply(leases, name, &lease).await
 }
 
 pub fn lease_spec(holder: &str, duration: Duration) -> LeaseSpec {
@@ -105,8 +99,29 @@ impl Election {
         &self.identity
     }
 
-    /// Waits until we lead, and returns the Lease's annotations. `waiting` hears who leads, or what is wrong.
-    pub async fn acquire(&self, mut waiting: impl AsyncFnMut(Result<String, String>)) -> Tags {
+    /// Stands by until we lead, does the `work` until the lead is lost, and says why it was.
+    ///
+    /// While standing by, `waiting` hears who leads or what is wrong, and `meanwhile` runs. `work` is given the Lease's
+    /// annotations.
+    pub async fn term(
+        &self,
+        waiting: impl AsyncFnMut(Result<String, String>),
+        meanwhile: impl Future<Output = Infallible>,
+        work: impl AsyncFnOnce(Tags) -> Infallible,
+    ) -> String {
+        let annotations = tokio::select! {
+            annotations = self.acquire(waiting) => annotations,
+            never = meanwhile => match never {},
+        };
+        tokio::select! {
+            // A process that was frozen must see that its term is over before it does anything else.
+            biased;
+            lost = self.keep() => lost,
+            never = work(annotations) => match never {},
+        }
+    }
+
+    async fn acquire(&self, mut waiting: impl AsyncFnMut(Result<String, String>)) -> Tags {
         *self.state.lock() = State::default();
         let mut seen = None;
         loop {
@@ -198,7 +213,7 @@ impl Election {
     }
 
     /// Renews until the lead is lost, and says why.
-    pub async fn keep(&self) -> String {
+    async fn keep(&self) -> String {
         loop {
             let Some(until) = self.state.lock().until else { break };
             // Counted from when the last renewal was sent, so that a slow one leaves time for the next.

@@ -1,8 +1,8 @@
 //! Whether the process is doing its job, and the HTTP endpoints that say so.
 
-use std::sync::Arc;
+use std::{future::pending, sync::Arc};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Error, Result, anyhow};
 use axum::{
     Router,
     http::{StatusCode, header},
@@ -14,63 +14,78 @@ use tokio::net::TcpListener;
 
 use crate::telemetry::Metrics;
 
-/// What it is doing, or what stops it.
-type State = Result<String, String>;
+#[derive(Clone, PartialEq)]
+pub enum State {
+    /// Not ready, and nothing is wrong.
+    Starting(String),
+    Working(String),
+    Failing(String),
+}
 
 #[derive(Clone)]
 pub struct Health(Arc<Mutex<State>>);
 
 impl Default for Health {
     fn default() -> Self {
-        Self(Arc::new(Mutex::new(Err("starting".into()))))
+        Self(Arc::new(Mutex::new(State::Starting("starting".into()))))
     }
 }
 
 impl Health {
-    /// Logs each change. Returns whether this is one.
-    pub fn set(&self, state: Result<&str, &str>) -> bool {
-        let state = state.map(text::printable).map_err(text::printable);
-        let changed = *self.0.lock() != state;
-        if changed {
-            match &state {
-                Ok(doing) => tracing::info!("{doing}"),
-                Err(problem) if problem == "starting" || problem.starts_with("still listing") => {
-                    tracing::debug!("{problem}")
-                }
-                Err(problem) => tracing::warn!("{problem}"),
+    /// Logs each change.
+    pub fn set(&self, mut state: State) {
+        let (State::Starting(words) | State::Working(words) | State::Failing(words)) = &mut state;
+        *words = text::printable(words);
+        if std::mem::replace(&mut *self.0.lock(), state.clone()) != state {
+            match state {
+                State::Starting(step) => tracing::debug!("{step}"),
+                State::Working(doing) => tracing::info!("{doing}"),
+                State::Failing(problem) => tracing::warn!("{problem}"),
             }
-            *self.0.lock() = state;
         }
-        changed
     }
 
     /// `/healthz` answers as long as the process runs, since a restart would cure no outage of an API server.
-    pub async fn serve(&self, address: Option<&str>, metrics: Arc<Metrics>) -> Result<()> {
-        let Some(address) = address.map(str::trim).filter(|address| !address.is_empty()) else { return Ok(()) };
-        let listener = match address.strip_prefix(':') {
-            Some(port) => match TcpListener::bind(format!("[::]:{port}")).await {
-                Err(_) => TcpListener::bind(format!("0.0.0.0:{port}")).await,
-                both_families => both_families,
-            },
-            None => TcpListener::bind(address).await,
+    /// The future ends if the server does. Dropping it leaves the server running, so probes pass during a shutdown.
+    pub async fn serve(
+        &self,
+        address: Option<&str>,
+        metrics: Arc<Metrics>,
+    ) -> Result<impl Future<Output = Error> + use<>> {
+        let server = match address.map(str::trim).filter(|address| !address.is_empty()) {
+            Some(address) => tokio::spawn(axum::serve(listen(address).await?, self.routes(metrics)).into_future()),
+            None => tokio::spawn(pending()),
         };
-        let listener = listener
-            .with_context(|| format!("cannot listen on {address:?}; give --listen a free HOST:PORT or :PORT"))?;
-        tracing::info!(address = %listener.local_addr()?, "serving /healthz, /readyz and /metrics");
+        Ok(async { anyhow!("the server of /healthz has stopped: {:?}", server.await) })
+    }
+
+    fn routes(&self, metrics: Arc<Metrics>) -> Router {
         let (health, for_metrics) = (self.clone(), self.clone());
         let ready = async move || match health.0.lock().clone() {
-            Ok(doing) => (StatusCode::OK, doing + "\n"),
-            Err(problem) => (StatusCode::SERVICE_UNAVAILABLE, problem + "\n"),
+            State::Working(doing) => (StatusCode::OK, doing + "\n"),
+            State::Starting(why) | State::Failing(why) => (StatusCode::SERVICE_UNAVAILABLE, why + "\n"),
         };
         let scrape = async move || {
             let format = [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")];
-            (format, metrics.render(for_metrics.0.lock().is_ok()))
+            (format, metrics.render(matches!(*for_metrics.0.lock(), State::Working(_))))
         };
-        let routes = Router::new()
+        Router::new()
             .route("/healthz", get(async || "ok\n"))
             .route("/readyz", get(ready))
-            .route("/metrics", get(scrape));
-        tokio::spawn(axum::serve(listener, routes).into_future());
-        Ok(())
+            .route("/metrics", get(scrape))
     }
+}
+
+async fn listen(address: &str) -> Result<TcpListener> {
+    let listener = match address.strip_prefix(':') {
+        Some(port) => match TcpListener::bind(format!("[::]:{port}")).await {
+            Err(_) => TcpListener::bind(format!("0.0.0.0:{port}")).await,
+            both_families => both_families,
+        },
+        None => TcpListener::bind(address).await,
+    };
+    let listener =
+        listener.with_context(|| format!("cannot listen on {address:?}; give --listen a free HOST:PORT or :PORT"))?;
+    tracing::info!(address = %listener.local_addr()?, "serving /healthz, /readyz and /metrics");
+    Ok(listener)
 }

@@ -5,7 +5,6 @@ mod coordinate;
 mod election;
 mod health;
 mod logging;
-mod rate;
 mod shutdown;
 mod sync;
 mod telemetry;

@@ -3,13 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use nexus_shared::{
-    cluster::{Detail, Error, Mode},
+    cluster::{Detail, Error},
     fleet::served_deleted_shard,
     model::{names, object::Version},
 };
-use serde::Deserialize;
 
 use super::{Coordinator, Turn, all, store::Store};
 
@@ -97,21 +95,6 @@ async fn exists(coordinator: &Coordinator, shard: &str) -> Result<bool, Error> {
     Ok(coordinator.reader.get(&coordinator.collection("Shard"), shard, Detail::Metadata).await?.is_some())
 }
 
-/// The coordinator may list these kinds but not get them, hence a list of one.
-async fn look_up(coordinator: &Coordinator, kind: &str, name: &str) -> Result<Option<ObjectMeta>, Error> {
-    #[derive(Deserialize)]
-    struct List {
-        items: Vec<Item>,
-    }
-    #[derive(Deserialize)]
-    struct Item {
-        metadata: ObjectMeta,
-    }
-    let encoded: String = name.bytes().map(|byte| format!("%{byte:02X}")).collect();
-    let path = format!("{}?fieldSelector=metadata.name%3D{encoded}", coordinator.collection(kind).path(None));
-    Ok(coordinator.reader.call::<List>(path, None).await?.items.pop().map(|item| item.metadata))
-}
-
 async fn remove(coordinator: &Coordinator, shard: &str, leftovers: &Leftovers) -> Result<(), Error> {
     // Access goes first, so that an agent that still runs cannot write the rest again. The heartbeat is proof, and
     // goes last.
@@ -119,7 +102,7 @@ async fn remove(coordinator: &Coordinator, shard: &str, leftovers: &Leftovers) -
     for access in &leftovers.access {
         let mut created = None;
         if access.seen_together.is_none() && leftovers.last_beat.is_some() {
-            let found = look_up(coordinator, &access.kind, &access.name).await?;
+            let found = coordinator.reader.find(&coordinator.collection(&access.kind), &access.name).await?;
             created = found.and_then(|meta| meta.creation_timestamp).map(|time| time.0);
         }
         if served_deleted_shard(access.seen_together, created, leftovers.last_beat) {
@@ -127,7 +110,7 @@ async fn remove(coordinator: &Coordinator, shard: &str, leftovers: &Leftovers) -
         }
     }
     for (kind, name) in &leftovers.written {
-        let found = look_up(coordinator, kind, name).await?;
+        let found = coordinator.reader.find(&coordinator.collection(kind), name).await?;
         proven.extend(found.and_then(|meta| Some((*kind, name, meta.uid?, meta.resource_version?.parse().ok()?))));
     }
     // After the versions were read, so that what the agent of a new Shard writes is never deleted.
@@ -135,8 +118,7 @@ async fn remove(coordinator: &Coordinator, shard: &str, leftovers: &Leftovers) -
         return Ok(());
     }
     for (kind, name, uid, version) in proven {
-        coordinator.writer()?.delete(&coordinator.collection(kind), name, Some((&uid, version)), Mode::Real).await?;
-        coordinator.metrics.wrote(kind, "delete");
+        coordinator.delete(kind, name, Some((&uid, version))).await?;
     }
     tracing::info!(shard, "cleaned up after a deleted Shard");
     Ok(())

@@ -1,7 +1,8 @@
 //! Kubernetes Events on algorithms: one for each transition, throttled for each object and over all.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, num::NonZeroU32};
 
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use jiff::Timestamp;
 use k8s_openapi::{
     api::core::v1::{Event, EventSource, ObjectReference},
@@ -13,14 +14,17 @@ use nexus_shared::{
     fleet::{Source, Verdict, View},
     model::{digest::Digest, key::Key, text},
 };
-use tokio::time::Instant;
 
 use super::{Coordinator, MANAGER, all};
-use crate::rate::Rate;
+
+const OVER_ALL: Quota = Quota::per_second(NonZeroU32::new(20).unwrap()).allow_burst(NonZeroU32::new(50).unwrap());
+const OF_ONE_OBJECT: Quota = Quota::per_minute(NonZeroU32::new(2).unwrap()).allow_burst(NonZeroU32::new(6).unwrap());
 
 pub struct Events {
     objects: HashMap<Key, Announced>,
-    rate: Rate,
+    rate: DefaultDirectRateLimiter,
+    /// Taken from `rate` and not used yet, so that an object that is throttled costs the others nothing.
+    has_turn: bool,
     due: Vec<Event>,
 }
 
@@ -28,12 +32,12 @@ struct Announced {
     uid: String,
     /// The reason, and the generation that it was said of.
     last: Option<(Reason, i64)>,
-    rate: Rate,
+    rate: DefaultDirectRateLimiter,
 }
 
 impl Default for Events {
     fn default() -> Self {
-        Self { objects: HashMap::new(), rate: Rate::new(Duration::from_millis(50), 50), due: Vec::new() }
+        Self { objects: HashMap::new(), rate: RateLimiter::direct(OVER_ALL), has_turn: false, due: Vec::new() }
     }
 }
 
@@ -47,7 +51,7 @@ impl Announced {
             .reason
             .filter(|_| gist(&source.status) == gist(&verdict.status))
             .map(|reason| (reason, source.generation));
-        Self { uid: source.uid.clone(), last, rate: Rate::new(Duration::from_secs(30), 6) }
+        Self { uid: source.uid.clone(), last, rate: RateLimiter::direct(OF_ONE_OBJECT) }
     }
 }
 
@@ -58,17 +62,17 @@ impl Events {
     }
 
     /// Returns `false` if there is a transition that must wait for the throttle.
-    pub fn consider(&mut self, view: &View, source: &Source, verdict: &Verdict, now: Instant) -> bool {
+    pub fn consider(&mut self, view: &View, source: &Source, verdict: &Verdict) -> bool {
         let key = &source.algorithm.key;
         let announced = self.objects.entry(key.clone()).or_insert_with(|| Announced::new(source, verdict));
         let Some(reason) = verdict.reason.filter(|reason| announced.last != Some((*reason, source.generation))) else {
             return true;
         };
-        if !announced.rate.is_free(now) || !self.rate.is_free(now) {
+        self.has_turn = self.has_turn || self.rate.check().is_ok();
+        if !self.has_turn || announced.rate.check().is_err() {
             return false;
         }
-        announced.rate.reserve(now);
-        self.rate.reserve(now);
+        self.has_turn = false;
         announced.last = Some((reason, source.generation));
         let time = Some(Time(Timestamp::now()));
         let stem = key.name[..key.name.floor_char_boundary(200)].trim_end_matches(['.', '-']);

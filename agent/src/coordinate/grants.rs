@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use k8s_openapi::api::rbac::v1::{RoleRef, Subject};
 use nexus_shared::{
     api::{Access, DependencyIndexSpec, GRANTS_INDEX},
-    cluster::{Error, Mode},
+    cluster::{Cause, Error, Fault, Mode, Verb},
     fleet::{Grants, Rule, subjects},
     model::{
         digest::Digest,
@@ -172,26 +172,22 @@ async fn send(coordinator: &Coordinator, write: &Write) -> Result<(), Error> {
     let Write { stream, name, body, observed, .. } = write;
     let collection = coordinator.collection(stream.kind_name());
     let observed = observed.as_ref().map(|(uid, version)| (uid.as_str(), *version));
-    let stored = match body {
-        None => coordinator.writer()?.delete(&collection, name, observed, Mode::Real).await.map(|_| None)?,
-        // RBAC objects are created by an update that finds none.
-        Some(body) => match coordinator.writer()?.update(&collection, name, body).await {
-            Err(Error::Rejected(why)) if why.contains("cannot change roleRef") => {
-                coordinator.writer()?.delete(&collection, name, observed, Mode::Real).await?;
-                // The grant is not there until the next turn makes it.
-                return Err(Error::Conflict);
-            }
-            stored => Some(stored?),
-        },
+    let Some(body) = body else { return coordinator.delete(stream.kind_name(), name, observed).await };
+    // RBAC objects are created by an update that finds none.
+    let stored = match coordinator.writer()?.write(&collection, Verb::Update(name), body, Mode::Real).await {
+        Err(Fault { cause: Some(Cause::FixedRole), .. }) => {
+            coordinator.writer()?.delete(&collection, name, observed, Mode::Real).await?;
+            // The grant is not there until the next turn makes it.
+            return Err(Error::Conflict);
+        }
+        stored => StoredGrant::new(&stored?),
     };
-    coordinator.metrics.wrote(stream.kind_name(), if stored.is_some() { "update" } else { "delete" });
+    coordinator.metrics.wrote(stream.kind_name(), "update");
     let mut store = coordinator.store.lock();
     let grants = store.grants.entry(stream.clone()).or_default();
     // Without this, the next turn could come before the watch event and write the same again.
-    if let Some(new) =
-        stored.as_ref().map(StoredGrant::new).filter(|new| grants.get(name).is_none_or(|old| old.version < new.version))
-    {
-        grants.insert(name.into(), new);
+    if grants.get(name).is_none_or(|old| old.version < stored.version) {
+        grants.insert(name.into(), stored);
     }
     Ok(())
 }

@@ -2,34 +2,38 @@
 
 use std::{
     convert::Infallible,
+    future::pending,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use anyhow::Result;
 use nexus_shared::fleet::{Duties, Notice};
-use tokio::{sync::watch, task::JoinHandle, time::timeout};
+use tokio::{
+    sync::{mpsc, watch},
+    task::JoinHandle,
+    time::timeout,
+};
 
 use crate::{
     election::{Election, Posted},
-    health::Health,
+    health::{Health, State},
 };
 
 const LOOK: Duration = Duration::from_millis(250);
 
-/// One stretch of leading. The chores say through it how they fare.
+/// One stretch of leading. The chores say through it how they fare, and it is closed when the lead is lost.
 pub type Term = watch::Sender<Duties>;
 
 pub struct Holder {
-    /// `None` while this replica stands by.
-    pub terms: watch::Receiver<Option<Term>>,
+    pub terms: mpsc::UnboundedReceiver<Term>,
     thread: JoinHandle<()>,
 }
 
 impl Holder {
     /// Nothing else may send requests through `election`: a connection is served by the thread that opened it.
     pub fn start(election: Arc<Election>, health: Health) -> Result<Self> {
-        let (sender, terms) = watch::channel(None);
+        let (sender, terms) = mpsc::unbounded_channel();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let thread = tokio::task::spawn_blocking(move || {
             runtime.block_on(async {
@@ -50,29 +54,23 @@ impl Holder {
     }
 }
 
-async fn hold(election: &Election, health: &Health, terms: &watch::Sender<Option<Term>>) -> Infallible {
+async fn hold(election: &Election, health: &Health, terms: &mpsc::UnboundedSender<Term>) -> Infallible {
     loop {
         // The index may be old, so the write that takes the Lease must not vouch for it.
         let notice = Duties::starting(Instant::now()).notice(election.identity(), Instant::now());
         election.post(Posted { notice, as_if_away: false });
         let waiting = async |holder: Result<String, String>| {
             let state = holder.map(|holder| format!("standing by while {holder} coordinates"));
-            health.set(state.as_deref().map_err(String::as_str));
+            health.set(state.map_or_else(State::Failing, State::Working));
         };
-        election.acquire(waiting).await;
-        let (term, duties) = watch::channel(Duties::starting(Instant::now()));
-        terms.send_replace(Some(term));
-        let lost = tokio::select! {
-            biased;
-            lost = election.keep() => lost,
-            never = post_notices(election, duties) => match never {},
-        };
-        terms.send_replace(None);
-        health.set(Err(&format!("stopped coordinating: {lost}")));
+        let lost = election.term(waiting, pending(), async |_| post_notices(election, terms).await).await;
+        health.set(State::Failing(format!("stopped coordinating: {lost}")));
     }
 }
 
-async fn post_notices(election: &Election, mut duties: watch::Receiver<Duties>) -> Infallible {
+async fn post_notices(election: &Election, terms: &mpsc::UnboundedSender<Term>) -> Infallible {
+    let (term, mut duties) = watch::channel(Duties::starting(Instant::now()));
+    let _ = terms.send(term);
     let mut stale_since = None;
     loop {
         let now = Instant::now();

@@ -2,7 +2,6 @@
 
 mod adoption;
 mod alerts;
-mod backlog;
 mod cleanup;
 mod events;
 mod grants;
@@ -17,10 +16,10 @@ mod webhook;
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
 use nexus_shared::{
-    cluster::{Cluster, Collection, Error, Feeds, Resource},
-    model::names,
+    cluster::{Cluster, Collection, Error, Feeds, Mode, Resource, backoff},
+    model::{names, object::Version},
 };
 use parking_lot::Mutex;
 use tokio::{
@@ -71,14 +70,13 @@ pub async fn run(args: CoordinateArgs) -> Result<()> {
     let webhook = Webhook::new(&args)?;
     let (health, metrics) = (Health::default(), Arc::new(Metrics::for_coordinator(&cluster)));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), namespace = args.common.namespace, "starting");
-    health.serve(args.common.listen.as_deref(), metrics.clone()).await?;
+    let server = health.serve(args.common.listen.as_deref(), metrics.clone()).await?;
     let election =
         Arc::new(Election::new(args.common.source(), MANAGER, &args.common.namespace, names::COORDINATOR_LEASE));
     let mut holder = lease::Holder::start(election.clone(), health.clone())?;
     let (alerts, alerted) = watch::channel(alerts::Alerts::default());
     let work = async {
-        while holder.terms.changed().await.is_ok() {
-            let Some(term) = holder.terms.borrow_and_update().clone() else { continue };
+        while let Some(term) = holder.terms.recv().await {
             metrics.leader.set(1);
             let coordinator = Arc::new(Coordinator {
                 reader: cluster.clone(),
@@ -92,23 +90,20 @@ pub async fn run(args: CoordinateArgs) -> Result<()> {
             });
             tokio::select! {
                 biased;
-                _ = holder.terms.changed() => holder.terms.mark_changed(),
+                () = coordinator.term.closed() => {}
                 never = coordinator.lead(&args, &health, &alerts) => match never {},
             }
             metrics.stand_down();
-            // The thread of the Lease is gone.
-            if holder.terms.has_changed().is_err() {
-                break;
-            }
         }
     };
-    tokio::select! {
-        () = work => bail!("the Lease can no longer be renewed"),
+    let outcome = tokio::select! {
+        () = work => Err(anyhow!("the Lease can no longer be renewed")),
+        stopped = server => Err(stopped),
         never = webhook::run(webhook, alerted, &metrics) => match never {},
-        () = stop => {}
-    }
+        () = stop => Ok(()),
+    };
     holder.resign().await;
-    Ok(())
+    outcome
 }
 
 impl Coordinator {
@@ -123,7 +118,7 @@ impl Coordinator {
         let soon = Duration::from_millis(20);
         let later = Duration::from_millis(200);
         tokio::select! {
-            never = self.follow(health) => never,
+            never = self.supervise(health) => never,
             never = self.repeat("publish versions", &wake.index, Duration::ZERO, async || index.publish(self).await) => never,
             never = self.repeat("keep grants", &wake.grants, soon, async || grants::keep(self).await) => never,
             never = self.repeat("write statuses", &wake.status, later, async || status.write(self, alerts).await) => never,
@@ -165,8 +160,8 @@ impl Coordinator {
                     if !is_race(&error) {
                         complaint.raise(format_args!("cannot {what}: {error}"));
                     }
-                    again = Some(Duration::from_millis(250 << failures));
-                    failures = (failures + 1).min(6);
+                    again = Some(backoff(Duration::from_millis(250), Duration::from_secs(16), failures));
+                    failures = failures.saturating_add(1);
                 }
             }
             // In a large fleet that keeps changing, no chore takes more than half of the time.
@@ -179,6 +174,13 @@ impl Coordinator {
     /// Asked for each write, since a term can end in the middle of a turn.
     fn writer(&self) -> Result<&Cluster, Error> {
         self.election.leads().then_some(&self.reader).ok_or(Error::Conflict)
+    }
+
+    /// Only if it is still the object that was `observed`.
+    async fn delete(&self, kind: &str, name: &str, observed: Option<(&str, Version)>) -> Result<(), Error> {
+        self.writer()?.delete(&self.collection(kind), name, observed, Mode::Real).await?;
+        self.metrics.wrote(kind, "delete");
+        Ok(())
     }
 
     fn collection(&self, kind: &str) -> Collection {

@@ -142,10 +142,8 @@ async fn write(
 }
 
 async fn delete(coordinator: &Coordinator, partition: &Object) -> Result<(), Error> {
-    let (meta, partitions) = (&partition.meta, coordinator.collection("Partition"));
-    coordinator.writer()?.delete(&partitions, &meta.name, Some((&meta.uid, meta.resource_version)), Mode::Real).await?;
-    coordinator.metrics.wrote("Partition", "delete");
-    Ok(())
+    let meta = &partition.meta;
+    coordinator.delete("Partition", &meta.name, Some((&meta.uid, meta.resource_version))).await
 }
 
 async fn write_status(coordinator: &Coordinator, set: &Object, count: usize, fault: Fault) -> Result<(), Error> {

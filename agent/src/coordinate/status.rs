@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use hashlink::LinkedHashSet;
 use jiff::Timestamp;
 use nexus_shared::{
     api::State,
@@ -23,7 +24,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{Coordinator, Turn, alerts::Alerts, all, backlog::Backlog, events::Events, schema::Schemas};
+use super::{Coordinator, Turn, alerts::Alerts, all, events::Events, schema::Schemas};
 use crate::telemetry::{Metrics, labels};
 
 /// A change that reaches every shard within this time never shows as not ready.
@@ -44,7 +45,9 @@ pub struct Statuses {
     events: Events,
     history: HashMap<Key, History>,
     offline: BTreeSet<String>,
-    backlog: Backlog,
+    /// The algorithms whose status or Event is still to be written. A turn writes only so many, and if each looked at
+    /// all that are left, the work would grow with their square.
+    backlog: LinkedHashSet<Key>,
     /// Algorithms that some shard was working on at the last sweep.
     under_way: usize,
 }
@@ -128,7 +131,7 @@ impl Statuses {
             let offline = shards.filter(|shard| store.view.offline(shard, now).is_some()).cloned().collect();
             let went_or_came = std::mem::replace(&mut self.offline, offline) != self.offline;
             let due = std::mem::take(&mut store.changed) || went_or_came || refreshed == Ok(true);
-            std::mem::take(&mut store.touched).into_iter().for_each(|key| self.backlog.push(key));
+            std::mem::take(&mut store.touched).into_iter().for_each(|key| _ = self.backlog.get_or_insert(key));
             let Batch { urgent, spare } = match due {
                 true => self.sweep(&store.view, now, &coordinator.metrics, alerts),
                 false => self.revisit(&store.view, now),
@@ -164,7 +167,7 @@ impl Statuses {
             sleep((started.elapsed() * 8).min(LONGEST_YIELD)).await;
         }
         refreshed.and(sent).and(emitted)?;
-        Ok(Some(Duration::from_millis(if self.backlog.len() > 0 { 100 } else { 1000 })))
+        Ok(Some(Duration::from_millis(if self.backlog.is_empty() { 1000 } else { 100 })))
     }
 
     /// Looks at every algorithm.
@@ -202,7 +205,7 @@ impl Statuses {
     fn revisit(&mut self, view: &View, now: Timestamp) -> Batch {
         let mut batch = Batch::default();
         for _ in 0..self.backlog.len().min(MOST_REVISITED) {
-            let Some(key) = self.backlog.pop() else { break };
+            let Some(key) = self.backlog.pop_front() else { break };
             self.consider(view, &view.item(&key, None, now), now, &mut batch);
             if batch.urgent.len() == MOST_URGENT {
                 break;
@@ -216,8 +219,8 @@ impl Statuses {
         let (key, instant) = (&item.key, Instant::now());
         let Some(source) = view.algorithms.get(key).filter(|source| !source.terminating) else { return };
         let verdict = view.verdict(source, item, now);
-        if !self.events.consider(view, source, &verdict, instant) {
-            self.backlog.push(key.clone());
+        if !self.events.consider(view, source, &verdict) {
+            self.backlog.get_or_insert(key.clone());
         }
         let Some(kept) = self.schemas.kept(&key.kind) else { return };
         let (old, new) = (source.status.clone().keep_only(kept), verdict.status.keep_only(kept));
@@ -227,7 +230,7 @@ impl Statuses {
             history.differs_since = None;
             return;
         }
-        self.backlog.push(key.clone());
+        self.backlog.get_or_insert(key.clone());
         let is_lagging = history.sent.is_some_and(|(_, result)| version < result)
             && history.written.is_some_and(|at| instant - at < REWORD);
         let (writes, most) = match history.urgency(&old, &new, instant) {
@@ -263,7 +266,7 @@ mod tests {
         let metrics = Metrics::for_coordinator(&Cluster::new(cluster::Source::InCluster, "", Duration::ZERO));
         let mut statuses = Statuses { schemas: Schemas::keeping_all(Kind::Mla), ..Statuses::default() };
         let (mut batch, mut looks) = (statuses.sweep(&view, now, &metrics, &watch::Sender::default()), 0);
-        while statuses.backlog.len() > 0 {
+        while !statuses.backlog.is_empty() {
             batch.urgent.iter().for_each(|write| store(&mut view, &write.key.name, &write.patch["status"]));
             // Each look leaves an entry.
             statuses.history.clear();

@@ -8,7 +8,7 @@ use std::{
 };
 
 use nexus_shared::{
-    cluster::{Detail, Event, Target},
+    cluster::{Cache, Detail, Event, Feeds, Target},
     desired::source::Algorithm,
     fleet::{Seen, View},
     model::{
@@ -17,10 +17,14 @@ use nexus_shared::{
         stream::{Change, Stream, blindness},
     },
 };
+use parking_lot::Mutex;
 use tokio::{sync::Notify, time::sleep};
 
 use super::{Coordinator, Wake, grants::StoredGrant};
-use crate::{health::Health, telemetry::labels};
+use crate::{
+    health::{Health, State},
+    telemetry::labels,
+};
 
 const OWN_STREAMS: [Stream; 3] = [Stream::PartitionSets, Stream::Grants, Stream::GrantBindings];
 
@@ -39,18 +43,10 @@ pub struct Store {
     pub touched: BTreeSet<Key>,
 }
 
-enum Kept {
+pub enum Kept {
     Seen(Seen),
     Grant(String, StoredGrant),
     Whole(Box<Object>),
-}
-
-fn keep(stream: &Stream, object: Object) -> Kept {
-    match stream {
-        Stream::Grants | Stream::GrantBindings => Kept::Grant(object.meta.name.clone(), StoredGrant::new(&object)),
-        Stream::PartitionSets | Stream::Partitions => Kept::Whole(Box::new(object)),
-        _ => Kept::Seen(Seen::new(stream, object)),
-    }
 }
 
 /// Whether two versions of an algorithm call for the same grants.
@@ -144,8 +140,32 @@ impl Store {
     }
 }
 
-impl Coordinator {
-    fn receive(self: &Arc<Self>, stream: &Stream, event: Event<Kept>) {
+impl Cache for Coordinator {
+    type Kept = Kept;
+
+    fn feeds(&self) -> &Mutex<Feeds> {
+        &self.feeds
+    }
+
+    fn targets(&self) -> Vec<Target> {
+        let store = self.store.lock();
+        let target = |stream: &Stream| {
+            let target = Target::new(&self.reader, &self.namespace, stream, &store.view.topology);
+            // Only a whole Secret shows its type. Its values are dropped as each one arrives.
+            if stream.kind() == Some(&Kind::Secret) { Target { detail: Detail::Whole, ..target } } else { target }
+        };
+        store.streams().iter().map(target).collect()
+    }
+
+    fn keeper(&self) -> impl Fn(&Stream, Object) -> Kept + Clone + Send + Sync + 'static {
+        |stream, object| match stream {
+            Stream::Grants | Stream::GrantBindings => Kept::Grant(object.meta.name.clone(), StoredGrant::new(&object)),
+            Stream::PartitionSets | Stream::Partitions => Kept::Whole(Box::new(object)),
+            _ => Kept::Seen(Seen::new(stream, object)),
+        }
+    }
+
+    fn receive(&self, stream: &Stream, event: Event<Kept>) {
         let mut store = self.store.lock();
         let shard_labels = |store: &Store| {
             let shards = store.view.topology.shards.values().filter(|_| *stream == Stream::Shards);
@@ -167,43 +187,30 @@ impl Coordinator {
                 store.everything(&self.wake)
             }
         };
-        // The view has forgotten a dropped kind. If its feed ran on until the kind came back, no list would follow.
-        if *stream == Stream::Fleet {
-            self.run_feeds(&store);
-        }
         concerned.into_iter().for_each(Notify::notify_one);
         if shard_labels(&store) != labels_before {
             self.wake.partitions.notify_one();
         }
     }
+}
 
-    fn run_feeds(self: &Arc<Self>, store: &Store) {
-        let target = |stream: &Stream| {
-            let target = Target::new(&self.reader, &self.namespace, stream, &store.view.topology);
-            // Only a whole Secret shows its type. Its values are dropped as each one arrives.
-            if stream.kind() == Some(&Kind::Secret) { Target { detail: Detail::Whole, ..target } } else { target }
-        };
-        let coordinator = Arc::downgrade(self);
-        let sink = move |stream: &Stream, event| {
-            if let Some(coordinator) = coordinator.upgrade() {
-                coordinator.receive(stream, event);
-            }
-        };
-        self.feeds.lock().follow(store.streams().iter().map(target).collect(), keep, sink);
-    }
-
+impl Coordinator {
     /// Keeps the feeds, the health and the heartbeat gauges in step with the store.
-    pub(super) async fn follow(self: &Arc<Self>, health: &Health) -> Infallible {
+    pub(super) async fn supervise(self: &Arc<Self>, health: &Health) -> Infallible {
         loop {
+            self.follow();
             {
                 let store = self.store.lock();
-                self.run_feeds(&store);
                 let blind = store.blind();
                 self.term.send_modify(|duties| (duties.blind, duties.responsive) = (blind.clone(), Instant::now()));
                 let away = self.election.posted().filter(|posted| posted.as_if_away);
                 let away = away.and_then(|posted| Some(format!("cannot publish versions: {}", posted.notice?.index?)));
                 if self.election.leads() {
-                    health.set(blind.or(away).as_deref().map_or(Ok("coordinating"), Err));
+                    health.set(match (blind, away) {
+                        (None, None) => State::Working("coordinating".into()),
+                        (Some(step), _) if !self.feeds.lock().have_outage() => State::Starting(step),
+                        (Some(problem), _) | (_, Some(problem)) => State::Failing(problem),
+                    });
                 }
                 self.export_heartbeats(&store.view);
             }

@@ -3,6 +3,7 @@
 use std::{convert::Infallible, time::Duration};
 
 use anyhow::{Context, Result};
+use nexus_shared::cluster::backoff;
 use reqwest::{Client, StatusCode, Url, redirect::Policy};
 use serde_json::json;
 use tokio::{sync::watch, time::sleep};
@@ -62,7 +63,7 @@ impl Webhook {
 /// Nothing queues up: each attempt sends the difference between what is so and what the receiver was last told.
 pub async fn run(webhook: Option<Webhook>, mut alerts: watch::Receiver<Alerts>, metrics: &Metrics) -> Infallible {
     let Some(webhook) = webhook else { return std::future::pending().await };
-    let (mut told, mut complaint, mut retry) = (Alerts::default(), Complaint::default(), Duration::ZERO);
+    let (mut told, mut complaint, mut retries) = (Alerts::default(), Complaint::default(), 0);
     loop {
         let earlier = alerts
             .wait_for(|alerts| alerts.news(&told, "").is_some())
@@ -79,14 +80,14 @@ pub async fn run(webhook: Option<Webhook>, mut alerts: watch::Receiver<Alerts>, 
             .inc();
         match posted {
             Ok(()) => {
-                (told, retry) = (lasting, Duration::ZERO);
+                (told, retries) = (lasting, 0);
                 complaint.clear();
                 sleep(webhook.interval.saturating_sub(SETTLE)).await;
             }
             Err((why, asked)) => {
                 complaint.raise(format_args!("cannot post to the webhook: {why}"));
-                sleep(retry.max(asked)).await;
-                retry = (retry * 2).clamp(Duration::from_secs(1), LONGEST_RETRY);
+                sleep(backoff(Duration::from_millis(500), LONGEST_RETRY, retries).max(asked)).await;
+                retries = retries.saturating_add(1);
             }
         }
     }

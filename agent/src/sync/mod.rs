@@ -25,6 +25,7 @@ use nexus_shared::{
         object::Tags,
     },
     placement::Member,
+    sync::Side,
 };
 use parking_lot::Mutex;
 use tokio::{
@@ -35,7 +36,7 @@ use tokio::{
 use crate::{
     cli::{SyncArgs, file_source},
     election::Election,
-    health::Health,
+    health::{Health, State},
     shutdown,
     telemetry::{Metrics, Statsd},
 };
@@ -90,10 +91,11 @@ pub async fn run(args: SyncArgs) -> Result<()> {
         namespace = agent.args.common.namespace,
         "starting"
     );
-    agent.health.serve(agent.args.common.listen.as_deref(), agent.metrics.clone()).await?;
+    let server = agent.health.serve(agent.args.common.listen.as_deref(), agent.metrics.clone()).await?;
     let outcome = tokio::select! {
         refusal = agent.work() => refusal.map(|never| match never {}),
         never = credential::keep_fresh(&agent) => match never {},
+        stopped = server => Err(stopped),
         () = stop => Ok(()),
     };
     let _ = timeout(Duration::from_secs(10), agent.replacing.write()).await;
@@ -106,6 +108,14 @@ impl Agent {
         Resource::known(kind).within(&self.args.common.namespace)
     }
 
+    /// The cluster, the fleet's namespace in it, and what messages call it.
+    fn side(&self, side: Side) -> (&Cluster, &str, &'static str) {
+        match side {
+            Side::Source => (&self.controller, &self.args.common.namespace, "controller"),
+            Side::Copy => (&self.shard, &self.shard_namespace, "shard"),
+        }
+    }
+
     /// Ends only if the agent is set up in a way that can never work.
     async fn work(self: &Arc<Self>) -> Result<Infallible> {
         let mut may_create_shard = true;
@@ -113,21 +123,11 @@ impl Agent {
         let cut_off = Mutex::new(None);
         let mut cluster = self.identify(&cut_off).await?;
         loop {
-            let annotations = tokio::select! {
-                annotations = self.stand_by(&cut_off) => annotations,
-                never = heartbeat::keep_excusing(self, &cluster, &cut_off) => match never {},
-            };
-            let ledger = annotations.get(annotation::LEDGER).and_then(|json| serde_json::from_str(json).ok());
-            *self.ledger.lock() = ledger.unwrap_or_default();
-            self.metrics.leader.set(1);
-            let lost = tokio::select! {
-                // A process that was frozen must see that its term is over before it does anything else.
-                biased;
-                lost = self.election.keep() => lost,
-                never = self.lead(&cluster, &mut may_create_shard) => match never {},
-            };
+            let excusing = heartbeat::keep_excusing(self, &cluster, &cut_off);
+            let lead = async |annotations| self.lead(annotations, &cluster, &mut may_create_shard).await;
+            let lost = self.election.term(self.standing_by(&cut_off), excusing, lead).await;
             self.metrics.stand_down();
-            self.health.set(Err(&format!("stopped syncing: in the shard cluster, {lost}")));
+            self.health.set(State::Failing(format!("stopped syncing: in the shard cluster, {lost}")));
             *cut_off.lock() = Some(format!("in the shard cluster, {lost}"));
             cluster = tokio::select! {
                 cluster = self.identify(&cut_off) => cluster?,
@@ -136,27 +136,26 @@ impl Agent {
         }
     }
 
-    /// Waits until we lead, and returns the Lease's annotations.
-    async fn stand_by(&self, cut_off: &Mutex<Option<String>>) -> Tags {
+    /// A standby is ready only if it could take over.
+    fn standing_by(&self, cut_off: &Mutex<Option<String>>) -> impl AsyncFnMut(Result<String, String>) {
         let mut checked = (Instant::now(), Ok(()));
-        let waiting = async |holder: Result<String, String>| {
+        async move |holder: Result<String, String>| {
             *cut_off.lock() = holder.as_ref().err().map(|problem| format!("in the shard cluster, {problem}"));
             if checked.0.elapsed() > Duration::from_secs(10) {
                 let (controller, shard) =
-                    tokio::join!(self.namespace_uid(Side::Controller), self.namespace_uid(Side::Shard));
+                    tokio::join!(self.namespace_uid(Side::Source), self.namespace_uid(Side::Copy));
                 checked = (Instant::now(), controller.and(shard).map(drop));
             }
             let state =
                 checked.1.clone().and(holder).map(|holder| format!("standing by while {holder} syncs this shard"));
-            self.health.set(state.as_deref().map_err(String::as_str));
-        };
-        self.election.acquire(waiting).await
+            self.health.set(state.map_or_else(State::Failing, State::Working));
+        }
     }
 
     /// Waits until both clusters answer. Returns the UID of the shard's namespace, which stands for the cluster.
     async fn identify(&self, cut_off: &Mutex<Option<String>>) -> Result<String> {
         loop {
-            let uids = tokio::join!(self.namespace_uid(Side::Controller), self.namespace_uid(Side::Shard));
+            let uids = tokio::join!(self.namespace_uid(Side::Source), self.namespace_uid(Side::Copy));
             *cut_off.lock() = uids.1.clone().err();
             match uids {
                 (Ok(controller), Ok(shard)) if controller == shard => bail!(
@@ -164,18 +163,15 @@ impl Agent {
                      point --controller-kubeconfig at the controller cluster and --kubeconfig at the shard"
                 ),
                 (Ok(_), Ok(shard)) => return Ok(shard),
-                (Err(problem), Ok(_)) | (Ok(_), Err(problem)) => self.health.set(Err(&problem)),
-                (Err(one), Err(other)) => self.health.set(Err(&format!("{one}; {other}"))),
+                (Err(problem), Ok(_)) | (Ok(_), Err(problem)) => self.health.set(State::Failing(problem)),
+                (Err(one), Err(other)) => self.health.set(State::Failing(format!("{one}; {other}"))),
             };
             sleep(RETRY).await;
         }
     }
 
     async fn namespace_uid(&self, side: Side) -> Result<String, String> {
-        let (cluster, name, which) = match side {
-            Side::Controller => (&self.controller, &self.args.common.namespace, "controller"),
-            Side::Shard => (&self.shard, &self.shard_namespace, "shard"),
-        };
+        let (cluster, name, which) = self.side(side);
         match cluster.get(&Resource::known("Namespace").cluster_wide(), name, Detail::Metadata).await {
             Ok(Some(namespace)) if namespace.meta.deletion_timestamp.is_none() => Ok(namespace.meta.uid),
             Ok(Some(_)) => Err(format!("namespace {name} is being deleted in the {which} cluster")),
@@ -184,14 +180,17 @@ impl Agent {
         }
     }
 
-    async fn lead(self: &Arc<Self>, cluster: &str, may_create_shard: &mut bool) -> Infallible {
+    async fn lead(self: &Arc<Self>, annotations: Tags, cluster: &str, may_create_shard: &mut bool) -> Infallible {
+        let ledger = annotations.get(annotation::LEDGER).and_then(|json| serde_json::from_str(json).ok());
+        *self.ledger.lock() = ledger.unwrap_or_default();
+        self.metrics.leader.set(1);
         loop {
             let started = Instant::now();
             let ended = match self.find_shard(may_create_shard).await {
                 Ok(member) => session::run(self, &member, cluster).await,
                 Err(problem) => problem,
             };
-            self.health.set(Err(&ended));
+            self.health.set(State::Failing(ended.clone()));
             *self.setback.lock() = Some(ended);
             sleep(RETRY.saturating_sub(started.elapsed())).await;
         }
@@ -227,10 +226,4 @@ impl Agent {
         change(&mut ledger);
         self.election.annotate(annotation::LEDGER, serde_json::to_string(&*ledger).unwrap_or_default());
     }
-}
-
-#[derive(Clone, Copy)]
-enum Side {
-    Controller,
-    Shard,
 }

@@ -5,13 +5,21 @@ use std::{
     time::Duration,
 };
 
+use governor::{
+    Quota, RateLimiter,
+    clock::{Clock, FakeRelativeClock},
+    middleware::NoOpMiddleware,
+    nanos::Nanos,
+    state::{InMemoryState, NotKeyed},
+};
 use nexus_shared::{
+    cluster::backoff,
     model::key::Key,
     sync::{Cause, Priority, Work},
 };
 use tokio::time::Instant;
 
-use crate::{cli::QueueArgs, rate::Rate};
+use crate::cli::QueueArgs;
 
 /// With their names in metrics.
 pub const PRIORITIES: [(Priority, &str); 4] = [
@@ -77,13 +85,17 @@ pub struct Queue {
     aside: HashSet<Key>,
     /// When there may be a turn that the last `pop` had to refuse.
     look_again: Option<Instant>,
-    retries: Rate,
+    /// The queue reads no clock, so this one is moved on by hand. It stands at `last_pop`.
+    retries: RateLimiter<NotKeyed, InMemoryState, FakeRelativeClock, NoOpMiddleware<Nanos>>,
+    last_pop: Instant,
 }
 
 impl Queue {
     pub fn new(args: &QueueArgs) -> Self {
+        let quota = Quota::per_second(args.retry_rate).allow_burst(args.retry_burst);
         Self {
-            retries: Rate::new(Duration::from_secs(1) / args.retry_rate.get(), args.retry_burst.get()),
+            retries: RateLimiter::direct_with_clock(quota, FakeRelativeClock::default()),
+            last_pop: Instant::now(),
             args: args.clone(),
             items: HashMap::new(),
             lines: Default::default(),
@@ -153,14 +165,17 @@ impl Queue {
         self.due.insert(rank, (key, priority));
     }
 
-    fn admit_retries(&mut self, now: Instant) {
-        while self.retries.is_free(now)
-            && let Some((rank, (key, priority))) = self.due.pop_first()
-        {
-            self.retries.reserve(now);
+    /// Returns when the next may go, if any is left waiting.
+    fn admit_retries(&mut self, now: Instant) -> Option<Instant> {
+        self.retries.clock().advance(now - std::mem::replace(&mut self.last_pop, now));
+        loop {
+            let next = self.due.first_entry()?;
+            if let Err(refused) = self.retries.check() {
+                return Some(now + refused.wait_time_from(self.retries.clock().now()));
+            }
+            let (rank, (key, priority)) = next.remove_entry();
             self.enqueue(key, priority, rank.urgency < priority, now);
         }
-        self.look_again = (!self.due.is_empty()).then(|| self.retries.free_at(now));
     }
 
     /// The next turn, if a worker is free for it. Some workers are kept for changes.
@@ -169,7 +184,7 @@ impl Queue {
             let ((_, ticket), (key, priority)) = timer.remove_entry();
             self.timer_ended(key, priority, ticket, now);
         }
-        self.admit_retries(now);
+        self.look_again = self.admit_retries(now);
         let (priority, _) = PRIORITIES.into_iter().find(|(priority, _)| self.depth(*priority) > 0)?;
         let workers = self.args.workers.get();
         let kept_free = match priority {
@@ -229,9 +244,8 @@ impl Queue {
                 }
             }
             (None, Outcome::Failed(priority)) if failures <= self.args.max_retries => {
-                let backoff =
-                    self.args.backoff_min.saturating_mul(1 << (failures - 1).min(30)).min(self.args.backoff_max);
-                self.set_timer(turn.key, priority, now + backoff.mul_f64(0.5 + fastrand::f64() / 2.0));
+                let wait = backoff(self.args.backoff_min, self.args.backoff_max, failures - 1);
+                self.set_timer(turn.key, priority, now + wait);
                 return true;
             }
             (None, Outcome::Failed(_)) => {}

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use nexus_shared::{
-    cluster::{Collection, Deadline, Detail, Error, Mode, Resource},
+    cluster::{Cause, Collection, Deadline, Detail, Error, Fault, Mode, Resource, Verb},
     model::{key::Key, object::Object, stream::Stream},
     sync::{Action, Failure, Pass, Priority, Side, Step, Write},
 };
@@ -82,10 +82,8 @@ async fn steps(session: &Session, pass: &mut Pass) -> Result<Option<Duration>, F
 }
 
 fn collection(session: &Session, key: &Key, side: Side) -> Result<Collection, Failure> {
-    let (stream, namespace) = match side {
-        Side::Source => (Stream::Sources(key.kind.clone()), &session.agent.args.common.namespace),
-        Side::Copy => (Stream::Copies(key.kind.clone()), &session.agent.shard_namespace),
-    };
+    let stream = if side == Side::Source { Stream::Sources } else { Stream::Copies }(key.kind.clone());
+    let (_, namespace, _) = session.agent.side(side);
     let known = Resource::of(&stream).map(|resource| resource.within(namespace));
     known
         .or_else(|| session.feeds.lock().collection(&stream))
@@ -93,10 +91,7 @@ fn collection(session: &Session, key: &Key, side: Side) -> Result<Collection, Fa
 }
 
 async fn read(session: &Session, key: &Key, side: Side) -> Result<Option<Object>, Failure> {
-    let (cluster, which) = match side {
-        Side::Source => (&session.agent.controller, "controller"),
-        Side::Copy => (&session.agent.shard, "shard"),
-    };
+    let (cluster, _, which) = session.agent.side(side);
     cluster.get(&collection(session, key, side)?, &key.name, Detail::Whole).await.map_err(|error| match error {
         Error::Forbidden(_) if side == Side::Source && key.kind.is_dependency() => Failure::Ungranted,
         error => Failure::Error(format!("cannot read it in the {which} cluster: {error}")),
@@ -109,7 +104,7 @@ async fn send(
     key: &Key,
     write: Write,
     spends_budget: bool,
-) -> Result<Result<Option<Object>, Error>, Failure> {
+) -> Result<Result<Option<Object>, Fault>, Failure> {
     let (agent, copies) = (&session.agent, collection(session, key, Side::Copy)?);
     if !agent.election.leads() {
         return Err(Failure::Error("this agent no longer holds the shard's Lease".into()));
@@ -125,17 +120,20 @@ async fn send(
             .map_err(|error| Failure::Error(format!("cannot store the delete budget: {error}")))?;
     }
     let Resource { api_version, kind, .. } = &copies.resource;
+    let (shard, real) = (&agent.shard, Mode::Real);
     Ok(match write {
-        Write::Create(new) => agent.shard.create(&copies, &new.manifest(api_version, kind), Mode::Real).await.map(Some),
-        Write::Edit(edit) => agent.shard.json_patch(&copies, &key.name, &edit.json_patch(), Mode::Real).await.map(Some),
+        Write::Create(new) => {
+            shard.write(&copies, Verb::Create, &new.manifest(api_version, kind), real).await.map(Some)
+        }
+        Write::Edit(edit) => shard.write(&copies, Verb::JsonPatch(&key.name), &edit.json_patch(), real).await.map(Some),
         Write::Replace { old, new } => replace::run(agent, copies.clone(), old, new).await.map(Some),
         Write::Delete { uid, resource_version } => {
-            agent.shard.delete(&copies, &key.name, Some((&uid, resource_version)), Mode::Real).await
+            shard.delete(&copies, &key.name, Some((&uid, resource_version)), real).await.map_err(Fault::from)
         }
     })
 }
 
-fn failed(session: &Session, pass: &Pass, error: Error) -> Failure {
+fn failed(session: &Session, pass: &Pass, Fault { error, cause, .. }: Fault) -> Failure {
     match error {
         Error::Unreachable(_) => session.plan(|planner, now| planner.unanswered(pass, now)),
         Error::Rejected(_) | Error::Forbidden(_) => session.plan(|planner, _| planner.refused(pass)),
@@ -143,7 +141,7 @@ fn failed(session: &Session, pass: &Pass, error: Error) -> Failure {
     }
     match error {
         Error::Conflict | Error::AlreadyExists | Error::NotFound => Failure::Stale,
-        Error::Rejected(why) if why.contains("unknown field") => {
+        why if cause == Some(Cause::UnknownField) => {
             Failure::Error(format!("the shard's CRD would drop a field; upgrade it ({why})"))
         }
         error => Failure::Error(format!("cannot write it on the shard: {error}")),

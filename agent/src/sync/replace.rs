@@ -3,7 +3,7 @@
 use std::{panic::resume_unwind, time::Duration};
 
 use nexus_shared::{
-    cluster::{Cluster, Collection, Detail, Error, Mode},
+    cluster::{Cluster, Collection, Detail, Error, Fault, Mode, Verb, backoff},
     model::object::Object,
 };
 use tokio::time::{Instant, sleep};
@@ -14,24 +14,27 @@ use super::Agent;
 const PERSIST: Duration = Duration::from_secs(120);
 
 /// Runs to its end even if the caller is cancelled.
-pub async fn run(agent: &Agent, copies: Collection, old: Object, new: Object) -> Result<Object, Error> {
+pub async fn run(agent: &Agent, copies: Collection, old: Object, new: Object) -> Result<Object, Fault> {
     let (shard, guard) = (agent.shard.clone(), agent.replacing.clone().read_owned().await);
     let task = tokio::spawn(async move {
         let _guard = guard;
         replace(&shard, &copies, &old, &new).await
     });
-    task.await
-        .unwrap_or_else(|stopped| stopped.try_into_panic().map_or(Err(Error::Conflict), |panic| resume_unwind(panic)))
+    task.await.unwrap_or_else(|stopped| {
+        stopped.try_into_panic().map_or(Err(Error::Conflict.into()), |panic| resume_unwind(panic))
+    })
 }
 
-async fn replace(shard: &Cluster, copies: &Collection, old: &Object, new: &Object) -> Result<Object, Error> {
+async fn replace(shard: &Cluster, copies: &Collection, old: &Object, new: &Object) -> Result<Object, Fault> {
     let create = async |object: &Object, mode| {
-        shard.create(copies, &object.manifest(&copies.resource.api_version, &copies.resource.kind), mode).await
+        let manifest = object.manifest(&copies.resource.api_version, &copies.resource.kind);
+        shard.write(copies, Verb::Create, &manifest, mode).await
     };
+    let exists = |created: &Result<_, _>| matches!(created, Ok(_) | Err(Fault { error: Error::AlreadyExists, .. }));
     // Authorization, admission and validation all come before the server finds that the name is taken.
-    match create(new, Mode::DryRun).await {
-        Ok(_) | Err(Error::AlreadyExists) => {}
-        Err(refused) => return Err(refused),
+    let rehearsed = create(new, Mode::DryRun).await;
+    if !exists(&rehearsed) {
+        return rehearsed;
     }
     // A shard that refuses every update of an algorithm has frozen it, and has not just fixed one of its fields.
     if !copies.resource.group().is_empty() {
@@ -43,21 +46,18 @@ async fn replace(shard: &Cluster, copies: &Collection, old: &Object, new: &Objec
         // It may have been deleted all the same.
         Err(unanswered @ (Error::Unreachable(_) | Error::Unavailable(_))) => {
             if let Ok(Some(_)) = shard.get(copies, &old.meta.name, Detail::Metadata).await {
-                return Err(unanswered);
+                return Err(unanswered.into());
             }
         }
-        Err(refused) => return Err(refused),
+        Err(refused) => return Err(refused.into()),
     }
-    let (started, mut pause) = (Instant::now(), Duration::from_millis(100));
+    let (started, mut retries) = (Instant::now(), 0);
     loop {
-        let error = match create(new, Mode::Real).await {
-            done @ (Ok(_) | Err(Error::AlreadyExists)) => return done,
-            Err(error) => error,
-        };
-        if matches!(create(old, Mode::Real).await, Ok(_) | Err(Error::AlreadyExists)) || started.elapsed() > PERSIST {
-            return Err(error);
+        let created = create(new, Mode::Real).await;
+        if exists(&created) || exists(&create(old, Mode::Real).await) || started.elapsed() > PERSIST {
+            return created;
         }
-        sleep(pause).await;
-        pause = (pause * 2).min(Duration::from_secs(5));
+        sleep(backoff(Duration::from_millis(100), Duration::from_secs(5), retries)).await;
+        retries += 1;
     }
 }

@@ -1,23 +1,18 @@
 //! One stretch of syncing, under one Shard and one epoch: feeds the planner and runs what it asks for.
 
-use std::{
-    collections::BTreeSet,
-    convert::Infallible,
-    sync::{Arc, Weak},
-    time::Duration,
-};
+use std::{collections::BTreeSet, convert::Infallible, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use nexus_shared::{
     api::{Access, ledger::Definitions},
-    cluster::{Event, Feeds, Target},
+    cluster::{Cache, Event, Feeds, Target},
     model::{
         key::Kind,
         object::Object,
         stream::{Change, Stream},
     },
     placement::{Member, Topology},
-    sync::{Planner, Seen, Settings},
+    sync::{Planner, Seen, Settings, Side},
 };
 use parking_lot::Mutex;
 use tokio::{
@@ -34,7 +29,7 @@ use super::{
     reconcile,
     reporter::Reporter,
 };
-use crate::telemetry::labels;
+use crate::{health::State, telemetry::labels};
 
 pub struct Session {
     pub agent: Arc<Agent>,
@@ -121,33 +116,6 @@ impl Session {
         result
     }
 
-    fn receive(self: &Arc<Self>, stream: &Stream, event: Event<Seen>) {
-        let structural =
-            Topology::STREAMS.contains(stream) || matches!(event, Event::Lost(_) | Event::Change(Change::Listed(..)));
-        if let (Stream::Sources(kind), Event::Change(Change::Listed(sources, _))) = (stream, &event)
-            && !kind.is_dependency()
-        {
-            self.newly_listed.lock().insert(kind.clone());
-            // With no UID to compare, a kind that is found empty may have had its CRD made anew.
-            if sources.is_empty() && self.definitions.lock().uid(kind).is_none() {
-                self.plan(|planner, _| planner.doubt_unlisted(kind));
-            }
-        }
-        self.plan(|planner, now| match event {
-            Event::Change(change) => planner.observe(stream, change, now),
-            Event::Lost(outage) => planner.lose(stream, outage, now),
-        });
-        // At once: the planner has forgotten a kind that was dropped, even if the next event brings it back.
-        if *stream == Stream::Fleet {
-            self.follow();
-        }
-        if structural {
-            self.on_streams.notify_one();
-            self.on_report.notify_one();
-            self.on_confirm.notify_one();
-        }
-    }
-
     /// Keeps the feeds, the health and the gauges in step with the planner.
     async fn supervise(self: &Arc<Self>) -> String {
         let agent = &self.agent;
@@ -160,37 +128,21 @@ impl Session {
                 return format!("Shard \"{}\" was deleted or its access changed; starting over", agent.args.shard);
             }
             self.follow();
-            let problem = agent.election.trouble().map(|trouble| format!("in the shard cluster, {trouble}")).or(blind);
-            let problem = self.heart.set_problem(problem);
-            agent.health.set(problem.as_deref().map_or(Ok("syncing"), Err));
+            if self.plan(|planner, _| planner.take_relist()) {
+                self.feeds.lock().relist();
+            }
+            let trouble = agent.election.trouble().map(|trouble| format!("in the shard cluster, {trouble}"));
+            let is_listing = trouble.is_none() && blind.is_some() && !self.feeds.lock().have_outage();
+            agent.health.set(match self.heart.set_problem(trouble.or(blind)) {
+                None => State::Working("syncing".into()),
+                Some(step) if is_listing => State::Starting(step),
+                Some(problem) => State::Failing(problem),
+            });
             self.export_queue();
             tokio::select! {
                 () = sleep(Duration::from_secs(1)) => {}
                 () = self.on_streams.notified() => {}
             }
-        }
-    }
-
-    fn follow(self: &Arc<Self>) {
-        let agent = &self.agent;
-        let (targets, relist) = self.plan(|planner, _| {
-            let target = |stream: &Stream| match stream.is_in_shard() {
-                true => Target::new(&agent.shard, &agent.shard_namespace, stream, planner.topology()),
-                false => Target::new(&agent.controller, &agent.args.common.namespace, stream, planner.topology()),
-            };
-            (planner.streams().iter().map(target).collect(), planner.take_relist())
-        });
-        let (session, owner): (Weak<Self>, Arc<str>) = (Arc::downgrade(self), self.agent.args.owner.as_str().into());
-        let keep = move |stream: &Stream, object: Object| Seen::new(stream, object, &owner);
-        let sink = move |stream: &Stream, event| {
-            if let Some(session) = session.upgrade() {
-                session.receive(stream, event);
-            }
-        };
-        let mut feeds = self.feeds.lock();
-        feeds.follow(targets, keep, sink);
-        if relist {
-            feeds.relist();
         }
     }
 
@@ -233,6 +185,51 @@ impl Session {
         loop {
             sleep(self.agent.args.queue.check_interval.mul_f64(0.8 + 0.2 * fastrand::f64())).await;
             self.plan(|planner, _| planner.check_all());
+        }
+    }
+}
+
+impl Cache for Session {
+    type Kept = Seen;
+
+    fn feeds(&self) -> &Mutex<Feeds> {
+        &self.feeds
+    }
+
+    fn targets(&self) -> Vec<Target> {
+        let planner = self.planner.lock();
+        let target = |stream: &Stream| {
+            let (cluster, namespace, _) = self.agent.side(if stream.is_in_shard() { Side::Copy } else { Side::Source });
+            Target::new(cluster, namespace, stream, planner.topology())
+        };
+        planner.streams().iter().map(target).collect()
+    }
+
+    fn keeper(&self) -> impl Fn(&Stream, Object) -> Seen + Clone + Send + Sync + 'static {
+        let owner = self.agent.args.owner.clone();
+        move |stream, object| Seen::new(stream, object, &owner)
+    }
+
+    fn receive(&self, stream: &Stream, event: Event<Seen>) {
+        let structural =
+            Topology::STREAMS.contains(stream) || matches!(event, Event::Lost(_) | Event::Change(Change::Listed(..)));
+        if let (Stream::Sources(kind), Event::Change(Change::Listed(sources, _))) = (stream, &event)
+            && !kind.is_dependency()
+        {
+            self.newly_listed.lock().insert(kind.clone());
+            // With no UID to compare, a kind that is found empty may have had its CRD made anew.
+            if sources.is_empty() && self.definitions.lock().uid(kind).is_none() {
+                self.plan(|planner, _| planner.doubt_unlisted(kind));
+            }
+        }
+        self.plan(|planner, now| match event {
+            Event::Change(change) => planner.observe(stream, change, now),
+            Event::Lost(outage) => planner.lose(stream, outage, now),
+        });
+        if structural {
+            self.on_streams.notify_one();
+            self.on_report.notify_one();
+            self.on_confirm.notify_one();
         }
     }
 }

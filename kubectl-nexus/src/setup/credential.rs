@@ -7,19 +7,19 @@ use http::Uri;
 use k8s_openapi::api::rbac::v1::Subject;
 use kube::config::Kubeconfig;
 use nexus_shared::{
-    cluster::{Detail, Error, Resource},
+    cluster::{Detail, Error, Resource, credential, kubeconfig::parse},
     model::{
         names::{SYSTEM_NAMESPACE, is_object_name},
         object::Tags,
     },
 };
+use pem::{EncodeConfig, LineEnding, Pem};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 
 use super::{Manifest, Names};
 use crate::connection::Connection;
 
-const KEY: &str = "kubeconfig";
 const LIFETIME: &str = "nexus.sneaksanddata.com/token-lifetime";
 pub const DEFAULT_LIFETIME: Duration = Duration::from_hours(30 * 24);
 /// Where the Deployment mounts the pod's own token for the controller cluster.
@@ -37,7 +37,7 @@ pub fn secret(names: Names<'_>, kubeconfig: &str, lifetime: Option<Duration>) ->
         "apiVersion": "v1",
         "kind": "Secret",
         "metadata": {"name": secret_name(names), "namespace": SYSTEM_NAMESPACE, "annotations": annotations},
-        "data": {KEY: STANDARD.encode(kubeconfig)},
+        "data": credential::data(kubeconfig),
     }))
 }
 
@@ -55,12 +55,9 @@ impl Stored {
         let Some(secret) = shard.cluster.get(&secrets, &secret_name(names), Detail::Whole).await? else {
             return Ok(Self::default());
         };
-        let kubeconfig = || {
-            let bytes = STANDARD.decode(secret.content.parse::<Tags>("data").ok()?.get(KEY)?).ok()?;
-            Kubeconfig::from_yaml(std::str::from_utf8(&bytes).ok()?).ok()
-        };
+        let kubeconfig = credential::text(&secret).and_then(|text| parse(&text, credential::KEY).ok());
         let lifetime = secret.meta.annotation(LIFETIME).and_then(|text| parse_lifetime(text).ok());
-        Ok(Self { kubeconfig: kubeconfig(), lifetime })
+        Ok(Self { kubeconfig, lifetime })
     }
 
     pub fn url(&self) -> Option<String> {
@@ -75,11 +72,8 @@ pub fn parse_lifetime(text: &str) -> Result<Duration, String> {
 
 /// Trusts the server as the caller's own configuration does. Without a token, the pod presents its own identity.
 pub fn kubeconfig(own: &kube::Config, url: &str, token: Option<&SecretString>) -> String {
-    let pem = |der: &Vec<u8>| {
-        let base64 = STANDARD.encode(der);
-        let lines: Vec<_> = base64.as_bytes().chunks(64).map(String::from_utf8_lossy).collect();
-        format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n"))
-    };
+    let style = EncodeConfig::new().set_line_ending(LineEnding::LF);
+    let pem = |der: &Vec<u8>| pem::encode_config(&Pem::new("CERTIFICATE", der.clone()), style);
     let mut cluster = json!({"server": url});
     if let Some(certificates) = &own.root_cert {
         cluster["certificate-authority-data"] =

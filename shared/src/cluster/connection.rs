@@ -6,20 +6,20 @@ use std::{
     time::{Duration, Instant},
 };
 
-use http::{Method, header};
+use http::{HeaderValue, header};
 use http_body_util::BodyExt;
 use jiff::{SignedDuration, Timestamp};
 use kube::{Client, Config, client::Body, config::ExecInteractiveMode};
 use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
-use serde::Serialize;
 use tokio::sync::watch;
 
 use super::{
-    Collection, Error,
+    Cause, Error, Fault,
     discovery::Discovered,
     error::auth_fault,
     kubeconfig::{self, Options},
+    request::Request,
     transfer::{Lanes, upload_time},
 };
 
@@ -27,6 +27,8 @@ use super::{
 const REBUILD_PAUSE: Duration = Duration::from_secs(1);
 /// How often the files behind a working client are looked at.
 const RECHECK: Duration = Duration::from_secs(10);
+/// Between two reads of a kind whose CRD is new.
+const WARMING_UP: Duration = Duration::from_millis(250);
 
 #[derive(Clone)]
 pub enum Source {
@@ -36,18 +38,18 @@ pub enum Source {
 }
 
 #[derive(Clone)]
-pub struct Cluster(Arc<Shared>);
+pub struct Cluster(pub(super) Arc<Shared>);
 
-struct Shared {
+pub(super) struct Shared {
     source: Source,
-    manager: &'static str,
-    timeout: Duration,
+    pub manager: &'static str,
+    pub timeout: Duration,
     building: tokio::sync::Mutex<()>,
     state: Mutex<State>,
     /// Counts the times that the server went silent.
-    silences: watch::Sender<u64>,
-    discovered: tokio::sync::Mutex<Discovered>,
-    lanes: Lanes,
+    pub silences: watch::Sender<u64>,
+    pub discovered: tokio::sync::Mutex<Discovered>,
+    pub lanes: Lanes,
 }
 
 #[derive(Default)]
@@ -70,42 +72,9 @@ struct Built {
     fingerprint: Option<crate::model::digest::Digest>,
 }
 
-#[derive(Clone)]
-pub(super) struct Request {
-    method: Method,
-    path: String,
-    accept: &'static str,
-    body: Option<(&'static str, Vec<u8>)>,
-    plural: String,
-}
-
-impl Request {
-    pub fn new(method: Method, path: String) -> Self {
-        Self { method, path, accept: "application/json", body: None, plural: String::new() }
-    }
-
-    pub fn get(path: String) -> Self {
-        Self::new(Method::GET, path)
-    }
-
-    pub fn accept(self, accept: &'static str) -> Self {
-        Self { accept, ..self }
-    }
-
-    pub fn about(self, collection: &Collection) -> Self {
-        Self { plural: collection.resource.plural.clone(), ..self }
-    }
-
-    pub fn body(self, content_type: &'static str, body: &impl Serialize) -> Self {
-        Self { body: Some((content_type, serde_json::to_vec(body).unwrap_or_default())), ..self }
-    }
-
-    pub fn is_read(&self) -> bool {
-        self.method == Method::GET
-    }
-
-    pub fn size(&self) -> usize {
-        self.body.as_ref().map_or(0, |(_, body)| body.len())
+impl Built {
+    fn is_valid(&self) -> bool {
+        self.client.as_ref().is_ok_and(|client| client.valid_until().is_none_or(|end| end > Timestamp::now()))
     }
 }
 
@@ -158,35 +127,11 @@ impl Cluster {
         Ok(config)
     }
 
-    pub(super) fn manager(&self) -> &'static str {
-        self.0.manager
-    }
-
-    pub(super) fn timeout(&self) -> Duration {
-        self.0.timeout
-    }
-
-    pub(super) fn discovered(&self) -> &tokio::sync::Mutex<Discovered> {
-        &self.0.discovered
-    }
-
-    pub(super) fn lanes(&self) -> &Lanes {
-        &self.0.lanes
-    }
-
-    pub(super) fn silences(&self) -> watch::Receiver<u64> {
-        self.0.silences.subscribe()
-    }
-
     fn usable(&self) -> Option<Built> {
         let state = self.0.state.lock();
         state.built.clone().filter(|built| {
-            let expired = built
-                .client
-                .as_ref()
-                .is_ok_and(|client| client.valid_until().is_some_and(|end| end <= Timestamp::now()));
-            let bad = state.suspect || expired || built.client.is_err();
-            built.at.elapsed() < REBUILD_PAUSE || !bad && built.checked.elapsed() < RECHECK
+            built.at.elapsed() < REBUILD_PAUSE
+                || !state.suspect && built.is_valid() && built.checked.elapsed() < RECHECK
         })
     }
 
@@ -205,11 +150,8 @@ impl Cluster {
             (state.built.clone(), std::mem::take(&mut state.suspect))
         };
         // A file that is unreadable for a moment, while it is being replaced, does not end a client that works.
-        let still_good = |old: &Built| {
-            let valid =
-                old.client.as_ref().is_ok_and(|client| client.valid_until().is_none_or(|end| end > Timestamp::now()));
-            valid && !suspect && (fingerprint.is_none() || fingerprint == old.fingerprint)
-        };
+        let still_good =
+            |old: &Built| old.is_valid() && !suspect && (fingerprint.is_none() || fingerprint == old.fingerprint);
         let built = match old.filter(still_good) {
             Some(old) => Built { checked: Instant::now(), ..old },
             None => {
@@ -258,9 +200,9 @@ impl Cluster {
 
     /// Fails with [`Error::Unreachable`] if `work` takes longer than `limit`. Every other connection to the server
     /// is then taken to be as dead: pooled ones are dropped, and watches start again.
-    async fn within<T>(&self, limit: Duration, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    async fn within<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Result<T, Error> {
         let started = Instant::now();
-        let Ok(result) = tokio::time::timeout(limit, work).await else {
+        tokio::time::timeout(limit, work).await.map_err(|_| {
             let mut state = self.0.state.lock();
             // One slow request, such as one held by a webhook, says nothing while others are being answered.
             if state.answered.max(state.heard).is_none_or(|heard| heard < started) {
@@ -268,46 +210,43 @@ impl Cluster {
             }
             state.suspect = true;
             let server = state.built.as_ref().map_or("the server", |built| &built.server);
-            return Err(Error::Unreachable(format!(
-                "{server} did not answer within {}",
-                humantime::format_duration(limit)
-            )));
-        };
-        result
+            Error::Unreachable(format!("{server} did not answer within {}", humantime::format_duration(limit)))
+        })
+    }
+
+    /// Sends a read. A new CRD answers 429 for a moment, so that is waited out.
+    pub(super) async fn read(&self, request: &Request) -> Result<Body, Error> {
+        for _ in 0..10 {
+            match self.send(request.clone()).await {
+                Err(Fault { cause: Some(Cause::WarmingUp), .. }) => tokio::time::sleep(WARMING_UP).await,
+                answer => return Ok(answer?),
+            }
+        }
+        Ok(self.send(request.clone()).await?)
     }
 
     /// Sends a request and returns the body of a successful response, unread.
-    pub(super) async fn send(&self, request: Request) -> Result<Body, Error> {
+    pub(super) async fn send(&self, mut request: Request) -> Result<Body, Fault> {
         let Built { client, server, .. } = self.built().await;
         let client = client?;
         let carried_secret = request.plural == "secrets" && !request.is_read();
         let limit = self.0.timeout.saturating_add(upload_time(request.size()));
-        let builder =
-            http::Request::builder().method(request.method).uri(request.path).header(header::ACCEPT, request.accept);
-        let message = match request.body {
-            Some((content_type, body)) => builder.header(header::CONTENT_TYPE, content_type).body(Body::from(body)),
-            None => builder.body(Body::empty()),
-        };
-        let message = message.map_err(|error| Error::Rejected(format!("cannot form the request: {error}")))?;
+        request.message.headers_mut().entry(header::ACCEPT).or_insert(HeaderValue::from_static("application/json"));
         let exchange = async {
-            let response = client.send(message).await.map_err(|error| Error::from_transport(&error, &server))?;
+            let response = client.send(request.message.map(Body::from)).await;
+            let response = response.map_err(|error| Error::from_transport(&error, &server))?;
             self.note_answer(response.headers());
             let (code, body) = (response.status(), response.into_body());
             if code.is_success() {
                 return Ok(body);
             }
-            Err(Error::from_response(
-                code.as_u16(),
-                &self.read_rest(body, Vec::new()).await?,
-                &request.plural,
-                carried_secret,
-            ))
+            let body = self.read_rest(body, Vec::new()).await?;
+            Err(Fault::from_response(code.as_u16(), &body, &request.plural, carried_secret))
         };
-        let result = self.within(limit, exchange).await;
-        if matches!(result, Err(Error::Unauthorized | Error::Unreachable(_) | Error::Config(_))) {
-            self.0.state.lock().suspect = true;
-        }
-        result
+        self.within(limit, exchange).await?.inspect_err(|fault: &Fault| {
+            self.0.state.lock().suspect |=
+                matches!(fault.error, Error::Unauthorized | Error::Unreachable(_) | Error::Config(_));
+        })
     }
 
     fn note_answer(&self, headers: &http::HeaderMap) {
@@ -329,7 +268,7 @@ impl Cluster {
         body: &mut Body,
         limit: Duration,
     ) -> Result<Option<impl AsRef<[u8]> + use<>>, Error> {
-        while let Some(frame) = self.within(limit, async { Ok(body.frame().await) }).await? {
+        while let Some(frame) = self.within(limit, body.frame()).await? {
             if let Ok(data) = frame.map_err(|error| Error::from_transport(&error, "the server"))?.into_data() {
                 self.0.state.lock().heard = Some(Instant::now());
                 return Ok(Some(data));

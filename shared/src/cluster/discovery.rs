@@ -7,7 +7,7 @@ use std::{
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceList};
 
-use super::{Cluster, Error, Resource, connection::Request, resource::group_path};
+use super::{Cluster, Error, Resource, request::Request, resource::group_path};
 
 pub(super) type Discovered = HashMap<String, (Instant, Result<Vec<APIResource>, Error>)>;
 
@@ -24,13 +24,13 @@ impl Cluster {
     /// `None` if the kind is not served. An answer up to `max_age` old is reused.
     pub async fn discover(&self, api_version: &str, kind: &str, max_age: Duration) -> Result<Option<Served>, Error> {
         let asked = Instant::now();
-        let mut discovered = self.discovered().lock().await;
+        let mut discovered = self.0.discovered.lock().await;
         let reusable = |(at, answer): &(Instant, Result<_, _>)| {
             asked.saturating_duration_since(*at)
                 < if answer.is_ok() { max_age } else { max_age.min(Duration::from_millis(200)) }
         };
         if !discovered.get(api_version).is_some_and(reusable) {
-            let answer = match self.json::<APIResourceList>(Request::get(group_path(api_version))).await {
+            let answer = match self.json::<APIResourceList>(Request::to(&group_path(api_version), None)?).await {
                 Err(Error::NotFound | Error::NotServed(_)) => Ok(Vec::new()),
                 other => other.map(|list| list.resources),
             };

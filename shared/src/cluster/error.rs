@@ -1,5 +1,6 @@
 //! What can go wrong with a request, in words that hold no Secret value and no credential.
 
+use kube::core::Status;
 use serde::Deserialize;
 
 use crate::model::{limits, text};
@@ -36,59 +37,81 @@ pub enum Error {
     Config(String),
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Status {
-    kind: String,
-    pub code: u16,
-    reason: String,
-    message: String,
-    details: Details,
+/// An error, with its cause if it is one that we act on.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Fault {
+    pub error: Error,
+    pub cause: Option<Cause>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Details {
-    name: String,
-    kind: String,
-    causes: Vec<StatusCause>,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cause {
+    /// The watch cache of a new CRD is not ready yet.
+    WarmingUp,
+    /// The server's schema lacks a field that was sent.
+    UnknownField,
+    /// The role of a RoleBinding cannot be changed.
+    FixedRole,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct StatusCause {
-    field: String,
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self { error, cause: None }
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        fault.error
+    }
+}
+
+/// Any other body is not from an API server, and is ignored.
+#[derive(Deserialize)]
+#[serde(tag = "kind")]
+enum Answer {
+    Status(Status),
+}
+
+impl Fault {
+    /// `plural` is the resource that was asked for. `carried_secret` says that the request held a Secret's values.
+    pub(super) fn from_response(code: u16, body: &[u8], plural: &str, carried_secret: bool) -> Self {
+        let status =
+            serde_json::from_slice(body).map(|Answer::Status(status)| status).unwrap_or_default().with_code(code);
+        let error = Error::from_status(&status, plural, carried_secret);
+        // Kubernetes tells two of these by their wording alone, which is read nowhere else.
+        let cause = match &error {
+            Error::Unavailable(why) if why.contains("storage is (re)initializing") => Some(Cause::WarmingUp),
+            Error::Rejected(why) if why.contains("unknown field") => Some(Cause::UnknownField),
+            Error::Rejected(_) if invalid_fields(&status).any(|field| field == "roleRef") => Some(Cause::FixedRole),
+            _ => None,
+        };
+        Self { error, cause }
+    }
 }
 
 impl Error {
-    /// `plural` is the resource that was asked for. `carried_secret` says that the request held a Secret's values.
-    pub(super) fn from_response(code: u16, body: &[u8], plural: &str, carried_secret: bool) -> Self {
-        let status: Status = serde_json::from_slice(body).unwrap_or_default();
-        Self::from_status(&Status { code, ..status }, plural, carried_secret)
-    }
-
     pub(super) fn from_status(status: &Status, plural: &str, carried_secret: bool) -> Self {
-        let message = || {
-            let code = http::StatusCode::from_u16(status.code).map(|code| code.to_string()).unwrap_or_default();
-            let message = match status.kind == "Status" && !status.message.is_empty() {
-                true if carried_secret => status.without_values(&code),
-                true => status.gist().to_owned(),
-                false => format!("the server answered {code}"),
-            };
-            text::capped(&message, limits::MESSAGE)
+        let code = http::StatusCode::from_u16(status.code).map(|code| code.to_string()).unwrap_or_default();
+        let message = match status.message.as_str() {
+            "" => format!("the server answered {code}"),
+            _ if carried_secret => without_values(status, &code),
+            // A rejected patch is quoted whole before the cause.
+            said => said[said.rfind("strict decoding error: ").unwrap_or(0)..].to_owned(),
         };
+        let message = text::capped(&message, limits::MESSAGE);
         match status.code {
             401 => Self::Unauthorized,
-            403 => Self::Forbidden(message()),
-            404 if status.kind == "Status" && !status.details.name.is_empty() && status.details.kind == plural => {
-                Self::NotFound
-            }
-            404 => Self::NotServed(message()),
-            409 if status.reason == "AlreadyExists" => Self::AlreadyExists,
+            403 => Self::Forbidden(message),
+            404 if status.details.as_ref().is_some_and(|of| !of.name.is_empty() && of.kind == plural) => Self::NotFound,
+            404 => Self::NotServed(message),
+            409 if status.is_already_exists() => Self::AlreadyExists,
             409 => Self::Conflict,
             410 => Self::Expired,
-            429 | 500.. => Self::Unavailable(message()),
-            _ => Self::Rejected(message()),
+            429 | 500.. => Self::Unavailable(message),
+            _ => Self::Rejected(message),
         }
     }
 
@@ -105,11 +128,16 @@ impl Error {
         }
         Self::Unreachable(text::capped(&format!("cannot reach {server}: {cause}"), limits::MESSAGE))
     }
+}
 
-    /// Serde quotes the text that it stumbled over, so only the place is kept.
-    pub(super) fn undecodable(error: &serde_json::Error) -> Self {
-        Self::Unavailable(format!("the server's answer is not the JSON that was expected (at byte {})", error.column()))
-    }
+/// Serde quotes the text that it stumbled over, so only the place is kept.
+pub(super) fn decode<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Error> {
+    serde_json::from_slice(json).map_err(|error| {
+        Error::Unavailable(format!(
+            "the server's answer is not the JSON that was expected (at byte {})",
+            error.column()
+        ))
+    })
 }
 
 /// kube quotes the output of a credential plugin, which is the credential.
@@ -128,38 +156,33 @@ pub(super) fn auth_fault(error: &kube::client::AuthError) -> String {
     }
 }
 
-impl Status {
-    /// A rejected patch is quoted whole before the cause.
-    fn gist(&self) -> &str {
-        self.message.rfind("strict decoding error: ").map_or(&self.message, |start| &self.message[start..])
-    }
+fn invalid_fields(status: &Status) -> impl Iterator<Item = &str> {
+    status.details.iter().flat_map(|details| &details.causes).map(|cause| cause.field.as_str())
+}
 
-    /// Validation and admission may quote the object in any encoding, so no free text of theirs is kept: only who
-    /// refused, and over which fields.
-    fn without_values(&self, code: &str) -> String {
-        let quoted_after = |lead: &str, quote: char| {
-            let (_, rest) = self.message.split_once(&format!("{lead} {quote}"))?;
-            rest.split(quote).next().filter(|name| crate::model::names::is_object_name(name))
-        };
-        let refuser =
-            [("admission webhook", '"'), ("failed calling webhook", '"'), ("ValidatingAdmissionPolicy", '\'')];
-        let refuser =
-            refuser.into_iter().find_map(|(lead, quote)| Some(format!("{lead} \"{}\"", quoted_after(lead, quote)?)));
-        let known = [
-            ("exceeded quota", "a ResourceQuota is exceeded"),
-            ("because it is being terminated", "the namespace is being deleted"),
-            (" cannot create resource ", "RBAC does not allow create"),
-            (" cannot patch resource ", "RBAC does not allow patch"),
-            (" cannot update resource ", "RBAC does not allow update"),
-        ];
-        let known =
-            || known.into_iter().find(|(sign, _)| self.message.contains(sign)).map(|(_, cause)| cause.to_owned());
-        let fields = self.details.causes.iter().map(|cause| cause.field.split(['[', '.']).next().unwrap_or_default());
-        let fields: Vec<_> = fields.filter(|field| ["type", "data", "immutable", "metadata"].contains(field)).collect();
-        let fields = || (!fields.is_empty()).then(|| format!("invalid {}", fields.join(", ")));
-        let cause = refuser.or_else(known).or_else(fields).map(|cause| format!(": {cause}")).unwrap_or_default();
-        format!("the server answered {code}{cause} (its own words are withheld, as they may quote the Secret)")
-    }
+/// Validation and admission may quote the object in any encoding, so no free text of theirs is kept: only who
+/// refused, and over which fields.
+fn without_values(status: &Status, code: &str) -> String {
+    let quoted_after = |lead: &str, quote: char| {
+        let (_, rest) = status.message.split_once(&format!("{lead} {quote}"))?;
+        rest.split(quote).next().filter(|name| crate::model::names::is_object_name(name))
+    };
+    let refuser = [("admission webhook", '"'), ("failed calling webhook", '"'), ("ValidatingAdmissionPolicy", '\'')];
+    let refuser =
+        refuser.into_iter().find_map(|(lead, quote)| Some(format!("{lead} \"{}\"", quoted_after(lead, quote)?)));
+    let known = [
+        ("exceeded quota", "a ResourceQuota is exceeded"),
+        ("because it is being terminated", "the namespace is being deleted"),
+        (" cannot create resource ", "RBAC does not allow create"),
+        (" cannot patch resource ", "RBAC does not allow patch"),
+        (" cannot update resource ", "RBAC does not allow update"),
+    ];
+    let known = || known.into_iter().find(|(sign, _)| status.message.contains(sign)).map(|(_, cause)| cause.to_owned());
+    let fields = invalid_fields(status).map(|field| field.split(['[', '.']).next().unwrap_or_default());
+    let fields: Vec<_> = fields.filter(|field| ["type", "data", "immutable", "metadata"].contains(field)).collect();
+    let fields = || (!fields.is_empty()).then(|| format!("invalid {}", fields.join(", ")));
+    let cause = refuser.or_else(known).or_else(fields).map(|cause| format!(": {cause}")).unwrap_or_default();
+    format!("the server answered {code}{cause} (its own words are withheld, as they may quote the Secret)")
 }
 
 #[cfg(test)]
@@ -169,7 +192,7 @@ mod tests {
     use super::*;
 
     fn error(code: u16, body: serde_json::Value, carried_secret: bool) -> Error {
-        Error::from_response(code, body.to_string().as_bytes(), "secrets", carried_secret)
+        Fault::from_response(code, body.to_string().as_bytes(), "secrets", carried_secret).error
     }
 
     #[test]
@@ -178,7 +201,25 @@ mod tests {
         assert_eq!(error(404, named("secrets"), false), Error::NotFound);
         assert!(matches!(error(404, named("namespaces"), false), Error::NotServed(_)));
         assert!(matches!(error(404, json!({"kind": "Status", "details": {}}), false), Error::NotServed(_)));
-        assert!(matches!(Error::from_response(404, b"404 page not found", "secrets", false), Error::NotServed(_)));
+        assert!(matches!(
+            Fault::from_response(404, b"404 page not found", "secrets", false).error,
+            Error::NotServed(_)
+        ));
+    }
+
+    #[test]
+    fn a_cause_is_named_only_by_the_answer_that_means_it() {
+        for (code, message, field, cause) in [
+            (429, "storage is (re)initializing", "", Some(Cause::WarmingUp)),
+            (429, "too many requests", "", None),
+            (400, "strict decoding error: unknown field \"spec.x\"", "", Some(Cause::UnknownField)),
+            (500, "unknown field", "", None),
+            (422, "invalid", "roleRef", Some(Cause::FixedRole)),
+            (422, "invalid", "roleRef.kind", None),
+        ] {
+            let body = json!({"kind": "Status", "message": message, "details": {"causes": [{"field": field}]}});
+            assert_eq!(Fault::from_response(code, body.to_string().as_bytes(), "", false).cause, cause, "{body}");
+        }
     }
 
     #[test]

@@ -4,9 +4,10 @@
 
 use std::time::{Duration, Instant};
 
+use kube::api::{ListParams, ObjectList, ObjectMeta, PartialObjectMeta};
 use serde::Deserialize;
 
-use super::{Cluster, Collection, Detail, Error, connection::Request, resource::encoded};
+use super::{Cluster, Collection, Detail, Error, error::decode};
 use crate::model::object::{Object, Version};
 
 /// Small, since neither the size of the objects nor the speed of the link is known yet.
@@ -38,16 +39,22 @@ pub enum Filter {
 }
 
 impl Filter {
-    pub(super) fn query(&self) -> String {
+    pub(super) fn params(&self) -> ListParams {
         match self {
-            Self::All => String::new(),
-            Self::Named(name) => format!("&fieldSelector=metadata.name%3D{}", encoded(name)),
-            Self::Labelled(selector) => format!("&labelSelector={}", encoded(selector)),
+            Self::All => ListParams::default(),
+            Self::Named(name) => ListParams::default().fields(&format!("metadata.name={name}")),
+            Self::Labelled(selector) => ListParams::default().labels(selector),
         }
     }
 }
 
 impl Cluster {
+    /// All the metadata of one object, for a caller that may list its kind but not get it.
+    pub async fn find(&self, collection: &Collection, name: &str) -> Result<Option<ObjectMeta>, Error> {
+        let request = collection.request(|api| api.list_metadata(&Filter::Named(name.into()).params()))?;
+        Ok(self.json::<ObjectList<PartialObjectMeta>>(request).await?.items.pop().map(|item| item.metadata))
+    }
+
     /// The whole collection, each object as `keep` cuts it down, and the version to watch from. Never a part of it.
     pub async fn list<T>(
         &self,
@@ -87,15 +94,17 @@ impl Cluster {
         (limit, token): (usize, &str),
         mut each: impl FnMut(Object),
     ) -> Result<Position, Error> {
-        let from = if token.is_empty() { String::new() } else { format!("&continue={}", encoded(token)) };
-        let path = format!("{}?limit={limit}{from}{}", collection.path(None), filter.query());
-        let mut body = self.send(Request::get(path).accept(detail.accept(true)).about(collection)).await?;
-        let (mut splitter, undecodable) = (Splitter::default(), |error| Error::undecodable(&error));
-        while let Some(chunk) = self.chunk(&mut body, self.timeout()).await? {
-            splitter.feed(chunk.as_ref(), |item| serde_json::from_slice(item).map(&mut each).map_err(undecodable))?;
+        let params = filter.params().limit(limit.try_into().unwrap_or(u32::MAX)).continue_token(token);
+        let request = collection.request(|api| match detail {
+            Detail::Whole => api.list(&params),
+            Detail::Metadata => api.list_metadata(&params),
+        });
+        let (mut body, mut splitter) = (self.read(&request?).await?, Splitter::default());
+        while let Some(chunk) = self.chunk(&mut body, self.0.timeout).await? {
+            splitter.feed(chunk.as_ref(), |item| decode(item).map(&mut each))?;
             tokio::task::yield_now().await;
         }
-        Ok(serde_json::from_slice::<Envelope>(&splitter.envelope).map_err(undecodable)?.metadata)
+        Ok(decode::<Envelope>(&splitter.envelope)?.metadata)
     }
 }
 

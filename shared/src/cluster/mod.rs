@@ -3,23 +3,27 @@
 //! kube supplies transport and authentication. Responses are decoded here, because kube logs one that it cannot
 //! decode, Secrets included, and reads a list into memory whole.
 
+mod backoff;
 mod connection;
+pub mod credential;
 mod deadline;
 mod discovery;
 mod error;
 mod feed;
 pub mod kubeconfig;
 mod list;
+mod request;
 mod resource;
 mod target;
 mod transfer;
 
+pub use backoff::backoff;
 pub use connection::{Cluster, Source};
 pub use deadline::Deadline;
 pub use discovery::Served;
-pub use error::Error;
-pub use feed::{Event, Feeds};
-use http::Method;
+pub use error::{Cause, Error, Fault};
+pub use feed::{Cache, Event, Feeds};
+use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions};
 pub use list::Filter;
 pub use resource::{Collection, Detail, Resource};
 use secrecy::SecretString;
@@ -27,8 +31,11 @@ use serde::Serialize;
 use serde_json::{json, value::RawValue};
 pub use target::Target;
 
-use self::connection::Request;
-use crate::model::object::{Object, Version};
+use self::request::Request;
+use crate::model::{
+    names,
+    object::{Object, Version},
+};
 
 /// Whether a write is stored, or only checked by the server.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,25 +44,63 @@ pub enum Mode {
     DryRun,
 }
 
+/// How a body is stored, and under which name.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub enum Verb<'a> {
+    Create,
+    Update(&'a str),
+    JsonPatch(&'a str),
+    MergePatch(&'a str),
+}
+
 impl Cluster {
     /// `None` only if the server says that no object has this name.
     pub async fn get(&self, collection: &Collection, name: &str, detail: Detail) -> Result<Option<Object>, Error> {
-        let request = Request::get(collection.path(Some(name))).accept(detail.accept(false)).about(collection);
-        match self.json(request).await {
+        let request = collection.request(|api| match detail {
+            Detail::Whole => api.get(name, &GetParams::default()),
+            Detail::Metadata => api.get_metadata(name, &GetParams::default()),
+        });
+        match self.json(request?).await {
             Err(Error::NotFound) => Ok(None),
             other => other.map(Some),
         }
     }
 
+    /// For the caller that must know the [`Cause`] of a refusal.
+    pub async fn write(
+        &self,
+        collection: &Collection,
+        verb: Verb<'_>,
+        body: &impl Serialize,
+        mode: Mode,
+    ) -> Result<Object, Fault> {
+        let patch = PatchParams { dry_run: mode == Mode::DryRun, ..PatchParams::apply(self.0.manager) };
+        let post = PostParams { dry_run: patch.dry_run, field_manager: patch.field_manager.clone() };
+        let bytes = || serde_json::to_vec(body).unwrap_or_default();
+        let mut request = collection.request(|api| match verb {
+            Verb::Create => api.create(&post, bytes()),
+            Verb::Update(name) => api.replace(name, &post, bytes()),
+            Verb::JsonPatch(name) => api.patch(name, &patch, &Patch::Merge(body)),
+            Verb::MergePatch(name) => api.patch_metadata(name, &patch, &Patch::Merge(body)),
+        })?;
+        // kube's own JSON patch would decode the values, which are sent as they came.
+        if matches!(verb, Verb::JsonPatch(_)) {
+            request.set_content_type("application/json-patch+json");
+        }
+        // `Strict` turns a field that the server would drop in silence into an error that names it.
+        let strict = if collection.resource.api_version == names::API_VERSION { "Ignore" } else { "Strict" };
+        let answer = self.upload(request.with_query(&format!("&fieldValidation={strict}"))?).await?;
+        Ok(error::decode(&answer)?)
+    }
+
     pub async fn create(&self, collection: &Collection, body: &impl Serialize, mode: Mode) -> Result<Object, Error> {
-        self.json(self.write(Method::POST, collection, collection.path(None), mode).body("application/json", body))
-            .await
+        Ok(self.write(collection, Verb::Create, body, mode).await?)
     }
 
     /// Replaces the object, if its `resourceVersion` is still the one in `body`.
     pub async fn update(&self, collection: &Collection, name: &str, body: &impl Serialize) -> Result<Object, Error> {
-        let request = self.write(Method::PUT, collection, collection.path(Some(name)), Mode::Real);
-        self.json(request.body("application/json", body)).await
+        Ok(self.write(collection, Verb::Update(name), body, Mode::Real).await?)
     }
 
     pub async fn json_patch(
@@ -65,8 +110,7 @@ impl Cluster {
         patch: &impl Serialize,
         mode: Mode,
     ) -> Result<Object, Error> {
-        let request = self.write(Method::PATCH, collection, collection.path(Some(name)), mode);
-        self.json(request.body("application/json-patch+json", patch)).await
+        Ok(self.write(collection, Verb::JsonPatch(name), patch, mode).await?)
     }
 
     /// Answers with metadata alone, so that annotating a Secret does not fetch its values.
@@ -76,8 +120,7 @@ impl Cluster {
         name: &str,
         patch: &impl Serialize,
     ) -> Result<Object, Error> {
-        let request = self.write(Method::PATCH, collection, collection.path(Some(name)), Mode::Real);
-        self.json(request.accept(Detail::Metadata.accept(false)).body("application/merge-patch+json", patch)).await
+        Ok(self.write(collection, Verb::MergePatch(name), patch, Mode::Real).await?)
     }
 
     pub async fn merge_status(
@@ -86,15 +129,14 @@ impl Cluster {
         name: &str,
         patch: &impl Serialize,
     ) -> Result<Object, Error> {
-        let path = format!("{}/status?fieldManager={}", collection.path(Some(name)), self.manager());
-        self.json(Request::new(Method::PATCH, path).about(collection).body("application/merge-patch+json", patch)).await
+        let params = PatchParams::apply(self.0.manager);
+        self.json(collection.request(|api| api.patch_subresource("status", name, &params, &Patch::Merge(patch)))?).await
     }
 
     /// Server-side apply, forced. Unlike a plain create, RBAC can limit it to named objects.
     pub async fn apply(&self, collection: &Collection, name: &str, body: &impl Serialize) -> Result<Object, Error> {
-        let path = format!("{}?fieldManager={}&force=true", collection.path(Some(name)), self.manager());
-        let request = Request::new(Method::PATCH, path).about(collection);
-        self.json(request.body("application/apply-patch+yaml", &also_yaml(body))).await
+        let params = PatchParams::apply(self.0.manager).force();
+        self.json(collection.request(|api| api.patch(name, &params, &Patch::Apply(also_yaml(body))))?).await
     }
 
     /// Deletes the object if it is still the one `observed`. Returns it if a finalizer keeps it for now.
@@ -105,13 +147,10 @@ impl Cluster {
         observed: Option<(&str, Version)>,
         mode: Mode,
     ) -> Result<Option<Object>, Error> {
-        let options = json!({
-            "propagationPolicy": "Background",
-            "preconditions": observed.map(|(uid, version)| json!({"uid": uid, "resourceVersion": version})),
-            "dryRun": (mode == Mode::DryRun).then_some(["All"]),
-        });
-        let request = Request::new(Method::DELETE, collection.path(Some(name))).about(collection);
-        match self.json::<Object>(request.body("application/json", &options)).await {
+        let preconditions = observed
+            .map(|(uid, version)| Preconditions { uid: Some(uid.into()), resource_version: Some(version.to_string()) });
+        let params = DeleteParams { dry_run: mode == Mode::DryRun, preconditions, ..DeleteParams::background() };
+        match self.json::<Object>(collection.request(|api| api.delete(name, &params))?).await {
             Err(Error::NotFound) => Ok(None),
             other => other.map(|left| Some(left).filter(|left| !left.meta.finalizers.is_empty())),
         }
@@ -135,20 +174,7 @@ impl Cluster {
         path: String,
         post: Option<&serde_json::Value>,
     ) -> Result<T, Error> {
-        self.json(match post {
-            Some(body) => Request::new(Method::POST, path).body("application/json", body),
-            None => Request::get(path),
-        })
-        .await
-    }
-
-    /// `Strict` turns a field that the server would drop in silence into an error that names it.
-    fn write(&self, method: Method, collection: &Collection, path: String, mode: Mode) -> Request {
-        let dry_run = if mode == Mode::DryRun { "&dryRun=All" } else { "" };
-        let strict =
-            if collection.resource.api_version == crate::model::names::API_VERSION { "Ignore" } else { "Strict" };
-        Request::new(method, format!("{path}?fieldManager={}&fieldValidation={strict}{dry_run}", self.manager()))
-            .about(collection)
+        self.json(Request::to(&path, post)?).await
     }
 }
 

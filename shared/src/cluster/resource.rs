@@ -54,7 +54,8 @@ pub struct Collection {
 
 const UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
-pub(super) fn encoded(text: &str) -> impl std::fmt::Display {
+/// kube takes the path of a collection as it is given.
+fn encoded(text: &str) -> impl std::fmt::Display {
     utf8_percent_encode(text, UNRESERVED)
 }
 
@@ -78,16 +79,6 @@ impl Collection {
 pub enum Detail {
     Whole,
     Metadata,
-}
-
-impl Detail {
-    pub(super) fn accept(self, list: bool) -> &'static str {
-        match (self, list) {
-            (Self::Whole, _) => "application/json",
-            (Self::Metadata, false) => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1",
-            (Self::Metadata, true) => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1",
-        }
-    }
 }
 
 #[cfg(test)]

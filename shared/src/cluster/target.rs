@@ -12,9 +12,6 @@ use crate::{
     placement::Topology,
 };
 
-/// Between two requests for a kind whose CRD is new.
-pub(super) const WARMING_UP: Duration = Duration::from_millis(250);
-
 #[derive(Clone)]
 pub struct Target {
     pub cluster: Cluster,
@@ -57,28 +54,16 @@ impl Target {
         Ok(resource.within(&self.namespace))
     }
 
-    /// Lists once. A new CRD answers 429 for a moment, so that is waited out.
+    /// Lists once.
     pub async fn list<T>(
         &self,
         max_age: Duration,
         keep: impl Fn(Object) -> T,
     ) -> Result<(Collection, Vec<T>, Version), Outage> {
         let collection = self.locate(max_age).await?;
-        let mut attempts = 0;
-        loop {
-            attempts += 1;
-            match self.cluster.list(&collection, &self.filter, self.detail, &keep).await {
-                Err(Error::Unavailable(message)) if attempts < 10 && is_warming_up(&message) => {
-                    tokio::time::sleep(WARMING_UP).await;
-                }
-                listed => return Ok(listed.map(|(items, version)| (collection, items, version))?),
-            }
-        }
+        let (items, version) = self.cluster.list(&collection, &self.filter, self.detail, keep).await?;
+        Ok((collection, items, version))
     }
-}
-
-pub(super) fn is_warming_up(message: &str) -> bool {
-    message.contains("storage is (re)initializing")
 }
 
 impl From<Error> for Outage {

@@ -9,9 +9,10 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 
 use super::{
-    Cluster, Error,
-    connection::Request,
+    Cluster, Error, Fault,
     deadline::{SLOW, Stopped},
+    error::decode,
+    request::Request,
 };
 
 /// A body up to this size never waits for another.
@@ -42,35 +43,35 @@ pub(super) fn upload_time(bytes: usize) -> Duration {
 impl Cluster {
     pub(super) async fn json<T: DeserializeOwned>(&self, request: Request) -> Result<T, Error> {
         let bytes = if request.is_read() { self.download(request).await? } else { self.upload(request).await? };
-        serde_json::from_slice(&bytes).map_err(|error| Error::undecodable(&error))
+        decode(&bytes)
     }
 
     /// Nothing tells an object's size beforehand. So a read that turns out both large and slow needs a lane, and if
     /// none is free it starts again once there is one.
     async fn download(&self, request: Request) -> Result<Vec<u8>, Error> {
-        let mut body = self.send(request.clone()).await?;
+        let mut body = self.read(&request).await?;
         let (started, mut bytes, mut stopped) = (Instant::now(), Vec::new(), None);
         while bytes.len() <= LARGE || started.elapsed() < SLOW {
             if !self.read_more(&mut body, &mut bytes, &mut stopped).await? {
                 return Ok(bytes);
             }
         }
-        let lanes = &self.lanes().slow_reads;
+        let lanes = &self.0.lanes.slow_reads;
         if let Ok(_lane) = lanes.try_acquire() {
             return self.read_rest(body, bytes).await;
         }
         drop((body, bytes));
         let _lane = lanes.acquire().await;
-        self.read_rest(self.send(request).await?, Vec::new()).await
+        self.read_rest(self.read(&request).await?, Vec::new()).await
     }
 
-    async fn upload(&self, request: Request) -> Result<Vec<u8>, Error> {
+    pub(super) async fn upload(&self, request: Request) -> Result<Vec<u8>, Fault> {
         let size = u32::try_from(request.size()).unwrap_or(u32::MAX).min(UPLOAD_BYTES);
         let _held = match request.size() > LARGE {
-            true => Some((Stopped::new(), self.lanes().upload_bytes.acquire_many(size).await)),
+            true => Some((Stopped::new(), self.0.lanes.upload_bytes.acquire_many(size).await)),
             false => None,
         };
-        self.read_rest(self.send(request).await?, Vec::new()).await
+        Ok(self.read_rest(self.send(request).await?, Vec::new()).await?)
     }
 
     pub(super) async fn read_rest(&self, mut body: Body, mut bytes: Vec<u8>) -> Result<Vec<u8>, Error> {
@@ -86,7 +87,7 @@ impl Cluster {
         bytes: &mut Vec<u8>,
         stopped: &mut Option<Stopped>,
     ) -> Result<bool, Error> {
-        let Some(chunk) = self.chunk(body, self.timeout()).await? else { return Ok(false) };
+        let Some(chunk) = self.chunk(body, self.0.timeout).await? else { return Ok(false) };
         bytes.extend_from_slice(chunk.as_ref());
         if bytes.len() > LARGE {
             stopped.get_or_insert_with(Stopped::new);

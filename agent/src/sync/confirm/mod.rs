@@ -4,10 +4,10 @@ pub mod definitions;
 
 use std::time::Duration;
 
-use nexus_shared::{cluster::Detail, model::stream::Stream};
+use nexus_shared::{cluster::Detail, model::stream::Stream, sync::Side};
 use tokio::time::{sleep, timeout};
 
-use super::{Side, session::Session};
+use super::session::Session;
 use crate::logging::Complaint;
 
 /// Doubles each time that it is not enough, since a slow link may need longer for the proof.
@@ -77,7 +77,7 @@ async fn confirm(session: &Session, patience: &mut Duration) -> Result<(), Doubt
     proven.map_err(|_| "the watches could not be shown to be up to date".to_owned())?;
     check_crds(session, &streams).await?;
 
-    agent.namespace_uid(Side::Controller).await?;
+    agent.namespace_uid(Side::Source).await?;
     let shard = agent.controller.get(&agent.in_controller("Shard"), &agent.args.shard, Detail::Metadata).await;
     let shard = shard.map_err(|error| format!("cannot see the Shard: {error}"))?;
     let uid = session.inspect(|planner| planner.settings().shard_uid.clone());

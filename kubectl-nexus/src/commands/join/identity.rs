@@ -34,9 +34,9 @@ impl Args {
         Ok(url)
     }
 
-    pub(super) async fn supplied_kubeconfig(&self) -> Outcome<Option<String>> {
+    pub(super) fn supplied_kubeconfig(&self) -> Outcome<Option<String>> {
         let Some(path) = &self.agent_kubeconfig else { return Ok(None) };
-        let file = kubeconfig::Options { path: Some(path.clone()), ..Default::default() }.merged()?;
+        let (text, file) = kubeconfig::read(path)?;
         if file.clusters.len() != 1 || file.auth_infos.len() > 1 {
             return Err(Failure::Error(format!(
                 "all of {} would be stored in the shard, so it must hold one cluster and one user; \
@@ -44,9 +44,7 @@ impl Args {
                 path.display()
             )));
         }
-        let text = std::fs::read_to_string(path)
-            .map_err(|error| Failure::Error(format!("cannot read {}: {error}", path.display())))?;
-        Ok(Some(text.trim_start_matches('\u{feff}').into()))
+        Ok(Some(text))
     }
 
     /// `None` leaves the kubeconfig that the shard has for an identity bound earlier.

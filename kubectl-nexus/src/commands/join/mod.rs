@@ -124,7 +124,7 @@ impl Args {
             output::note(&format!("left out: Secret {secret} in the shard; run this without --dry-run to issue it"));
             return Ok(());
         }
-        let supplied = self.supplied_kubeconfig().await?;
+        let supplied = self.supplied_kubeconfig()?;
         if presence.is_other_than(&fleet, &self.shard) {
             // The cluster that had this name holds a token, which ends only with its service account.
             let account = plan.names.render(&[Part::Account]);

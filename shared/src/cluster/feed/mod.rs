@@ -14,7 +14,7 @@ use tokio::{
     task::{AbortHandle, JoinSet},
 };
 
-use self::task::Feed;
+use self::{proof::View, task::Feed};
 use super::{Collection, Target};
 use crate::model::{
     object::Object,
@@ -45,6 +45,34 @@ struct Running {
 struct Progress {
     collection: Mutex<Option<Collection>>,
     caught_up: watch::Sender<u64>,
+    view: watch::Sender<View>,
+    wants_bookmarks: watch::Sender<bool>,
+    /// It has an outage that stops all work.
+    blinds: Mutex<bool>,
+}
+
+/// What feeds keep filled. The streams that it wants change with the Fleet's kinds.
+pub trait Cache: Sized + Send + Sync + 'static {
+    type Kept: Send + 'static;
+
+    fn feeds(&self) -> &Mutex<Feeds>;
+    fn targets(&self) -> Vec<Target>;
+    /// Cuts each object down as it arrives.
+    fn keeper(&self) -> impl Fn(&Stream, Object) -> Self::Kept + Clone + Send + Sync + 'static;
+    fn receive(&self, stream: &Stream, event: Event<Self::Kept>);
+
+    /// Runs the feeds that it now wants; see [`Feeds::follow`].
+    fn follow(self: &Arc<Self>) {
+        let (cache, targets) = (Arc::downgrade(self), self.targets());
+        self.feeds().lock().follow(targets, self.keeper(), move |stream, event| {
+            let Some(cache) = cache.upgrade() else { return };
+            cache.receive(stream, event);
+            // A dropped kind is forgotten. If its feed ran on until the kind came back, no list would follow.
+            if *stream == Stream::Fleet {
+                cache.follow();
+            }
+        });
+    }
 }
 
 /// A set of running feeds. Dropping it stops them.
@@ -85,7 +113,9 @@ impl Feeds {
             self.running.entry(target.stream.clone()).or_insert_with(|| {
                 let (api_version, progress) = (target.api_version.clone(), Arc::<Progress>::default());
                 let (keep, sink, orders) = (keep.clone(), sink.clone(), self.orders.subscribe());
-                let feed = Feed::new(target, keep, sink, orders, self.relisting.clone(), progress.clone());
+                let relisting = self.relisting.clone();
+                let feed =
+                    Feed { target, keep, sink, orders, relisting, progress: progress.clone(), watch_failed: false };
                 Running { api_version, task: self.tasks.spawn(feed.run()), progress }
             });
         }
@@ -94,6 +124,11 @@ impl Feeds {
     /// Where a stream was last found.
     pub fn collection(&self, stream: &Stream) -> Option<Collection> {
         self.running.get(stream)?.progress.collection.lock().clone()
+    }
+
+    /// Whether an outage stops all work. A first list that is under way is none.
+    pub fn have_outage(&self) -> bool {
+        self.running.values().any(|running| *running.progress.blinds.lock())
     }
 
     pub fn relist(&self) {

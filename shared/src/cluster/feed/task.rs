@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
 
-use kube::client::Body;
+use kube::{api::WatchParams, client::Body};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::{sync::watch, time::Instant};
@@ -12,14 +12,10 @@ use super::{
     proof::{self, View},
 };
 use crate::{
-    cluster::{
-        Collection, Error, Target,
-        connection::Request,
-        target::{WARMING_UP, is_warming_up},
-    },
+    cluster::{Collection, Detail, Error, Target, backoff, error::decode},
     model::{
         object::{Object, Version},
-        stream::{Change, Outage, Stream},
+        stream::{Change, Outage, Stream, blindness},
     },
 };
 
@@ -34,15 +30,13 @@ const SHORTEST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(8);
 
 pub(super) struct Feed<K, S> {
-    target: Target,
-    keep: K,
-    sink: S,
-    orders: watch::Receiver<Orders>,
-    relisting: Arc<tokio::sync::Mutex<()>>,
-    progress: Arc<Progress>,
-    view: watch::Sender<View>,
-    wants_bookmarks: watch::Sender<bool>,
-    watch_failed: bool,
+    pub target: Target,
+    pub keep: K,
+    pub sink: S,
+    pub orders: watch::Receiver<Orders>,
+    pub relisting: Arc<tokio::sync::Mutex<()>>,
+    pub progress: Arc<Progress>,
+    pub watch_failed: bool,
 }
 
 #[derive(Deserialize)]
@@ -53,35 +47,31 @@ struct WatchEvent<'a> {
 }
 
 impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
-    pub fn new(
-        target: Target,
-        keep: K,
-        sink: S,
-        orders: watch::Receiver<Orders>,
-        relisting: Arc<tokio::sync::Mutex<()>>,
-        progress: Arc<Progress>,
-    ) -> Self {
-        let (view, wants_bookmarks) = Default::default();
-        Self { target, keep, sink, orders, relisting, progress, view, wants_bookmarks, watch_failed: false }
-    }
-
     pub async fn run(mut self) {
-        let (mut retry, mut max_age) = (SHORTEST_RETRY, Duration::from_secs(1));
+        const SECOND: Duration = Duration::from_secs(1);
+        let (mut retries, mut max_age) = (0, SECOND);
         loop {
             let started = Instant::now();
             let Err(outage) = self.list_and_watch(max_age).await;
             if started.elapsed() > LONGEST_RETRY * 2 {
-                retry = SHORTEST_RETRY;
+                retries = 0;
             }
             let absent = matches!(outage, Some(Outage::NotInstalled | Outage::ClusterScoped));
             if let Some(outage) = outage {
-                (self.sink)(&self.target.stream, Event::Lost(outage));
+                let stream = &self.target.stream;
+                *self.progress.blinds.lock() =
+                    blindness(std::slice::from_ref(stream), |_| Some(Err(&outage))).is_some();
+                (self.sink)(stream, Event::Lost(outage));
             }
             // Feeds of one API group share an answer, so however many kinds are absent it is asked at one rate.
-            max_age = if absent { DISCOVERY_INTERVAL } else { Duration::from_secs(1) };
-            let pause = if absent && self.target.api_version.is_some() { Duration::from_secs(1) } else { retry };
-            tokio::time::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
-            retry = if absent { (retry * 2).min(DISCOVERY_INTERVAL) } else { (retry * 2).min(LONGEST_RETRY) };
+            max_age = if absent { DISCOVERY_INTERVAL } else { SECOND };
+            let (first, longest) = match (absent, &self.target.api_version) {
+                (true, Some(_)) => (SECOND, SECOND),
+                (true, None) => (SHORTEST_RETRY, DISCOVERY_INTERVAL),
+                (false, _) => (SHORTEST_RETRY, LONGEST_RETRY),
+            };
+            tokio::time::sleep(backoff(first, longest, retries)).await;
+            retries = retries.saturating_add(1);
         }
     }
 
@@ -90,7 +80,7 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
     /// After any fault it lists rather than resumes: a server that was restored accepts a watch from a version that
     /// it has not reached, and says nothing.
     async fn list_and_watch(&mut self, max_age: Duration) -> Result<Infallible, Option<Outage>> {
-        let mut silences = self.target.cluster.silences();
+        let mut silences = self.target.cluster.0.silences.subscribe();
         let mut order = *self.orders.borrow();
         let stream = &self.target.stream;
         let (collection, items, version) = self.target.list(max_age, |object| (self.keep)(stream, object)).await?;
@@ -117,13 +107,14 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
 
     /// A list is a quorum read, so it has caught up with the `order` that stood when it began.
     fn deliver_list(&self, items: Vec<T>, version: Version, order: Orders) {
-        self.view.send_replace(View { version, count: items.len() });
+        self.progress.view.send_replace(View { version, count: items.len() });
+        *self.progress.blinds.lock() = false;
         (self.sink)(&self.target.stream, Event::Change(Change::Listed(items, version)));
         self.caught_up(order);
     }
 
     fn caught_up(&self, order: Orders) {
-        self.wants_bookmarks.send_replace(false);
+        self.progress.wants_bookmarks.send_replace(false);
         self.progress.caught_up.send_replace(order.catch_up);
     }
 
@@ -136,8 +127,8 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
                 return;
             }
             if order.catch_up > *self.progress.caught_up.borrow() {
-                let ask = || _ = self.wants_bookmarks.send_replace(true);
-                match proof::catches_up(&self.target, collection, self.view.subscribe(), ask).await {
+                let ask = || _ = self.progress.wants_bookmarks.send_replace(true);
+                match proof::catches_up(&self.target, collection, self.progress.view.subscribe(), ask).await {
                     Ok(true) => self.caught_up(order),
                     Ok(false) => return,
                     // A list would add to the load that may have caused it.
@@ -152,7 +143,7 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
 
     /// Ends with `None` when a new list is needed but nothing is wrong.
     async fn keep_watching(&self, collection: &Collection, mut note: impl FnMut(&Object, bool)) -> Option<Error> {
-        let (mut wants_bookmarks, mut warming_up) = (self.wants_bookmarks.subscribe(), 0);
+        let mut wants_bookmarks = self.progress.wants_bookmarks.subscribe();
         loop {
             let short = *wants_bookmarks.borrow();
             let seconds = if short { BOOKMARK_SECONDS } else { fastrand::u64(WATCH_SECONDS) };
@@ -165,10 +156,6 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
                 // Cut short: the server is shutting down, or the CRD changed or is gone.
                 Ok(()) if started.elapsed() + Duration::from_millis(100) < Duration::from_secs(seconds) => return None,
                 Ok(()) => {}
-                Err(Error::Unavailable(message)) if is_warming_up(&message) && warming_up < 10 => {
-                    warming_up += 1;
-                    tokio::time::sleep(WARMING_UP).await;
-                }
                 Err(Error::Expired) => return None,
                 Err(error) => return Some(error),
             }
@@ -198,11 +185,14 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
 
     async fn open(&self, collection: &Collection, version: Version, seconds: u64) -> Result<Body, Error> {
         let Target { cluster, filter, detail, .. } = &self.target;
-        let (path, filter) = (collection.path(None), filter.query());
-        let path = format!(
-            "{path}?watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={version}{filter}"
-        );
-        cluster.send(Request::get(path).accept(detail.accept(false)).about(collection)).await
+        let (list, timeout) = (filter.params(), seconds.try_into().ok());
+        let (label_selector, field_selector) = (list.label_selector, list.field_selector);
+        let params = WatchParams { label_selector, field_selector, timeout, ..WatchParams::default() };
+        let request = collection.request(|api| match detail {
+            Detail::Whole => api.watch(&params, &version.to_string()),
+            Detail::Metadata => api.watch_metadata(&params, &version.to_string()),
+        });
+        cluster.read(&request?).await
     }
 
     /// Sits through the shortest watch, and drops its events.
@@ -219,7 +209,7 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
         seconds: u64,
         note: &mut impl FnMut(&Object, bool),
     ) -> Result<(), Error> {
-        let (cluster, version) = (&self.target.cluster, self.view.borrow().version);
+        let (cluster, version) = (&self.target.cluster, self.progress.view.borrow().version);
         let mut body = self.open(collection, version, seconds).await?;
         let (started, mut line) = (Instant::now(), Vec::new());
         loop {
@@ -236,14 +226,13 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
     }
 
     fn deliver(&self, line: &[u8], note: &mut impl FnMut(&Object, bool)) -> Result<(), Error> {
-        let undecodable = |error| Error::undecodable(&error);
-        let event: WatchEvent<'_> = serde_json::from_slice(line).map_err(undecodable)?;
+        let event: WatchEvent<'_> = decode(line)?;
         if event.r#type == "ERROR" {
-            return Err(Error::from_status(&serde_json::from_str(event.object.get()).map_err(undecodable)?, "", false));
+            return Err(Error::from_status(&decode(event.object.get().as_bytes())?, "", false));
         }
-        let object: Object = serde_json::from_str(event.object.get()).map_err(undecodable)?;
+        let object: Object = decode(event.object.get().as_bytes())?;
         let (version, stream) = (object.meta.resource_version, &self.target.stream);
-        let before = *self.view.borrow();
+        let before = *self.progress.view.borrow();
         let (exists, count) = match event.r#type {
             "ADDED" => (Some(true), before.count + 1),
             "MODIFIED" => (Some(true), before.count),
@@ -257,7 +246,7 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
         }
         // A bookmark from a cache that is behind must not take the view back, nor pass for progress.
         let view = View { version: version.max(before.version), count };
-        self.view.send_if_modified(|old| std::mem::replace(old, view) != view);
+        self.progress.view.send_if_modified(|old| std::mem::replace(old, view) != view);
         Ok(())
     }
 }

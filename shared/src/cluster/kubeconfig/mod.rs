@@ -1,6 +1,7 @@
 //! Reads kubeconfigs by kubectl's rules, where kube's differ.
 
 mod file;
+mod syntax;
 
 use std::path::PathBuf;
 
@@ -11,7 +12,8 @@ use kube::{
 };
 use secrecy::ExposeSecret;
 
-use self::file::read;
+pub(super) use self::file::decode;
+pub use self::file::{parse, read};
 use super::Error;
 use crate::model::{digest::Digest, text};
 
@@ -57,14 +59,14 @@ impl Options {
     /// The files merged: the first to define a name wins, and files that do not exist are skipped.
     pub fn merged(&self) -> Result<Kubeconfig, Error> {
         if let Some(path) = &self.path {
-            return read(path);
+            return Ok(read(path)?.1);
         }
         let paths: Vec<_> = match std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
             Some(list) => std::env::split_paths(&list).collect(),
             None => std::env::home_dir().map(|home| home.join(".kube").join("config")).into_iter().collect(),
         };
         paths.iter().filter(|path| path.exists()).try_fold(Kubeconfig::default(), |merged, path| {
-            merged.merge(read(path)?).map_err(|error| invalid(error.to_string()))
+            merged.merge(read(path)?.1).map_err(|error| invalid(error.to_string()))
         })
     }
 
@@ -160,15 +162,13 @@ pub(super) fn inline_files(config: &mut Config) -> Result<(), Error> {
         std::fs::read(&path).map_err(|error| invalid(format!("cannot read the {what} {path}: {error}")))
     };
     let user = &mut config.auth_info;
-    if let Some(path) = user.token_file.take() {
-        // As in kubectl, the file wins over an inline token, which remains the fallback.
-        match read("token file", path) {
-            Ok(token) => user.token = Some(String::from_utf8_lossy(&token).as_ref().into()),
-            Err(error) if user.token.is_none() => return Err(error),
-            Err(_) => {}
-        }
-    }
-    user.token = user.token.take().map(|token| token.expose_secret().trim_start_matches('\u{feff}').trim().into());
+    let inline = user.token.take().map(|token| token.expose_secret().as_bytes().to_vec());
+    // As in kubectl, the file wins over an inline token, which remains the fallback.
+    let token = match user.token_file.take() {
+        Some(path) => Some(read("token file", path).or_else(|error| inline.ok_or(error))?),
+        None => inline,
+    };
+    user.token = token.map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.trim().into());
     if let Some(path) = user.client_certificate.take().filter(|_| user.client_certificate_data.is_none()) {
         user.client_certificate_data = Some(STANDARD.encode(read("client certificate", path)?));
     }
@@ -248,6 +248,27 @@ mod tests {
             let loaded = load(PLAIN.replace(list, &format!("{list}{entry}\n")), Options::default()).await;
             assert_eq!(loaded, Ok(("https://a.example:6443".into(), "hunter2".into(), Some("ml".into()))), "{entry}");
         }
+    }
+
+    #[test]
+    fn text_that_looks_like_a_number_or_a_flag_is_read_as_kube_reads_it() {
+        for word in ["012345678901", "1.10", "1e3", "0x1F", "no", "True", "123456789012345678901234567890"] {
+            let text = "current-context: W\npreferences: {colors: yes}\nother: {user: [1], name: {}}\n\
+                contexts: [{name: W, cluster: stray, context: {cluster: W, user: W, namespace: W}}]\n\
+                clusters: [{name: W, cluster: &c {tls-server-name: W, insecure-skip-tls-verify: on}}, \
+                  {name: b, cluster: {<<: *c, extensions: [{name: W, extension: {a: null, b: 1}}]}}]\n\
+                users: [{name: W, user: {token: W, password: W, as-uid: W, as-groups: [W], as-user-extra: {a: [W]}, \
+                  exec: {args: [W], env: [{name: A, value: W}]}, auth-provider: {name: W, config: {id: W}}}}]\n"
+                .replace('W', word);
+            let (ours, kubes) = (parse(&text, "").unwrap(), Kubeconfig::from_yaml(&text).unwrap());
+            assert_eq!(serde_json::json!(ours), serde_json::json!(kubes), "{word}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_token_is_read_without_its_byte_order_mark() {
+        let options = Options { token: Some("\u{feff}other\r\n".into()), ..Options::default() };
+        assert_eq!(load(PLAIN, options).await.unwrap().1, "other");
     }
 
     #[tokio::test]

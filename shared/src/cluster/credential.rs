@@ -1,0 +1,89 @@
+//! The format of an agent's credential: a Secret in the shard, with a kubeconfig for the controller cluster.
+
+use std::time::Duration;
+
+use base64::{
+    Engine,
+    engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD},
+};
+use jiff::Timestamp;
+use kube::config::Kubeconfig;
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::kubeconfig;
+use crate::{
+    api::heartbeat::Validity,
+    model::object::{Object, Tags},
+};
+
+pub const KEY: &str = "kubeconfig";
+
+/// The `data` of the Secret.
+pub fn data(kubeconfig: &str) -> Value {
+    json!({KEY: STANDARD.encode(kubeconfig)})
+}
+
+/// The kubeconfig in the Secret.
+pub fn text(secret: &Object) -> Option<String> {
+    kubeconfig::decode(&STANDARD.decode(secret.content.parse::<Tags>("data").ok()?.get(KEY)?).ok()?)
+}
+
+/// That of the current context's user.
+pub fn token(file: Kubeconfig) -> Option<SecretString> {
+    let context = file.contexts.into_iter().find(|context| Some(&context.name) == file.current_context.as_ref())?;
+    let user = context.context?.user?;
+    file.auth_infos.into_iter().find(|named| named.name == user)?.auth_info?.token
+}
+
+/// What a token says of itself. Its signature is the API server's to check.
+#[derive(Deserialize)]
+pub struct Claims {
+    sub: String,
+    iat: i64,
+    exp: i64,
+}
+
+impl Claims {
+    pub fn read(token: &SecretString) -> Option<Self> {
+        serde_json::from_slice(&URL_SAFE_NO_PAD.decode(token.expose_secret().split('.').nth(1)?).ok()?).ok()
+    }
+
+    /// The namespace and name of the service account, if it is one's.
+    pub fn account(&self) -> Option<(&str, &str)> {
+        self.sub.strip_prefix("system:serviceaccount:")?.split_once(':')
+    }
+
+    pub fn validity(&self) -> Option<Validity> {
+        let time = |second| Timestamp::from_second(second).ok();
+        Some(Validity { issued: time(self.iat)?, expires: time(self.exp)? })
+    }
+
+    /// In seconds. It is the one that the server granted, which may be far less than was asked for.
+    pub fn lifetime(&self) -> i64 {
+        self.exp.saturating_sub(self.iat)
+    }
+
+    pub fn renew_in(&self, after: Duration, now: Timestamp) -> Duration {
+        let age = (self.lifetime() / 3).min(after.as_secs().try_into().unwrap_or(i64::MAX)).max(1);
+        Duration::from_secs(self.iat.saturating_add(age).saturating_sub(now.as_second()).try_into().unwrap_or(0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_is_renewed_after_a_third_of_whatever_lifetime_it_got() {
+        let day = Duration::from_hours(24);
+        let wait = |lifetime: i64, age: i64| {
+            Claims { sub: String::new(), iat: 1000, exp: 1000 + lifetime }
+                .renew_in(day, Timestamp::from_second(1000 + age).unwrap())
+        };
+        assert_eq!(wait(600, 50), Duration::from_secs(150));
+        assert_eq!(wait(600, 500), Duration::ZERO);
+        assert_eq!(wait(30 * 86_400, 0), day);
+    }
+}
