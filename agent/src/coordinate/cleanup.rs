@@ -6,10 +6,10 @@ use jiff::Timestamp;
 use nexus_shared::{
     cluster::{Detail, Error},
     fleet::served_deleted_shard,
-    model::{names, object::Version},
+    model::{names, stream::Stream},
 };
 
-use super::{Coordinator, Turn, all, store::Store};
+use super::{Coordinator, Turn, all, grants::StoredGrant, store::Store};
 
 #[derive(Default)]
 pub struct Cleanup {
@@ -20,25 +20,18 @@ pub struct Cleanup {
 /// What bears the name of a Shard that the cache does not have.
 #[derive(Default)]
 struct Leftovers {
-    access: Vec<Access>,
+    /// Roles and RoleBindings, with their names.
+    access: Vec<(Stream, String, StoredGrant)>,
     /// Kinds and names. Only the agent of an existing Shard writes these, so they need no further proof.
     written: Vec<(&'static str, String)>,
     last_beat: Option<Timestamp>,
 }
 
-struct Access {
-    kind: String,
-    name: String,
-    uid: String,
-    version: Version,
-    seen_together: Option<bool>,
-}
-
 impl Cleanup {
     pub async fn run(&mut self, coordinator: &Coordinator) -> Turn {
         let witnessed = self.witness(coordinator).await;
-        let leftovers = self.leftovers(&coordinator.store.lock());
-        let removed = all(leftovers.iter().map(|(shard, leftovers)| remove(coordinator, shard, leftovers))).await;
+        let leftovers = Self::leftovers(&coordinator.store.lock());
+        let removed = all(leftovers.iter().map(|(shard, left)| self.remove(coordinator, shard, left))).await;
         witnessed.and(removed).map(|()| None)
     }
 
@@ -63,20 +56,13 @@ impl Cleanup {
         Ok(())
     }
 
-    fn leftovers(&self, store: &Store) -> BTreeMap<String, Leftovers> {
+    fn leftovers(store: &Store) -> BTreeMap<String, Leftovers> {
         let mut leftovers = BTreeMap::<String, Leftovers>::new();
         let is_gone = |shard: &str| names::is_object_name(shard) && !store.view.topology.shards.contains_key(shard);
         for (stream, grants) in &store.grants {
             for (name, grant) in grants.iter().filter(|(_, grant)| is_gone(&grant.shard)) {
-                let seen_together = self.seen_together.get(&grant.shard).map(|uids| uids.contains(&grant.uid));
-                leftovers.entry(grant.shard.clone()).or_default().access.push(Access {
-                    kind: stream.kind_name().into(),
-                    name: name.clone(),
-                    uid: grant.uid.clone(),
-                    version: grant.version,
-                    // A coordinator writes grants only for a Shard that it sees.
-                    seen_together: if grant.is_kept_here { Some(true) } else { seen_together },
-                });
+                let access = &mut leftovers.entry(grant.shard.clone()).or_default().access;
+                access.push((stream.clone(), name.clone(), grant.clone()));
             }
         }
         for (shard, slice) in store.view.report_slices().filter(|(shard, _)| is_gone(shard)) {
@@ -89,37 +75,40 @@ impl Cleanup {
         }
         leftovers
     }
+
+    async fn remove(&self, coordinator: &Coordinator, shard: &str, leftovers: &Leftovers) -> Result<(), Error> {
+        // Access goes first, so that an agent that still runs cannot write the rest again. The heartbeat is proof, and
+        // goes last.
+        let mut proven = Vec::new();
+        for (stream, name, grant) in &leftovers.access {
+            let (kind, mut created) = (stream.kind_name(), None);
+            let witnessed = self.seen_together.get(shard).map(|uids| uids.contains(&grant.uid));
+            // A coordinator writes grants only for a Shard that it sees.
+            let seen_together = if grant.is_kept_here { Some(true) } else { witnessed };
+            if seen_together.is_none() && leftovers.last_beat.is_some() {
+                let found = coordinator.reader.find(&coordinator.collection(kind), name).await?;
+                created = found.and_then(|meta| meta.creation_timestamp).map(|time| time.0);
+            }
+            if served_deleted_shard(seen_together, created, leftovers.last_beat) {
+                proven.push((kind, name, grant.uid.clone(), grant.version));
+            }
+        }
+        for (kind, name) in &leftovers.written {
+            let found = coordinator.reader.find(&coordinator.collection(kind), name).await?;
+            proven.extend(found.and_then(|meta| Some((*kind, name, meta.uid?, meta.resource_version?.parse().ok()?))));
+        }
+        // After the versions were read, so that what the agent of a new Shard writes is never deleted.
+        if proven.is_empty() || exists(coordinator, shard).await? {
+            return Ok(());
+        }
+        for (kind, name, uid, version) in proven {
+            coordinator.delete(kind, name, Some((&uid, version))).await?;
+        }
+        tracing::info!(shard, "cleaned up after a deleted Shard");
+        Ok(())
+    }
 }
 
 async fn exists(coordinator: &Coordinator, shard: &str) -> Result<bool, Error> {
     Ok(coordinator.reader.get(&coordinator.collection("Shard"), shard, Detail::Metadata).await?.is_some())
-}
-
-async fn remove(coordinator: &Coordinator, shard: &str, leftovers: &Leftovers) -> Result<(), Error> {
-    // Access goes first, so that an agent that still runs cannot write the rest again. The heartbeat is proof, and
-    // goes last.
-    let mut proven = Vec::new();
-    for access in &leftovers.access {
-        let mut created = None;
-        if access.seen_together.is_none() && leftovers.last_beat.is_some() {
-            let found = coordinator.reader.find(&coordinator.collection(&access.kind), &access.name).await?;
-            created = found.and_then(|meta| meta.creation_timestamp).map(|time| time.0);
-        }
-        if served_deleted_shard(access.seen_together, created, leftovers.last_beat) {
-            proven.push((access.kind.as_str(), &access.name, access.uid.clone(), access.version));
-        }
-    }
-    for (kind, name) in &leftovers.written {
-        let found = coordinator.reader.find(&coordinator.collection(kind), name).await?;
-        proven.extend(found.and_then(|meta| Some((*kind, name, meta.uid?, meta.resource_version?.parse().ok()?))));
-    }
-    // After the versions were read, so that what the agent of a new Shard writes is never deleted.
-    if proven.is_empty() || exists(coordinator, shard).await? {
-        return Ok(());
-    }
-    for (kind, name, uid, version) in proven {
-        coordinator.delete(kind, name, Some((&uid, version))).await?;
-    }
-    tracing::info!(shard, "cleaned up after a deleted Shard");
-    Ok(())
 }

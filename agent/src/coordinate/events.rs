@@ -4,16 +4,14 @@ use std::{collections::HashMap, num::NonZeroU32};
 
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use jiff::Timestamp;
-use k8s_openapi::{
-    api::core::v1::{Event, EventSource, ObjectReference},
-    apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
-};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use nexus_shared::{
     api::Reason,
     cluster::{Error, Mode},
     fleet::{Source, Verdict, View},
     model::{digest::Digest, key::Key, text},
 };
+use serde_json::{Value, json};
 
 use super::{Coordinator, MANAGER, all};
 
@@ -25,7 +23,7 @@ pub struct Events {
     rate: DefaultDirectRateLimiter,
     /// Taken from `rate` and not used yet, so that an object that is throttled costs the others nothing.
     has_turn: bool,
-    due: Vec<Event>,
+    due: Vec<Value>,
 }
 
 struct Announced {
@@ -74,39 +72,32 @@ impl Events {
         }
         self.has_turn = false;
         announced.last = Some((reason, source.generation));
-        let time = Some(Time(Timestamp::now()));
+        let time = Time(Timestamp::now());
         let stem = key.name[..key.name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
-        self.due.push(Event {
-            metadata: ObjectMeta { name: Some(format!("{stem}.{}", Digest::random())), ..ObjectMeta::default() },
-            involved_object: ObjectReference {
-                api_version: view.topology.api_version(&key.kind).map(Into::into),
-                kind: Some(key.kind.name().into()),
-                name: Some(key.name.to_string()),
-                uid: Some(source.uid.clone()),
-                ..ObjectReference::default()
-            },
-            type_: Some(
-                if matches!(reason, Reason::Synced | Reason::ReconciliationPaused) { "Normal" } else { "Warning" }
-                    .into(),
-            ),
-            reason: Some(reason.to_string()),
-            message: Some(match reason {
-                Reason::ReconciliationPaused => text::capped(&format!("Paused. {}", verdict.message), 1000),
-                _ => text::capped(&verdict.message, 1000),
-            }),
-            source: Some(EventSource { component: Some(MANAGER.into()), host: None }),
-            count: Some(1),
-            first_timestamp: time.clone(),
-            last_timestamp: time,
-            ..Event::default()
-        });
+        let (severity, lead) = match reason {
+            Reason::Synced => ("Normal", ""),
+            Reason::ReconciliationPaused => ("Normal", "Paused. "),
+            _ => ("Warning", ""),
+        };
+        let (api_version, kind) = (view.topology.api_version(&key.kind), key.kind.name());
+        self.due.push(json!({
+            "metadata": {"name": format!("{stem}.{}", Digest::random())},
+            "involvedObject": {"apiVersion": api_version, "kind": kind, "name": key.name, "uid": source.uid},
+            "type": severity,
+            "reason": reason.to_string(),
+            "message": text::capped(&format!("{lead}{}", verdict.message), 1000),
+            "source": {"component": MANAGER},
+            "count": 1,
+            "firstTimestamp": time,
+            "lastTimestamp": time,
+        }));
         true
     }
 
     /// An Event that cannot be written is dropped; the status says the same.
     pub async fn emit(&mut self, coordinator: &Coordinator) -> Result<(), Error> {
         all(self.due.drain(..).map(async |mut event| {
-            event.involved_object.namespace = Some(coordinator.namespace.clone());
+            event["involvedObject"]["namespace"] = json!(coordinator.namespace);
             coordinator.writer()?.create(&coordinator.collection("Event"), &event, Mode::Real).await?;
             coordinator.metrics.wrote("Event", "create");
             Ok(())

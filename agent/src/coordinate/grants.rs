@@ -26,6 +26,7 @@ const RBAC: &str = "rbac.authorization.k8s.io";
 /// Bounds the bodies held at once. The writes themselves wake the next turn.
 const MOST_WRITES: usize = 200;
 
+#[derive(Clone)]
 pub struct StoredGrant {
     pub shard: String,
     pub uid: String,

@@ -20,11 +20,8 @@ use serde_json::json;
 use super::{Coordinator, Turn};
 
 fn set_that_owns(partition: &Object) -> Option<&OwnerReference> {
-    partition
-        .meta
-        .owner_references
-        .iter()
-        .find(|owner| owner.kind == "PartitionSet" && owner.api_version == names::API_VERSION)
+    let mut owners = partition.meta.owner_references.iter();
+    owners.find(|owner| owner.kind == "PartitionSet" && owner.api_version == names::API_VERSION)
 }
 
 pub async fn keep(coordinator: &Coordinator) -> Turn {
@@ -83,10 +80,8 @@ async fn apply(
         let stored = partitions.get(name);
         let has_spec = |stored: &Object| stored.spec::<PartitionSpec>().is_ok_and(|stored| stored == *spec);
         if stored.is_some_and(|stored| !is_ours(stored) && (set_that_owns(stored).is_some() || !has_spec(stored))) {
-            fault = Some((
-                "ErrResourceExists",
-                format!("Partition \"{name}\" exists and is not this set's; delete or rename it"),
-            ));
+            let message = format!("Partition \"{name}\" exists and is not this set's; delete or rename it");
+            fault = Some(("ErrResourceExists", message));
             continue;
         }
         let is_right = |stored: &Object| {

@@ -25,7 +25,7 @@ use tokio::{
 };
 
 use super::{Coordinator, Turn, alerts::Alerts, all, events::Events, schema::Schemas};
-use crate::telemetry::{Metrics, labels};
+use crate::telemetry::{Metrics, set_count};
 
 /// A change that reaches every shard within this time never shows as not ready.
 const GRACE: Duration = Duration::from_secs(2);
@@ -190,13 +190,9 @@ impl Statuses {
             new_alerts.consider(&item, &old_alerts);
             self.consider(view, &item, now, &mut batch);
         }
-        states.into_iter().for_each(|(state, count)| {
-            _ = metrics.objects.get_or_create(&labels([("state", state.name())])).set(count)
-        });
+        states.into_iter().for_each(|(state, count)| set_count(&metrics.objects, ("state", state.name()), count));
         metrics.behind.clear();
-        behind
-            .into_iter()
-            .for_each(|(shard, count)| _ = metrics.behind.get_or_create(&labels([("shard", shard)])).set(count));
+        behind.into_iter().for_each(|(shard, count)| set_count(&metrics.behind, ("shard", shard), count));
         alerts.send_if_modified(|alerts| std::mem::replace(alerts, new_alerts) != *alerts);
         batch
     }

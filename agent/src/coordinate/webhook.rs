@@ -65,19 +65,14 @@ pub async fn run(webhook: Option<Webhook>, mut alerts: watch::Receiver<Alerts>, 
     let Some(webhook) = webhook else { return std::future::pending().await };
     let (mut told, mut complaint, mut retries) = (Alerts::default(), Complaint::default(), 0);
     loop {
-        let earlier = alerts
-            .wait_for(|alerts| alerts.news(&told, "").is_some())
-            .await
-            .map(|alerts| alerts.clone())
-            .unwrap_or_default();
+        let has_news = |alerts: &Alerts| alerts.news(&told, "").is_some();
+        let earlier = alerts.wait_for(has_news).await.map(|alerts| alerts.clone()).unwrap_or_default();
         sleep(SETTLE).await;
         let lasting = alerts.borrow().clone().lasting(&earlier, &told);
         let Some(news) = lasting.news(&told, &webhook.namespace) else { continue };
         let posted = webhook.post(&news).await;
-        metrics
-            .webhook_posts
-            .get_or_create(&labels([("result", if posted.is_ok() { "success" } else { "error" })]))
-            .inc();
+        let result = if posted.is_ok() { "success" } else { "error" };
+        metrics.webhook_posts.get_or_create(&labels([("result", result)])).inc();
         match posted {
             Ok(()) => {
                 (told, retries) = (lasting, 0);

@@ -56,18 +56,12 @@ async fn renew(agent: &Agent, namespace: &str, name: &str) -> Result<Duration> {
     if !wait.is_zero() {
         return Ok(wait);
     }
-    let fresh = agent
-        .controller
-        .request_token(home, account, claims.lifetime())
-        .await
-        .context("run `kubectl nexus join` again if this lasts")?;
+    let fresh = agent.controller.request_token(home, account, claims.lifetime()).await;
+    let fresh = fresh.context("run `kubectl nexus join` again if this lasts")?;
     let renewed = credential::data(&text.replace(token.expose_secret(), fresh.expose_secret()));
     let patch = json!({"metadata": {"resourceVersion": secret.meta.resource_version}, "data": renewed});
-    agent
-        .shard
-        .merge_patch(&secrets, name, &patch)
-        .await
-        .with_context(|| format!("cannot store it in Secret {namespace}/{name}"))?;
+    let stored = agent.shard.merge_patch(&secrets, name, &patch).await;
+    stored.with_context(|| format!("cannot store it in Secret {namespace}/{name}"))?;
     agent.controller.use_token(Some(fresh));
     tracing::info!("renewed the token for the controller cluster");
     Ok(Duration::ZERO)

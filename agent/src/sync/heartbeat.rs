@@ -93,11 +93,7 @@ impl Heart {
         }
         first.map_err(|missed| missed.to_string())?;
         // The epoch is stored before the next beat erases the evidence for it.
-        agent
-            .election
-            .renew()
-            .await
-            .map_err(|error| format!("cannot store the ledger in the shard cluster: {error}"))?;
+        agent.store("the ledger in the shard cluster").await?;
         if heart.version.lock().await.is_none() {
             heart.beat(agent).await.map_err(|missed| missed.to_string())?;
         }
@@ -154,9 +150,8 @@ impl Heart {
         if !agent.ledger.lock().continues(&self.shard_uid, stored.as_ref()) {
             return Err(Missed::Restored);
         }
-        *version = Some(
-            self.write(agent, lease.meta.resource_version, stored.map_or(0, |stored| stored.beat.sequence)).await?,
-        );
+        let sequence = stored.map_or(0, |stored| stored.beat.sequence);
+        *version = Some(self.write(agent, lease.meta.resource_version, sequence).await?);
         Ok(())
     }
 

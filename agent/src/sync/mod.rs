@@ -85,13 +85,9 @@ pub async fn run(args: SyncArgs) -> Result<()> {
         shard,
         shard_namespace,
     });
-    tracing::info!(
-        version = env!("CARGO_PKG_VERSION"),
-        shard = agent.args.shard,
-        namespace = agent.args.common.namespace,
-        "starting"
-    );
-    let server = agent.health.serve(agent.args.common.listen.as_deref(), agent.metrics.clone()).await?;
+    let (version, SyncArgs { shard, common, .. }) = (env!("CARGO_PKG_VERSION"), &agent.args);
+    tracing::info!(version, shard, namespace = common.namespace, "starting");
+    let server = agent.health.serve(common.listen.as_deref(), agent.metrics.clone()).await?;
     let outcome = tokio::select! {
         refusal = agent.work() => refusal.map(|never| match never {}),
         never = credential::keep_fresh(&agent) => match never {},
@@ -218,6 +214,11 @@ impl Agent {
         };
         *may_create = false;
         Some(Member::new(&shard)).filter(|member| !member.terminating).ok_or_else(missing)
+    }
+
+    /// Stores the ledger now. `what` names the part of it that cannot wait.
+    async fn store(&self, what: &str) -> Result<(), String> {
+        self.election.renew().await.map_err(|error| format!("cannot store {what}: {error}"))
     }
 
     /// Changes the ledger. It reaches the shard with the next renewal of the Lease.

@@ -36,9 +36,9 @@ pub async fn run(session: Arc<Session>, turn: Turn) {
     }
     let (metrics, kind, took) = (&agent.metrics, turn.key.kind.name(), started.elapsed());
     metrics.reconciles.get_or_create(&labels([("kind", kind), ("result", name)])).inc();
-    metrics.reconcile_duration.get_or_create(&labels([("kind", kind)])).observe(took.as_secs_f64());
+    metrics.reconcile_duration.0.get_or_create(&labels([("kind", kind)])).observe(took.as_secs_f64());
     let priority = labels([("priority", PRIORITIES[turn.priority as usize].1)]);
-    metrics.queue_wait.get_or_create(&priority).observe(turn.waited.as_secs_f64());
+    metrics.queue_wait.0.get_or_create(&priority).observe(turn.waited.as_secs_f64());
     agent.statsd.reconciled(took);
     if session.queue.lock().finish(turn, outcome, Instant::now()) {
         metrics.retries.inc();
@@ -113,11 +113,7 @@ async fn send(
         // The budget is charged before it is used, so that a crash cannot refill it.
         let deletions = session.inspect(|planner| planner.deletions().clone());
         agent.note(|ledger| ledger.deletions = deletions);
-        agent
-            .election
-            .renew()
-            .await
-            .map_err(|error| Failure::Error(format!("cannot store the delete budget: {error}")))?;
+        agent.store("the delete budget").await.map_err(Failure::Error)?;
     }
     let Resource { api_version, kind, .. } = &copies.resource;
     let (shard, real) = (&agent.shard, Mode::Real);

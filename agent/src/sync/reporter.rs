@@ -17,7 +17,7 @@ use nexus_shared::{
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::{Agent, session::Session};
-use crate::{logging::Complaint, telemetry::labels};
+use crate::{logging::Complaint, telemetry::set_count};
 
 /// Lets the steps of one change settle into one write.
 const GATHER: Duration = Duration::from_millis(100);
@@ -48,11 +48,8 @@ impl Reporter {
         let mut reporter = Self { shard_uid: member.uid.clone(), slices: Default::default(), summary: None };
         let (reports, mut recalled) = (agent.in_controller("ShardReport"), Vec::new());
         for (index, slice) in reporter.slices.iter_mut().enumerate() {
-            let Some(stored) =
-                agent.controller.get(&reports, &names::report(&member.name, index), Detail::Whole).await?
-            else {
-                continue;
-            };
+            let name = names::report(&member.name, index);
+            let Some(stored) = agent.controller.get(&reports, &name, Detail::Whole).await? else { continue };
             slice.version = Some(stored.meta.resource_version);
             let Some(spec) = stored.spec::<ShardReportSpec>().ok().filter(|spec| spec.shard_uid == member.uid) else {
                 slice.dirty = true;
@@ -131,18 +128,9 @@ impl Reporter {
             (self.summary, self.slices[0].dirty) = (Some(summary), true);
         }
         for state in State::ALL.into_iter().filter(|state| counts_may_differ && *state != State::Unknown) {
-            let count = self
-                .slices
-                .iter()
-                .flat_map(|slice| slice.entries.values())
-                .filter(|entry| entry.state == state)
-                .count();
-            session
-                .agent
-                .metrics
-                .objects
-                .get_or_create(&labels([("state", state.name())]))
-                .set(count.try_into().unwrap_or(i64::MAX));
+            let entries = self.slices.iter().flat_map(|slice| slice.entries.values());
+            let count = entries.filter(|entry| entry.state == state).count();
+            set_count(&session.agent.metrics.objects, ("state", state.name()), count);
         }
         sees
     }

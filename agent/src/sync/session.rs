@@ -29,7 +29,7 @@ use super::{
     reconcile,
     reporter::Reporter,
 };
-use crate::{health::State, telemetry::labels};
+use crate::{health::State, telemetry::set_count};
 
 pub struct Session {
     pub agent: Arc<Agent>,
@@ -149,10 +149,7 @@ impl Session {
     fn export_queue(&self) {
         let (queue, metrics) = (self.queue.lock(), &self.agent.metrics);
         for (priority, name) in queue::PRIORITIES {
-            metrics
-                .queue_depth
-                .get_or_create(&labels([("priority", name)]))
-                .set(queue.depth(priority).try_into().unwrap_or(i64::MAX));
+            set_count(&metrics.queue_depth, ("priority", name), queue.depth(priority));
         }
         metrics.check_lag.set(queue.background_lag(Instant::now()).as_secs_f64());
         self.agent.statsd.queue_length(queue.len());

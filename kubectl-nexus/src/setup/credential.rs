@@ -124,22 +124,15 @@ pub fn is_local(url: &str) -> bool {
 pub fn parse_subject(text: &str) -> Result<Subject, String> {
     let usage = || "use User:NAME, Group:NAME or ServiceAccount:NAMESPACE/NAME".to_owned();
     let (kind, name) = text.split_once(':').filter(|(_, name)| !name.is_empty()).ok_or_else(usage)?;
-    let kind = ["User", "Group", "ServiceAccount"]
-        .into_iter()
-        .find(|known| known.eq_ignore_ascii_case(kind))
-        .ok_or_else(usage)?;
-    if kind != "ServiceAccount" {
-        return Ok(Subject {
-            kind: kind.into(),
-            name: name.into(),
-            namespace: None,
-            api_group: Some("rbac.authorization.k8s.io".into()),
-        });
+    let kind = ["User", "Group", "ServiceAccount"].into_iter().find(|known| known.eq_ignore_ascii_case(kind));
+    let subject = Subject { kind: kind.ok_or_else(usage)?.into(), name: name.into(), ..Subject::default() };
+    if subject.kind != "ServiceAccount" {
+        return Ok(Subject { api_group: Some("rbac.authorization.k8s.io".into()), ..subject });
     }
     let account =
         name.split_once(['/', ':']).filter(|(namespace, name)| is_object_name(namespace) && is_object_name(name));
     let (namespace, name) = account.ok_or_else(usage)?;
-    Ok(Subject { kind: kind.into(), name: name.into(), namespace: Some(namespace.into()), api_group: None })
+    Ok(Subject { name: name.into(), namespace: Some(namespace.into()), ..subject })
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 mod credentials;
 mod discretion;
+mod grants;
 mod lag;
 mod leadership;
 mod linked;
