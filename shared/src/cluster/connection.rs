@@ -174,8 +174,11 @@ impl Cluster {
         let agent = format!("{}/{}", self.0.manager, env!("CARGO_PKG_VERSION"));
         config.headers.extend(agent.parse().ok().map(|agent| (header::USER_AGENT, agent)));
         // kube would panic.
-        if config.auth_info.token.as_ref().is_some_and(|token| token.expose_secret().contains(char::is_control)) {
-            return Err(Error::Config("the token has a line break or another control character in it".into()));
+        let is_unfit = |c: char| c.is_control() || !c.is_ascii();
+        if config.auth_info.token.as_ref().is_some_and(|token| token.expose_secret().contains(is_unfit)) {
+            return Err(Error::Config(
+                "the token has a line break or another character that is not printable ASCII".into(),
+            ));
         }
         // kube tells a plugin that it may prompt even with nobody there, and lets it write into our log.
         if let Some(exec) = config.auth_info.exec.as_mut().filter(|_| !stdin().is_terminal() && !stderr().is_terminal())

@@ -202,6 +202,7 @@ async fn a_broken_kubeconfig_is_explained_without_quoting_its_secrets() {
     let garbage = BASE64_STANDARD.encode(SECRET);
     let unusable = [
         (with_user(json!({"token": format!("{SECRET}\n{SECRET}")})), "line break"),
+        (with_user(json!({"token": format!("{SECRET}é")})), "not printable ASCII"),
         (with_user(json!({"client-certificate-data": garbage, "client-key-data": garbage})), "cannot be used"),
         (with_user(json!({"exec": {"command": "absent-plugin", "args": [SECRET]}})), "install it"),
         (with_user(json!({"exec": {"command": "echo", "args": [SECRET]}})), "did not print an ExecCredential"),
