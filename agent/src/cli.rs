@@ -8,7 +8,7 @@ use std::{
 
 use clap::{Args, Parser, Subcommand, ValueEnum, builder::BoolishValueParser};
 use nexus_shared::{
-    api::ledger::Budget,
+    api::Budget,
     cluster::{Source, kubeconfig::Options},
     model::names,
 };
@@ -97,7 +97,7 @@ pub struct SyncArgs {
     /// The owner label of our copies; to take over from NCC, its alias
     #[arg(long, env = "NEXUS_OWNER", default_value = names::DEFAULT_OWNER, value_name = "NAME", value_parser = names::parse_owner)]
     pub owner: String,
-    /// Algorithms to delete in any 10 minutes; further removals are held. auto is 20 or 10%, whichever is more
+    /// Copies to delete in any 10 minutes; further removals are held. auto is 20 or 10% of the algorithms, whichever is more
     #[arg(long, env = "NEXUS_DELETE_BUDGET", default_value = "auto", value_name = "N|auto|unlimited")]
     pub delete_budget: Budget,
     /// The Secret in the shard that holds the controller kubeconfig. Its token is renewed and stored back

@@ -9,11 +9,7 @@ use k8s_openapi::{api::coordination::v1::LeaseSpec, apimachinery::pkg::apis::met
 use nexus_shared::{
     cluster::{Cluster, Collection, Detail, Error, Resource, Source},
     fleet::Notice,
-    model::{
-        digest::Digest,
-        names::annotation,
-        object::{Object, Tags, Version},
-    },
+    model::{Digest, Object, Tags, Version, names::annotation},
 };
 use parking_lot::Mutex;
 use serde_json::json;

@@ -6,13 +6,9 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use nexus_shared::{
     cluster::{Collection, Event, Feeds, Target},
-    desired::source::is_shard_local,
+    desired::is_shard_local,
     fleet::{Notice, Seen, View},
-    model::{
-        key::{Key, Kind},
-        stream::{Change, Outage, Stream},
-        text,
-    },
+    model::{Change, Key, Kind, Outage, Stream, text},
     placement::Member,
 };
 use tokio::{

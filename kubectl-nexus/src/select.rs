@@ -4,11 +4,7 @@ use std::collections::BTreeSet;
 
 use nexus_shared::{
     fleet::Scope,
-    model::{
-        key::{Key, Kind},
-        selector::Selector,
-        text,
-    },
+    model::{Key, Kind, Selector, text},
 };
 
 use crate::{

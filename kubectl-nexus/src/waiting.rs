@@ -7,10 +7,12 @@ use indicatif::{ProgressBar, ProgressStyle};
 use jiff::Timestamp;
 pub use nexus_shared::fleet::Progress;
 use nexus_shared::{
-    api::{self, FleetSpec},
+    api::{
+        FleetSpec, {self},
+    },
     cluster::{Collection, Error, Mode},
     fleet::{Scope, View},
-    model::{object::Version, text},
+    model::{Version, text},
 };
 use serde_json::json;
 use tokio::time::Instant;

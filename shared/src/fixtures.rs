@@ -4,12 +4,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{
-    desired::source::Algorithm,
-    model::{
-        key::Kind,
-        names::annotation,
-        object::{Object, Tags},
-    },
+    desired::Algorithm,
+    model::{Kind, Object, Tags, names::annotation},
 };
 
 pub fn object(json: Value) -> Object {

@@ -6,7 +6,9 @@ use nexus_shared::{
     fleet::{Seen, View},
     model::{
         key::{Key, Kind},
-        names::{self, annotation},
+        names::{
+            annotation, {self},
+        },
         object::{Object, Version},
         stream::{Change, Stream},
     },

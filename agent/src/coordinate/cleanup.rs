@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use nexus_shared::{
     cluster::{Detail, Error},
     fleet::served_deleted_shard,
-    model::{names, stream::Stream},
+    model::{Stream, names},
 };
 
 use super::{Coordinator, Turn, all, grants::StoredGrant, store::Store};

@@ -9,7 +9,7 @@ use nexus_shared::{
     api::Reason,
     cluster::{Error, Mode},
     fleet::{Source, Verdict, View},
-    model::{digest::Digest, key::Key, text},
+    model::{Digest, Key, text},
 };
 use serde_json::{Value, json};
 

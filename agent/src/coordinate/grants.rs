@@ -8,10 +8,10 @@ use nexus_shared::{
     cluster::{Cause, Error, Fault, Mode, Verb},
     fleet::{Grants, Rule, subjects},
     model::{
-        digest::Digest,
-        names::{self, label},
-        object::{Object, Version},
-        stream::Stream,
+        Digest, Object, Stream, Version,
+        names::{
+            label, {self},
+        },
     },
     placement::Member,
 };

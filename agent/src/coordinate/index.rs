@@ -6,9 +6,10 @@ use nexus_shared::{
     api::{Access, DependencyIndex, DependencyIndexSpec, index_name},
     cluster::{Error, Mode},
     model::{
-        digest::Digest,
-        key::Key,
-        limits::{self, INDEX_SLICES},
+        Digest, Key,
+        limits::{
+            INDEX_SLICES, {self},
+        },
     },
 };
 use serde_json::{Value, json};

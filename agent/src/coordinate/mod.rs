@@ -19,7 +19,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 use anyhow::{Context, Result, anyhow};
 use nexus_shared::{
     cluster::{Cluster, Collection, Error, Feeds, Mode, Resource, backoff},
-    model::{names, object::Version},
+    model::{Version, names},
 };
 use parking_lot::Mutex;
 use tokio::{

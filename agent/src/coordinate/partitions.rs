@@ -9,9 +9,10 @@ use nexus_shared::{
     cluster::{Detail, Error, Filter, Mode},
     fleet::{Partitioning, partition_set_label},
     model::{
-        limits,
-        names::{self, label},
-        object::{Object, OwnerReference},
+        Object, OwnerReference, limits,
+        names::{
+            label, {self},
+        },
         text,
     },
 };

@@ -10,7 +10,7 @@ use std::{
 use nexus_shared::{
     cluster::{Cluster, Error},
     fleet::NexusStatus,
-    model::{key::Kind, names::NEXUS_API_VERSION},
+    model::{Kind, names::NEXUS_API_VERSION},
 };
 use serde::Deserialize;
 use tokio::time::Instant;

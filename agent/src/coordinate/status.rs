@@ -11,12 +11,7 @@ use nexus_shared::{
     api::State,
     cluster::Error,
     fleet::{Item, NexusStatus, Source, View},
-    model::{
-        digest::Digest,
-        key::{Key, Kind},
-        object::Version,
-        stream::Stream,
-    },
+    model::{Digest, Key, Kind, Stream, Version},
 };
 use serde_json::{Value, json};
 use tokio::{
@@ -243,9 +238,11 @@ impl Statuses {
 #[cfg(test)]
 mod tests {
     use nexus_shared::{
-        cluster::{self, Cluster},
+        cluster::{
+            Cluster, {self},
+        },
         fleet::Seen,
-        model::stream::Change,
+        model::Change,
     };
 
     use super::*;

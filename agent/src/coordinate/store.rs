@@ -9,13 +9,9 @@ use std::{
 
 use nexus_shared::{
     cluster::{Cache, Detail, Event, Feeds, Target},
-    desired::source::Algorithm,
+    desired::Algorithm,
     fleet::{Seen, View},
-    model::{
-        key::{Key, Kind},
-        object::Object,
-        stream::{Change, Stream, blindness},
-    },
+    model::{Change, Key, Kind, Object, Stream, blindness},
 };
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::sleep};

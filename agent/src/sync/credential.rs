@@ -5,7 +5,9 @@ use std::{convert::Infallible, time::Duration};
 use anyhow::{Context, Result};
 use nexus_shared::cluster::{
     Detail, Resource,
-    credential::{self, Claims, KEY},
+    credential::{
+        Claims, KEY, {self},
+    },
     kubeconfig,
 };
 use secrecy::ExposeSecret;

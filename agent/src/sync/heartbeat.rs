@@ -3,16 +3,13 @@
 use std::{convert::Infallible, time::Duration};
 
 use nexus_shared::{
-    api::{
-        FORMAT,
-        heartbeat::{Beat, Heartbeat, STALE_AFTER, excuse},
-    },
+    api::{Beat, FORMAT, Heartbeat, STALE_AFTER, heartbeat::excuse},
     cluster::{Detail, Error},
     model::{
-        digest::Digest,
-        limits,
-        names::{self, annotation, label},
-        object::{Object, Version},
+        Digest, Object, Version, limits,
+        names::{
+            annotation, label, {self},
+        },
         text,
     },
     placement::Member,

@@ -14,15 +14,13 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use nexus_shared::{
-    api::{
-        ShardSpec,
-        heartbeat::{Rivalry, Validity},
-        ledger::Ledger,
-    },
+    api::{Ledger, Rivalry, ShardSpec, Validity},
     cluster::{Cluster, Collection, Detail, Error, Mode, Resource},
     model::{
-        names::{self, annotation},
-        object::Tags,
+        Tags,
+        names::{
+            annotation, {self},
+        },
     },
     placement::Member,
     sync::Side,

@@ -14,7 +14,7 @@ use governor::{
 };
 use nexus_shared::{
     cluster::backoff,
-    model::key::Key,
+    model::Key,
     sync::{Cause, Priority, Work},
 };
 use tokio::time::Instant;

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use futures::future::join_all;
 use nexus_shared::{
     cluster::{Cause, Collection, Deadline, Detail, Error, Fault, Mode, Resource, Verb},
-    model::{key::Key, object::Object, stream::Stream},
+    model::{Key, Object, Stream},
     sync::{Action, Failure, Pass, Priority, Side, Step, Write},
 };
 use tokio::time::Instant;

@@ -4,7 +4,7 @@ use std::{panic::resume_unwind, time::Duration};
 
 use nexus_shared::{
     cluster::{Cluster, Collection, Detail, Error, Fault, Mode, Verb, backoff},
-    model::object::Object,
+    model::Object,
 };
 use tokio::time::{Instant, sleep};
 

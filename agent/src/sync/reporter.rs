@@ -6,10 +6,11 @@ use nexus_shared::{
     api::{Entry, FORMAT, ShardReport, ShardReportSpec, State, Summary},
     cluster::{Detail, Error},
     model::{
-        key::Key,
+        Key, OwnerReference, Version,
         limits::REPORT_SLICES,
-        names::{self, label},
-        object::{OwnerReference, Version},
+        names::{
+            label, {self},
+        },
     },
     placement::Member,
     sync::Planner,

@@ -4,13 +4,9 @@ use std::{collections::BTreeSet, convert::Infallible, sync::Arc, time::Duration}
 
 use jiff::Timestamp;
 use nexus_shared::{
-    api::{Access, ledger::Definitions},
+    api::{Access, Definitions},
     cluster::{Cache, Event, Feeds, Target},
-    model::{
-        key::Kind,
-        object::Object,
-        stream::{Change, Stream},
-    },
+    model::{Change, Kind, Object, Stream},
     placement::{Member, Topology},
     sync::{Planner, Seen, Settings, Side},
 };
@@ -25,7 +21,9 @@ use super::{
     Agent, confirm,
     heartbeat::Heart,
     poll,
-    queue::{self, Queue},
+    queue::{
+        Queue, {self},
+    },
     reconcile,
     reporter::Reporter,
 };

@@ -11,7 +11,9 @@ use crate::{
     connection::ConnectionArgs,
     failure::Outcome,
     fleet::Fleet,
-    output::{self, Page},
+    output::{
+        Page, {self},
+    },
     select,
 };
 
@@ -106,11 +108,10 @@ async fn values(argument: &Arg, words: &[String], typed: &str) -> Vec<String> {
         "shard" => fleet().await.into_iter().flat_map(|fleet| fleet.view.topology.shards.into_keys()).collect(),
         "names" => {
             let keys = fleet().await.into_iter().flat_map(|fleet| select::nameable(&fleet));
-            let spell =
-                |key: nexus_shared::model::key::Key| match !key.kind.is_dependency() && key.name.starts_with(typed) {
-                    true => key.name.to_string(),
-                    false => key.to_string(),
-                };
+            let spell = |key: nexus_shared::model::Key| match !key.kind.is_dependency() && key.name.starts_with(typed) {
+                true => key.name.to_string(),
+                false => key.to_string(),
+            };
             keys.map(spell).collect()
         }
         _ => argument.get_possible_values().iter().map(|value| value.get_name().into()).collect(),

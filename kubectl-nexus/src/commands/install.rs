@@ -1,13 +1,15 @@
 //! `install`: the CRDs and the coordinator, in the controller cluster.
 
-use nexus_shared::{cluster::Error, model::key::Kind};
+use nexus_shared::{cluster::Error, model::Kind};
 
 use crate::{
     connection::ConnectionArgs,
     failure::{Doing, Outcome, explain},
     fleet::Fleet,
     output,
-    setup::{self, Names, Part, crds},
+    setup::{
+        Names, Part, crds, {self},
+    },
 };
 
 /// Install or upgrade the CRDs and the coordinator in the controller cluster

@@ -4,10 +4,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use nexus_shared::{
     cluster::{Collection, Detail, Error, Filter, Mode, Resource},
     model::{
-        key::Kind,
-        names::{self, label},
-        object::Meta,
-        stream::{Outage, Stream},
+        Kind, Meta, Outage, Stream,
+        names::{
+            label, {self},
+        },
     },
 };
 
@@ -16,7 +16,9 @@ use crate::{
     failure::{Doing, Failure, Outcome},
     fleet::Fleet,
     output,
-    setup::{self, Manifest, Names, Part, Presence, crds, credential},
+    setup::{
+        Manifest, Names, Part, Presence, crds, credential, {self},
+    },
 };
 
 /// Take a shard out of the fleet and revoke its access; its copies stay unless --purge

@@ -4,12 +4,8 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use nexus_shared::{
-    desired::controls::Pause,
-    model::{
-        names::annotation,
-        object::{Tags, Version},
-        text,
-    },
+    desired::Pause,
+    model::{Tags, Version, names::annotation, text},
 };
 use serde_json::{Value, json};
 
@@ -19,7 +15,9 @@ use crate::{
     fleet::Fleet,
     output,
     select::Selection,
-    waiting::{self, WaitArgs},
+    waiting::{
+        WaitArgs, {self},
+    },
 };
 
 /// Freeze the copies of algorithms, of one shard, or of the whole fleet

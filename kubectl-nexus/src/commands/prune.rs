@@ -8,22 +8,20 @@ use std::{
 use nexus_shared::{
     api::State,
     fleet::Scope,
-    model::{
-        digest::Digest,
-        key::Key,
-        names::annotation,
-        stream::{Outage, Stream},
-        text,
-    },
+    model::{Digest, Key, Outage, Stream, names::annotation, text},
 };
 
 use crate::{
     connection::ConnectionArgs,
     failure::{Failure, Outcome},
     fleet::Fleet,
-    output::{self, Page, Table},
+    output::{
+        Page, Table, {self},
+    },
     select::{Selection, Shared},
-    waiting::{self, Progress},
+    waiting::{
+        Progress, {self},
+    },
 };
 
 /// The annotations of an object may total 256 KiB, and an id takes 17 bytes.

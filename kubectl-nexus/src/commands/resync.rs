@@ -2,8 +2,8 @@
 
 use clap::ArgGroup;
 use nexus_shared::{
-    desired::controls::Token,
-    model::{digest::Digest, names::annotation, text},
+    desired::Token,
+    model::{Digest, names::annotation, text},
 };
 
 use crate::{
@@ -12,7 +12,9 @@ use crate::{
     fleet::Fleet,
     output,
     select::Selection,
-    waiting::{self, WaitArgs},
+    waiting::{
+        WaitArgs, {self},
+    },
 };
 
 /// Have shards read both sides again now, past every cache and back-off

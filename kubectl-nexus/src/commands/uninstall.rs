@@ -10,7 +10,9 @@ use crate::{
     failure::{Doing, Failure, Outcome},
     fleet::Fleet,
     output,
-    setup::{self, Manifest, Names, Part},
+    setup::{
+        Manifest, Names, Part, {self},
+    },
 };
 
 /// Ours, in the order in which they can go.

@@ -12,7 +12,9 @@ use crate::{
     fleet::Fleet,
     output,
     select::{Selection, Shared},
-    waiting::{self, Progress},
+    waiting::{
+        Progress, {self},
+    },
 };
 
 /// Wait until shards hold the current version; exit 1 if they do not in time

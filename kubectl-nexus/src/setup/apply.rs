@@ -5,9 +5,10 @@ use std::time::Duration;
 use nexus_shared::{
     cluster::{Collection, Detail, Error, Filter, Mode},
     model::{
-        limits,
-        names::{self, label},
-        object::Meta,
+        Meta, limits,
+        names::{
+            label, {self},
+        },
     },
 };
 use tokio::time::sleep;
@@ -16,7 +17,9 @@ use super::{Manifest, Names, Part};
 use crate::{
     connection::Connection,
     failure::{Doing, Failure, Outcome},
-    output::{self, Page},
+    output::{
+        Page, {self},
+    },
 };
 
 impl Connection {

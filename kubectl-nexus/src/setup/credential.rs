@@ -9,8 +9,8 @@ use kube::config::Kubeconfig;
 use nexus_shared::{
     cluster::{Detail, Error, Resource, credential, kubeconfig::parse},
     model::{
+        Tags,
         names::{SYSTEM_NAMESPACE, is_object_name},
-        object::Tags,
     },
 };
 use pem::{EncodeConfig, LineEnding, Pem};

@@ -1,9 +1,11 @@
 //! What a cluster already is to the fleet, so that no command acts on the wrong one.
 
 use nexus_shared::{
-    api::ledger::Ledger,
+    api::Ledger,
     cluster::Detail,
-    model::names::{self, annotation},
+    model::names::{
+        annotation, {self},
+    },
 };
 
 use super::Names;

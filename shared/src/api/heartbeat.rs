@@ -5,9 +5,8 @@ use k8s_openapi::api::coordination::v1::LeaseSpec;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    limits,
+    Meta, Object, limits,
     names::{AGENT_MANAGER, annotation},
-    object::{Meta, Object},
     text,
 };
 

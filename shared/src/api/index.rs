@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    desired::source::Dependency,
-    model::{digest::Digest, key::Key},
+    desired::Dependency,
+    model::{Digest, Key},
 };
 
 /// The index object that carries `grants`; the others are named by [`index_name`].

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    api::heartbeat::Heartbeat,
-    model::{digest::Digest, key::Kind, object::Tags},
+    api::Heartbeat,
+    model::{Digest, Kind, Tags},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -130,7 +130,7 @@ impl fmt::Display for Budget {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{api::heartbeat::Beat, fixtures::at};
+    use crate::{api::Beat, fixtures::at};
 
     fn deletable(deletions: &mut Deletions, budget: Budget, copies: usize, now: Timestamp) -> usize {
         (0..copies).take_while(|gone| deletions.spend(budget, || copies - gone, now)).count()

@@ -10,13 +10,10 @@ mod partition;
 mod report;
 mod shard;
 
-pub use fleet::*;
-pub use index::*;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, JSON};
 use kube::CustomResourceExt;
-pub use partition::*;
-pub use report::*;
-pub use shard::*;
+
+pub use self::{fleet::*, heartbeat::*, index::*, ledger::*, partition::*, report::*, shard::*};
 
 /// The version of the reports, marks, heartbeats and ledgers that this release writes.
 pub const FORMAT: u32 = 1;

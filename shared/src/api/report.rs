@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    desired::controls::Token,
-    model::{digest::Digest, is_default, key::Key, limits, object::Version, text},
+    desired::Token,
+    model::{Digest, Key, Version, is_default, limits, text},
 };
 
 /// One slice of a shard's report.
@@ -219,7 +219,7 @@ impl fmt::Display for Reason {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::key::Kind;
+    use crate::model::Kind;
 
     #[test]
     fn a_full_slice_in_which_everything_fails_still_fits_with_every_entry() {

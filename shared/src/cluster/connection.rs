@@ -18,7 +18,9 @@ use super::{
     Cause, Error, Fault,
     discovery::Discovered,
     error::auth_fault,
-    kubeconfig::{self, Options},
+    kubeconfig::{
+        Options, {self},
+    },
     request::Request,
     transfer::{Lanes, upload_time},
 };
@@ -69,7 +71,7 @@ struct Built {
     server: Arc<str>,
     at: Instant,
     checked: Instant,
-    fingerprint: Option<crate::model::digest::Digest>,
+    fingerprint: Option<crate::model::Digest>,
 }
 
 impl Built {

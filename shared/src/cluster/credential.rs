@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 
 use super::kubeconfig;
 use crate::{
-    api::heartbeat::Validity,
-    model::object::{Object, Tags},
+    api::Validity,
+    model::{Object, Tags},
 };
 
 pub const KEY: &str = "kubeconfig";

@@ -8,7 +8,7 @@ use kube::api::{ListParams, ObjectList, ObjectMeta, PartialObjectMeta};
 use serde::Deserialize;
 
 use super::{Cluster, Collection, Detail, Error, error::decode};
-use crate::model::object::{Object, Version};
+use crate::model::{Object, Version};
 
 /// Small, since neither the size of the objects nor the speed of the link is known yet.
 pub(super) const FIRST_PAGE: usize = 10;

@@ -32,10 +32,7 @@ use serde_json::{json, value::RawValue};
 pub use target::Target;
 
 use self::request::Request;
-use crate::model::{
-    names,
-    object::{Object, Version},
-};
+use crate::model::{Object, Version, names};
 
 /// Whether a write is stored, or only checked by the server.
 #[derive(Clone, Copy, PartialEq, Eq)]

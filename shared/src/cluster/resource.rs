@@ -2,7 +2,7 @@
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::model::{key::Kind, names::API_VERSION, stream::Stream};
+use crate::model::{Kind, Stream, names::API_VERSION};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Resource {

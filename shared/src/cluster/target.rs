@@ -4,11 +4,7 @@ use std::time::Duration;
 
 use super::{Cluster, Collection, Detail, Error, Filter, Resource};
 use crate::{
-    model::{
-        key::Kind,
-        object::{Object, Version},
-        stream::{Outage, Stream},
-    },
+    model::{Kind, Object, Outage, Stream, Version},
     placement::Topology,
 };
 

@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    desired::readiness::Readiness,
-    model::{digest::Digest, names::annotation, object::Tags, selector::Selector, text},
+    desired::Readiness,
+    model::{Digest, Selector, Tags, names::annotation, text},
 };
 
 /// A shorter `reconcile-interval` is raised to this.

@@ -4,3 +4,5 @@ pub mod controls;
 pub mod readiness;
 pub mod references;
 pub mod source;
+
+pub use self::{controls::*, readiness::*, references::*, source::*};

@@ -15,7 +15,7 @@ use cel::{
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::model::{digest::Digest, object::Object};
+use crate::model::{Digest, Object};
 
 const LONGEST: usize = 1024;
 const DEEPEST: usize = 32;

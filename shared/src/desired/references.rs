@@ -8,14 +8,8 @@ use std::{
 use serde_json::Value;
 
 use crate::{
-    desired::controls::Unreadable,
-    model::{
-        key::{Key, Kind},
-        limits,
-        names::is_object_name,
-        object::Content,
-        text,
-    },
+    desired::Unreadable,
+    model::{Content, Key, Kind, limits, names::is_object_name, text},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]

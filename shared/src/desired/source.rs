@@ -6,14 +6,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     desired::{
-        controls::{self, AlgorithmControls, Pause, Token, Unreadable},
-        references::{self, DataKeys, References},
+        AlgorithmControls, DataKeys, Pause, References, Token, Unreadable,
+        controls::{self},
+        references::{self},
     },
     model::{
-        digest::Digest,
-        key::{Key, Kind},
-        names::{self, annotation, label},
-        object::{Object, Tags, Version},
+        Digest, Key, Kind, Object, Tags, Version,
+        names::{
+            annotation, label, {self},
+        },
     },
 };
 

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Source, View};
 use crate::{
-    desired::source::is_shard_local,
-    model::{key::Key, limits, object::OwnerReference},
+    desired::is_shard_local,
+    model::{Key, OwnerReference, limits},
 };
 
 /// The sources whose owner references must change, with the new lists.
@@ -52,7 +52,7 @@ mod tests {
     use crate::{
         fixtures::{mla_object, object},
         fleet::rollup::tests::feed,
-        model::{key::Kind, names::NEXUS_API_VERSION, stream::Stream},
+        model::{Kind, Stream, names::NEXUS_API_VERSION},
     };
 
     /// `new` uses the Secret, `old` exists but does not, and `gone` was deleted.

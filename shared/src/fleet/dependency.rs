@@ -7,11 +7,8 @@ use jiff::Timestamp;
 use super::{Item, ShardItem, View};
 use crate::{
     api::{Reason, State},
-    desired::{
-        references::Reference,
-        source::{Algorithm, is_shard_local},
-    },
-    model::key::Key,
+    desired::{Algorithm, Reference, is_shard_local},
+    model::Key,
 };
 
 impl View {
@@ -80,7 +77,7 @@ mod tests {
         api::{Reason::*, State::*},
         fixtures::{at, mla_object},
         fleet::rollup::tests::{annotate, feed, report_as, synced_fleet},
-        model::{key::Kind, stream::Stream},
+        model::{Kind, Stream},
     };
 
     #[test]

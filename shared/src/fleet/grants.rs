@@ -8,11 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::View;
 use crate::{
     api::{DependencyIndexSpec, IndexEntry},
-    desired::source::{is_helm_release_name, is_shard_local},
-    model::{
-        key::{Key, Kind},
-        limits, names,
-    },
+    desired::{is_shard_local, source::is_helm_release_name},
+    model::{Key, Kind, limits, names},
     placement::{Member, Target},
 };
 
@@ -125,7 +122,7 @@ mod tests {
     use crate::{
         fixtures::{mla_object, object, ours, shard_object},
         fleet::rollup::tests::feed,
-        model::stream::Stream,
+        model::Stream,
     };
 
     #[test]

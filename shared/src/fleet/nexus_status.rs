@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::{Item, Source, View};
 use crate::{
     api::{Reason, State},
-    desired::source::is_shard_local,
-    model::{key::Kind, text},
+    desired::is_shard_local,
+    model::{Kind, text},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

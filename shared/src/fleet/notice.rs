@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use k8s_openapi::api::coordination::v1::LeaseSpec;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{limits, names::annotation, object::Object, text};
+use crate::model::{Object, limits, names::annotation, text};
 
 /// JSON in an annotation of the coordinator's Lease, for as long as something is wrong.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

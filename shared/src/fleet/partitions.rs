@@ -5,10 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::{
     api::{PartitionSetSpec, PartitionSpec},
     model::{
-        digest::Digest,
+        Digest, Selector, Tags,
         names::is_object_name,
-        object::Tags,
-        selector::{Selector, is_label_key, is_label_value},
+        selector::{is_label_key, is_label_value},
     },
     placement::Topology,
 };
@@ -69,7 +68,7 @@ mod tests {
     use super::*;
     use crate::{
         fixtures::shard_object,
-        model::stream::{Change, Stream},
+        model::{Change, Stream},
     };
 
     fn names(spec: serde_json::Value, shards: &[&[(&str, &str)]]) -> Result<Vec<String>, String> {

@@ -6,13 +6,8 @@ use jiff::Timestamp;
 
 use super::Scope;
 use crate::{
-    desired::controls::Pause,
-    model::{
-        key::Key,
-        names,
-        object::{Object, Version},
-        stream::Stream,
-    },
+    desired::Pause,
+    model::{Key, Object, Stream, Version, names},
 };
 
 /// An object that has `paused-until`, with or without `paused`. It is shown as what the pause is set on.
@@ -69,7 +64,7 @@ mod tests {
     use crate::{
         fixtures::{at, mla_object},
         fleet::{View, rollup::tests::feed},
-        model::key::Kind,
+        model::Kind,
     };
 
     #[test]

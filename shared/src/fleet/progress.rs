@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use super::{Scope, View};
 use crate::{
     api::{Entry, State, Summary},
-    desired::controls::Pause,
-    model::object::Version,
+    desired::Pause,
+    model::Version,
 };
 
 #[derive(Debug, Default)]

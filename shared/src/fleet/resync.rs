@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::{Item, Progress, Scope, View};
-use crate::{api::State, desired::controls::Token, model::object::Version};
+use crate::{api::State, desired::Token, model::Version};
 
 impl View {
     /// A dependency stands for its users. Fails, with the fix, if a resync of any of them could do nothing.

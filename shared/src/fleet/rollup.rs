@@ -9,15 +9,10 @@ use super::View;
 use crate::{
     api::{Access, Entry, Reason, State},
     desired::{
-        controls::Pause,
-        source::{self, Algorithm, is_shard_local},
+        Algorithm, Pause, is_shard_local,
+        source::{self},
     },
-    model::{
-        digest::Digest,
-        is_default,
-        key::{Key, Kind},
-        limits, text,
-    },
+    model::{Digest, Key, Kind, is_default, limits, text},
     placement::{Member, Placement},
 };
 

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 
 use super::View;
 use crate::{
-    desired::controls::{Pause, Token},
-    model::{key::Key, names, object::Version, stream::Stream},
+    desired::{Pause, Token},
+    model::{Key, Stream, Version, names},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -129,7 +129,7 @@ mod tests {
     use crate::{
         fixtures::{at, mla_object},
         fleet::rollup::tests::{annotate, feed, scope, synced_fleet},
-        model::key::Kind,
+        model::Kind,
     };
 
     #[test]

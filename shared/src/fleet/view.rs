@@ -7,17 +7,9 @@ use serde::Deserialize;
 
 use super::{NexusStatus, Notice, TimedPause};
 use crate::{
-    api::{
-        DependencyIndexSpec, Entry, ShardReportSpec, Summary,
-        heartbeat::{Heartbeat, STALE_AFTER},
-    },
-    desired::source::{Algorithm, Dependency},
-    model::{
-        key::{Key, Kind},
-        limits, names,
-        object::{Object, OwnerReference},
-        stream::{Change, Listings, Outage, Stream},
-    },
+    api::{DependencyIndexSpec, Entry, Heartbeat, STALE_AFTER, ShardReportSpec, Summary},
+    desired::{Algorithm, Dependency},
+    model::{Change, Key, Kind, Listings, Object, Outage, OwnerReference, Stream, limits, names},
     placement::{Member, Topology},
 };
 

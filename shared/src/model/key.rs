@@ -3,8 +3,8 @@
 use std::{fmt, str::FromStr, sync::Arc};
 
 use crate::model::{
+    OwnerReference,
     names::{NEXUS_API_VERSION, NEXUS_GROUP},
-    object::OwnerReference,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -9,6 +9,8 @@ pub mod selector;
 pub mod stream;
 pub mod text;
 
+pub use self::{digest::*, key::*, object::*, selector::*, stream::*};
+
 /// Stores a type as the string that its `Display` writes and its `FromStr` reads.
 macro_rules! stored_as_string {
     ($type:ident) => {

@@ -13,7 +13,7 @@ use serde_json::{
     value::{RawValue, to_raw_value},
 };
 
-use crate::model::{digest::Digest, names::annotation};
+use crate::model::{Digest, names::annotation};
 
 /// Labels or annotations.
 pub type Tags = BTreeMap<String, String>;

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
-use crate::model::{names::is_object_name, object::Tags};
+use crate::model::{Tags, names::is_object_name};
 
 /// Holds only valid keys and values. The empty selector matches everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -5,7 +5,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::model::object::{Content, Object};
+use crate::model::{Content, Object};
 
 /// Each field with the path to it. Lists are not looked into.
 #[derive(Clone, Default)]

@@ -5,17 +5,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     desired::{
-        references::{self, References},
+        References,
+        references::{self},
         source::cluster_credential,
     },
     model::{
-        digest::Digest,
-        is_default,
-        key::{Key, Kind},
+        Digest, Key, Kind, Meta, Object, OwnerReference, Tags, Version, is_default,
         names::{AGENT_MANAGER, NCC, annotation, label},
-        object::{Meta, Object, OwnerReference, Tags, Version},
     },
-    ownership::admitted::Admitted,
+    ownership::Admitted,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]

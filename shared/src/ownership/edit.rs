@@ -7,10 +7,10 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use crate::{
     model::{
+        Content, Object, OwnerReference, Tags, Version,
         names::{NCC, annotation, label},
-        object::{Content, Object, OwnerReference, Tags, Version},
     },
-    ownership::copy::{Marks, Observed, Ownership, Stamp},
+    ownership::{Marks, Observed, Ownership, Stamp},
 };
 
 /// `None` removes the key.

@@ -1,5 +1,8 @@
 //! What in a shard is ours: labels, marks and owners, and the edits that keep them.
 
-pub(crate) mod admitted;
+mod admitted;
 pub mod copy;
 pub mod edit;
+
+pub use self::{copy::*, edit::*};
+pub(crate) use admitted::Admitted;

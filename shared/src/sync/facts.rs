@@ -3,18 +3,26 @@
 use super::{
     cache::{AlgorithmItem, DependencyItem, Outcome, Role, Tenancy},
     decide::{
-        algorithm::{self, Place},
-        dependency::{self, Content, Copy, Freeze, Need, Source},
-        removal::{self, Cost, LastStep, Proof},
-        standing::{self, Effort, Standing},
+        algorithm::{
+            Place, {self},
+        },
+        dependency::{
+            Content, Copy, Freeze, Need, Source, {self},
+        },
+        removal::{
+            Cost, LastStep, Proof, {self},
+        },
+        standing::{
+            Effort, Standing, {self},
+        },
     },
     memory::{Known, Pass},
     step::{Failure, Side},
 };
 use crate::{
-    desired::source::{Algorithm, is_shard_local},
-    model::{key::Key, stream::Stream},
-    ownership::copy::{HoldReason, Observed, Ownership, Provenance},
+    desired::{Algorithm, is_shard_local},
+    model::{Key, Stream},
+    ownership::{HoldReason, Observed, Ownership, Provenance},
 };
 
 /// The dependencies that an algorithm waits for, each with how it stands.

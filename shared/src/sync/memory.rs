@@ -9,12 +9,8 @@ use super::{
     step::{Action, Priority},
 };
 use crate::{
-    api::ledger::Deletions,
-    model::{
-        digest::Digest,
-        key::Key,
-        object::{Object, Version},
-    },
+    api::Deletions,
+    model::{Digest, Key, Object, Version},
 };
 
 const CONFIRMATION_LASTS: SignedDuration = SignedDuration::from_secs(5);

@@ -11,17 +11,11 @@ use super::{
 use crate::{
     api::{Access, Entry, Reason, State, Summary},
     desired::{
-        references::Reference,
-        source::{self, Algorithm, is_shard_local},
+        Algorithm, Reference, is_shard_local,
+        source::{self},
     },
-    model::{
-        key::Key,
-        limits,
-        names::annotation,
-        stream::{Outage, Stream},
-        text,
-    },
-    ownership::copy::{Observed, Ownership, Provenance},
+    model::{Key, Outage, Stream, limits, names::annotation, text},
+    ownership::{Observed, Ownership, Provenance},
 };
 
 const CONTESTED: &str = "something on the shard keeps changing it back; find it in the copy's managedFields";

@@ -3,13 +3,9 @@
 use std::time::Duration;
 
 use crate::{
-    api::{Access, ledger::Budget},
-    model::{
-        digest::Digest,
-        key::Key,
-        object::{Object, Version},
-    },
-    ownership::edit::Edit,
+    api::{Access, Budget},
+    model::{Digest, Key, Object, Version},
+    ownership::Edit,
 };
 
 /// Fixed for the life of a planner. When one of them changes, the driver starts a new one.

@@ -3,9 +3,9 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use nexus_shared::{
-    api::ledger::Definitions,
+    api::Definitions,
     cluster::{Detail, Error, Resource},
-    model::{digest::Digest, key::Kind, names, stream::Stream},
+    model::{Digest, Kind, Stream, names},
 };
 
 use super::Doubt;

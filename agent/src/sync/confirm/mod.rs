@@ -4,7 +4,7 @@ pub mod definitions;
 
 use std::time::Duration;
 
-use nexus_shared::{cluster::Detail, model::stream::Stream, sync::Side};
+use nexus_shared::{cluster::Detail, model::Stream, sync::Side};
 use tokio::time::{sleep, timeout};
 
 use super::session::Session;

@@ -1,5 +1,5 @@
 use clap::Parser;
-use nexus_shared::model::key::Kind;
+use nexus_shared::model::Kind;
 
 use super::{Priority::*, *};
 

@@ -1,9 +1,9 @@
 //! The `--delete-budget` that a shard's agent runs with.
 
 use nexus_shared::{
-    api::ledger::Budget,
+    api::Budget,
     cluster::{Detail, Resource},
-    model::{names::SYSTEM_NAMESPACE, object::Tags},
+    model::{Tags, names::SYSTEM_NAMESPACE},
 };
 use serde_json::Value;
 
@@ -11,7 +11,9 @@ use crate::{
     connection::Connection,
     failure::Outcome,
     output,
-    setup::{self, Names},
+    setup::{
+        Names, {self},
+    },
 };
 
 const FLAG: &str = "--delete-budget";

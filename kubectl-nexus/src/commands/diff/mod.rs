@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use nexus_shared::{
     api::State,
-    model::{names, object::Tags, text},
+    model::{Tags, names, text},
     sync::Action,
 };
 
@@ -17,8 +17,12 @@ use crate::{
     connection::ConnectionArgs,
     failure::{Failure, Outcome},
     fleet::Fleet,
-    output::{self, Page, Tone},
-    select::{self, Shared},
+    output::{
+        Page, Tone, {self},
+    },
+    select::{
+        Shared, {self},
+    },
     setup::Presence,
 };
 

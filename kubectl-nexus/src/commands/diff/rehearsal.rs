@@ -7,20 +7,17 @@ use std::{
 
 use futures::{StreamExt, TryStreamExt, stream};
 use nexus_shared::{
-    api::{
-        Access, Entry, ShardSpec,
-        ledger::{Budget, Ledger},
-    },
+    api::{Access, Budget, Entry, Ledger, ShardSpec},
     cluster::{Collection, Detail, Error, Mode, Target},
     model::{
-        digest::Digest,
-        key::Key,
+        Digest, Key, Object, Outage, Stream, Tags, Version,
         names::annotation,
-        object::{Object, Tags, Version},
-        stream::{self as streams, Outage, Stream},
+        stream::{self as streams},
     },
     placement::Member,
-    sync::{self, Action, Pass, Planner, Seen, Settings, Side, Step, Write},
+    sync::{
+        Action, Pass, Planner, Seen, Settings, Side, Step, Write, {self},
+    },
 };
 use serde_json::{Value, json};
 

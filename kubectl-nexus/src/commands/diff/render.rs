@@ -1,12 +1,8 @@
 //! A change as a unified diff. A Secret's values are replaced before anything is compared or printed.
 
 use nexus_shared::{
-    desired::source::copied,
-    model::{
-        key::Kind,
-        names::label,
-        object::{Object, Tags},
-    },
+    desired::copied,
+    model::{Kind, Object, Tags, names::label},
     sync::Action,
 };
 use serde_json::{Value, json};
@@ -15,7 +11,9 @@ use similar::{ChangeTag, TextDiff};
 use super::rehearsal::Change;
 use crate::{
     failure::Outcome,
-    output::{self, Page, Tone},
+    output::{
+        Page, Tone, {self},
+    },
 };
 
 impl Change {

@@ -8,7 +8,9 @@ use nexus_shared::{
     cluster::{Error, Filter, Resource},
     fleet::subjects,
     model::{
-        names::{self, label},
+        names::{
+            label, {self},
+        },
         text,
     },
 };

@@ -7,10 +7,7 @@ mod schemas;
 mod sources;
 mod states;
 
-use nexus_shared::model::{
-    stream::{Outage, Stream},
-    text,
-};
+use nexus_shared::model::{Outage, Stream, text};
 
 use crate::{
     connection::{Connection, ConnectionArgs},

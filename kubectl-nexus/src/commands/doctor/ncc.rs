@@ -6,9 +6,8 @@ use jiff::{SignedDuration, Timestamp};
 use nexus_shared::{
     cluster::{Detail, Filter, Resource},
     model::{
-        key::Kind,
+        Kind, Object,
         names::{NCC, label},
-        object::Object,
         text,
     },
 };

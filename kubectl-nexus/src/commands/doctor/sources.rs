@@ -7,13 +7,13 @@ use jiff::Timestamp;
 use nexus_shared::{
     api::Access,
     cluster::{Detail, Target},
-    desired::{references::mentions, source::is_shard_local},
+    desired::{is_shard_local, references::mentions},
     fleet::source_owners,
     model::{
-        key::{Key, Kind},
-        names::{self, annotation},
-        object::{Object, Tags},
-        stream::{Outage, Stream},
+        Key, Kind, Object, Outage, Stream, Tags,
+        names::{
+            annotation, {self},
+        },
         text,
     },
 };

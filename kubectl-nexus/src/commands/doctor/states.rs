@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use nexus_shared::{
     api::{Reason, State},
-    desired::controls::Pause,
+    desired::Pause,
     fleet::Scope,
     model::{limits, names::annotation, text},
 };

@@ -9,7 +9,9 @@ use crate::{
     output,
     setup::{
         Manifest,
-        credential::{self, Stored},
+        credential::{
+            Stored, {self},
+        },
     },
 };
 

@@ -10,10 +10,7 @@ use k8s_openapi::api::rbac::v1::Subject;
 use nexus_shared::{
     api::Access,
     cluster::Error,
-    model::{
-        limits, names,
-        stream::{Outage, Stream},
-    },
+    model::{Outage, Stream, limits, names},
 };
 
 use crate::{
@@ -22,10 +19,15 @@ use crate::{
     fleet::Fleet,
     output,
     setup::{
-        self, Manifest, Names, Part, Presence,
-        credential::{self, Stored},
+        Manifest, Names, Part, Presence,
+        credential::{
+            Stored, {self},
+        },
+        {self},
     },
-    waiting::{self, Progress},
+    waiting::{
+        Progress, {self},
+    },
 };
 
 /// Make a cluster a shard: its Shard and access here, its agent there

@@ -4,7 +4,7 @@ use k8s_openapi::api::rbac::v1::Subject;
 use nexus_shared::{
     api::Access,
     cluster::{Detail, Resource},
-    model::object::Tags,
+    model::Tags,
     placement::Member,
 };
 use serde_json::json;
@@ -15,7 +15,9 @@ use crate::{
     failure::{Doing, Outcome},
     fleet::Fleet,
     output,
-    setup::{self, Manifest, Names, Part, crds},
+    setup::{
+        Manifest, Names, Part, crds, {self},
+    },
 };
 
 /// The flags, with what an earlier `join` set filled in.

@@ -9,7 +9,9 @@ use crate::{
     connection::ConnectionArgs,
     failure::{Failure, Outcome},
     fleet::Fleet,
-    output::{self, Page, Tone},
+    output::{
+        Page, Tone, {self},
+    },
     select::{Selection, Shared},
 };
 

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use nexus_shared::{
     api::{Access, State},
-    desired::controls::Pause,
+    desired::Pause,
     fleet::{Item, Scope, ShardItem, View},
-    model::{key::Key, object::Tags, text},
+    model::{Key, Tags, text},
     placement::Member,
 };
 use serde::{Serialize, Serializer};

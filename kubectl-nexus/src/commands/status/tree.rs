@@ -8,7 +8,9 @@ use nexus_shared::{
 use super::model::{ItemStatus, Status};
 use crate::{
     connection::Connection,
-    output::{self, Page, Span, Table, Tone},
+    output::{
+        Page, Span, Table, Tone, {self},
+    },
 };
 
 const MOST_USERS: usize = 20;

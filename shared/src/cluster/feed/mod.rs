@@ -16,10 +16,7 @@ use tokio::{
 
 use self::{proof::View, task::Feed};
 use super::{Collection, Target};
-use crate::model::{
-    object::Object,
-    stream::{Change, Outage, Stream},
-};
+use crate::model::{Change, Object, Outage, Stream};
 
 /// Lets removals gather, so that a stream of them costs the servers one proof a second.
 const SHORTEST_CATCH_UP: Duration = Duration::from_secs(1);

@@ -9,7 +9,7 @@ use tokio::{sync::watch, time::timeout};
 
 use crate::{
     cluster::{Collection, Detail, Error, Target, list::FIRST_PAGE},
-    model::object::{Object, Version},
+    model::{Object, Version},
 };
 
 /// Bookmarks only advance in a quiet collection if etcd sends progress notifications. After this long we do without.

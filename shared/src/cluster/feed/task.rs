@@ -9,14 +9,13 @@ use tokio::{sync::watch, time::Instant};
 
 use super::{
     Event, Orders, Progress,
-    proof::{self, View},
+    proof::{
+        View, {self},
+    },
 };
 use crate::{
     cluster::{Collection, Detail, Error, Target, backoff, error::decode},
-    model::{
-        object::{Object, Version},
-        stream::{Change, Outage, Stream, blindness},
-    },
+    model::{Change, Object, Outage, Stream, Version, blindness},
 };
 
 /// The server ends each watch after this many seconds, so one that outlives it is on a dead connection.

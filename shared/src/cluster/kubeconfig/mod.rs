@@ -15,7 +15,7 @@ use secrecy::ExposeSecret;
 pub(super) use self::file::decode;
 pub use self::file::{parse, read};
 use super::Error;
-use crate::model::{digest::Digest, text};
+use crate::model::{Digest, text};
 
 /// kubectl's connection flags.
 #[derive(Clone, Default)]

@@ -7,11 +7,7 @@ use crate::{
     api::Summary,
     fixtures::{at, mla_object, object, ours, shard_object},
     fleet::{Scope, Seen},
-    model::{
-        names,
-        object::{Object, Version},
-        stream::{Change, Stream},
-    },
+    model::{Change, Object, Stream, Version, names},
 };
 
 pub fn feed(view: &mut View, stream: Stream, object: Object) {

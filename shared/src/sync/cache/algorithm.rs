@@ -11,20 +11,9 @@ use super::{
 };
 use crate::{
     api::Latch,
-    desired::{
-        controls::{Token, Unreadable},
-        readiness::Readiness,
-        source::{Algorithm, copied},
-    },
-    model::{
-        digest::Digest,
-        key::Key,
-        object::{Content, Version},
-    },
-    ownership::{
-        copy::{AlgorithmCopy, Observed},
-        edit::Edit,
-    },
+    desired::{Algorithm, Readiness, Token, Unreadable, copied},
+    model::{Content, Digest, Key, Version},
+    ownership::{AlgorithmCopy, Edit, Observed},
     sync::step::{Action, Priority},
 };
 

@@ -11,13 +11,9 @@ use super::{
     slot::Slot,
 };
 use crate::{
-    desired::source::Dependency,
-    model::{
-        digest::Digest,
-        key::Key,
-        object::{OwnerReference, Version},
-    },
-    ownership::copy::{DependencyCopy, Observed},
+    desired::Dependency,
+    model::{Digest, Key, OwnerReference, Version},
+    ownership::{DependencyCopy, Observed},
     sync::decide::{dependency::Content, upkeep::Upkeep},
 };
 

@@ -7,13 +7,8 @@ use crate::sync::step::{Cause, Failure, Priority};
 
 use crate::{
     api::{DependencyIndexSpec, GRANTS_INDEX},
-    desired::source::Dependency,
-    model::{
-        digest::Digest,
-        key::Key,
-        object::{Object, Version},
-        stream::Change,
-    },
+    desired::Dependency,
+    model::{Change, Digest, Key, Object, Version},
 };
 
 impl Cache {

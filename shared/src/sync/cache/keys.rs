@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::de::IgnoredAny;
 
 use crate::{
-    model::{key::Key, object::Content},
+    model::{Content, Key},
     sync::decide::standing::Found,
 };
 

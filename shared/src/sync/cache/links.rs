@@ -5,16 +5,15 @@ use std::{collections::BTreeMap, sync::Arc};
 use jiff::Timestamp;
 
 use super::{AlgorithmItem, Cache, DependencyItem, Role, Tenancy};
-use crate::sync::decide::upkeep::Upkeep;
-use crate::sync::step::{Action, Cause, Priority};
+use crate::sync::{
+    decide::upkeep::Upkeep,
+    step::{Action, Cause, Priority},
+};
 
 use crate::{
-    desired::references::References,
-    model::{
-        key::Key,
-        stream::{Outage, Stream},
-    },
-    ownership::copy::Ownership,
+    desired::References,
+    model::{Key, Outage, Stream},
+    ownership::Ownership,
     placement::Placement,
 };
 

@@ -26,14 +26,9 @@ use self::{owners::Owned, resync::ScopeResync};
 use super::step::{Settings, Work};
 use crate::{
     api::{Access, Entry},
-    desired::references::References,
-    model::{
-        digest::Digest,
-        key::{Key, Kind},
-        object::Version,
-        stream::{Listings, Outage, Stream},
-    },
-    ownership::copy::{Observed, Provenance},
+    desired::References,
+    model::{Digest, Key, Kind, Listings, Outage, Stream, Version},
+    ownership::{Observed, Provenance},
     placement::{Member, Topology},
 };
 

@@ -9,12 +9,11 @@ use super::{Cache, Tenancy, slot::Via, store::Half};
 use crate::sync::step::{Cause, Priority, Side};
 
 use crate::{
-    desired::references::{self, References},
-    model::{
-        key::{Key, Kind},
-        object::{Object, Version},
-        stream::{Change, Outage, Stream},
+    desired::{
+        References,
+        references::{self},
     },
+    model::{Change, Key, Kind, Object, Outage, Stream, Version},
 };
 
 /// An object cut down to what the planner needs, so that a long list never holds whole objects.

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::{AlgorithmItem, Cache, DependencyItem, links::Holder};
-use crate::sync::decide::upkeep::Upkeep;
-use crate::sync::step::{Cause, Priority};
+use crate::sync::{
+    decide::upkeep::Upkeep,
+    step::{Cause, Priority},
+};
 
-use crate::model::{key::Key, limits, object::OwnerReference, stream::Stream};
+use crate::model::{Key, OwnerReference, Stream, limits};
 
 /// By an owner's UID, the dependencies that name it, or will if a write of ours lands.
 #[derive(Default)]

@@ -4,9 +4,9 @@ use jiff::Timestamp;
 
 use super::repairs::Repairs;
 use crate::{
-    desired::controls::Pause,
-    model::{digest::Digest, object::Version},
-    ownership::copy::{Marks, Observed},
+    desired::Pause,
+    model::{Digest, Version},
+    ownership::{Marks, Observed},
     sync::step::{Action, Failure},
 };
 

@@ -2,9 +2,9 @@
 
 use super::{AlgorithmItem, Cache, LastWrite};
 use crate::{
-    desired::source::is_shard_local,
-    model::{digest::Digest, key::Key},
-    ownership::copy::Provenance,
+    desired::is_shard_local,
+    model::{Digest, Key},
+    ownership::Provenance,
     sync::decide::dependency::Content,
 };
 

@@ -6,8 +6,8 @@ use super::{Cache, Role};
 use crate::sync::step::{Cause, Priority};
 
 use crate::{
-    desired::controls::Token,
-    model::{key::Key, stream::Stream},
+    desired::Token,
+    model::{Key, Stream},
 };
 
 /// The tokens of the Shard and of the Fleet.

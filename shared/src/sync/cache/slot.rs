@@ -1,6 +1,6 @@
 //! One cached object, which hears both from a watch and from our own requests, in any order.
 
-use crate::model::object::Version;
+use crate::model::Version;
 
 pub struct Slot<T> {
     value: Option<T>,

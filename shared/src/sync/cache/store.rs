@@ -3,17 +3,16 @@
 use jiff::Timestamp;
 
 use super::{Cache, Refused, Tenancy, progress::Intent, slot::Via};
-use crate::sync::decide::upkeep::Upkeep;
-use crate::sync::step::{Cause, Priority, Side};
+use crate::sync::{
+    decide::upkeep::Upkeep,
+    step::{Cause, Priority, Side},
+};
 
 use crate::{
     api::Access,
-    desired::source::{Algorithm, Dependency},
-    model::{
-        key::{Key, Kind},
-        object::{Content, Object, Version},
-    },
-    ownership::copy::{AlgorithmCopy, DependencyCopy, Observed},
+    desired::{Algorithm, Dependency},
+    model::{Content, Key, Kind, Object, Version},
+    ownership::{AlgorithmCopy, DependencyCopy, Observed},
 };
 
 /// One side of an item.

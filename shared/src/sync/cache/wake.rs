@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{Cache, DependencyItem};
 use crate::{
-    model::{key::Key, limits, stream::blindness},
+    model::{Key, blindness, limits},
     sync::{
         decide::standing::Standing,
         step::{Cause, Priority, Work},

@@ -1,6 +1,6 @@
 //! Never deletes on doubt: whether a copy that should go may go, for algorithms and dependencies alike.
 
-use crate::ownership::copy::HoldReason;
+use crate::ownership::HoldReason;
 
 pub fn decide(facts: &Facts) -> Verdict {
     let is_pruned = match (facts.held.filter(|reason| !facts.has_ended(*reason)), facts.reason_to_hold()) {

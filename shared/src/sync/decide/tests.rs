@@ -135,7 +135,9 @@ fn an_algorithm_arrives_after_its_dependencies_unless_it_is_paused_or_someone_el
 fn nothing_is_deleted_on_doubt() {
     use removal::{Cost::*, Proof::*, Verdict::*, *};
 
-    use crate::ownership::copy::HoldReason::{self, NeverSeen, Paused, Unreadable};
+    use crate::ownership::HoldReason::{
+        NeverSeen, Paused, Unreadable, {self},
+    };
     let proven = Facts {
         held: None,
         is_pruned: false,

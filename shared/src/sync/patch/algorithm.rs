@@ -2,16 +2,14 @@
 
 use super::{
     Planned,
-    marks::{self, Sight},
+    marks::{
+        Sight, {self},
+    },
 };
 use crate::{
-    desired::source::copied,
-    model::{
-        key::Key,
-        names::annotation,
-        object::{Content, Object, Tags},
-    },
-    ownership::{copy::Hold, edit::Edit},
+    desired::copied,
+    model::{Content, Key, Object, Tags, names::annotation},
+    ownership::{Edit, Hold},
     sync::{
         cache::{AlgorithmItem, Role},
         memory::{Effect, Known},

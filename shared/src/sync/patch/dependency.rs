@@ -2,19 +2,14 @@
 
 use super::{
     Planned,
-    marks::{self, Sight},
+    marks::{
+        Sight, {self},
+    },
 };
 use crate::{
-    desired::source::copied,
-    model::{
-        key::Key,
-        object::{Object, Tags},
-    },
-    ownership::{
-        admitted::Admitted,
-        copy::{Hold, Ownership, Provenance},
-        edit::Edit,
-    },
+    desired::copied,
+    model::{Key, Object, Tags},
+    ownership::{Admitted, Edit, Hold, Ownership, Provenance},
     sync::{
         cache::{DependencyItem, Outcome},
         decide::{dependency::Content, standing::Found},

@@ -3,15 +3,8 @@
 use super::Planned;
 use crate::{
     api::FORMAT,
-    model::{
-        digest::Digest,
-        key::Key,
-        object::{OwnerReference, Tags},
-    },
-    ownership::{
-        copy::{Hold, Marks, Notes, Observed, Provenance, Stamp},
-        edit::Edit,
-    },
+    model::{Digest, Key, OwnerReference, Tags},
+    ownership::{Edit, Hold, Marks, Notes, Observed, Provenance, Stamp},
     sync::{
         cache::Progress,
         memory::{Effect, Known},

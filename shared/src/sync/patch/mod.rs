@@ -9,8 +9,8 @@ use super::{
     step::{Action, Write},
 };
 use crate::{
-    model::object::OwnerReference,
-    ownership::{copy::Observed, edit::Edit},
+    model::OwnerReference,
+    ownership::{Edit, Observed},
 };
 
 pub struct Planned {

@@ -12,13 +12,9 @@ use super::{
     step::{Cause, Priority, Settings, Work},
 };
 use crate::{
-    api::{Entry, Summary, ledger::Deletions},
-    desired::source::is_shard_local,
-    model::{
-        key::{Key, Kind},
-        object::Object,
-        stream::{Change, Outage, Stream},
-    },
+    api::{Deletions, Entry, Summary},
+    desired::is_shard_local,
+    model::{Change, Key, Kind, Object, Outage, Stream},
     placement::Topology,
 };
 

@@ -4,8 +4,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::Planner;
 use crate::{
-    model::{key::Key, limits, object::Object, text},
-    ownership::copy::AlgorithmCopy,
+    model::{Key, Object, limits, text},
+    ownership::AlgorithmCopy,
     sync::{
         cache::{Activity, Compared, LastWrite, Outcome, Refused},
         decide::upkeep::Upkeep,

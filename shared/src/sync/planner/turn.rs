@@ -7,13 +7,15 @@ use jiff::Timestamp;
 use super::Planner;
 use crate::{
     api::Latch,
-    ownership::copy::{Hold, HoldReason, Observed},
+    ownership::{Hold, HoldReason, Observed},
     sync::{
         cache::{LastWrite, Tenancy},
         decide::{algorithm, dependency, removal, standing::Standing, upkeep},
         facts,
         memory::{Pass, Reread},
-        patch::{self, Planned},
+        patch::{
+            Planned, {self},
+        },
         step::{Failure, Priority, Side, Step},
     },
 };
@@ -123,7 +125,7 @@ impl Planner {
         let item = self.cache.algorithms.get(&key)?;
         if pass.reread == Reread::Due {
             pass.reread = Reread::Sent;
-            let has_sources = self.cache.listings.has_list(&crate::model::stream::Stream::Sources(key.kind));
+            let has_sources = self.cache.listings.has_list(&crate::model::Stream::Sources(key.kind));
             return Some(Step::Read(if has_sources { &[Side::Source, Side::Copy] } else { &[Side::Copy] }));
         } else if item.progress.in_doubt.is_some() {
             return Some(Step::Read(&[Side::Copy]));
