@@ -7,9 +7,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use jiff::Timestamp;
 pub use nexus_shared::fleet::Progress;
 use nexus_shared::{
-    api::{
-        FleetSpec, {self},
-    },
+    api::{self, FleetSpec},
     cluster::{Collection, Error, Mode},
     fleet::{Scope, View},
     model::{Version, text},

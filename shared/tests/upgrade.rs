@@ -6,9 +6,7 @@ use nexus_shared::{
     fleet::{Seen, View},
     model::{
         key::{Key, Kind},
-        names::{
-            annotation, {self},
-        },
+        names::{self, annotation},
         object::{Object, Version},
         stream::{Change, Stream},
     },

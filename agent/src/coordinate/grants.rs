@@ -9,9 +9,7 @@ use nexus_shared::{
     fleet::{Grants, Rule, subjects},
     model::{
         Digest, Object, Stream, Version,
-        names::{
-            label, {self},
-        },
+        names::{self, label},
     },
     placement::Member,
 };

@@ -7,9 +7,7 @@ use nexus_shared::{
     cluster::{Error, Mode},
     model::{
         Digest, Key,
-        limits::{
-            INDEX_SLICES, {self},
-        },
+        limits::{self, INDEX_SLICES},
     },
 };
 use serde_json::{Value, json};

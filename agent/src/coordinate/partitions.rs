@@ -10,9 +10,7 @@ use nexus_shared::{
     fleet::{Partitioning, partition_set_label},
     model::{
         Object, OwnerReference, limits,
-        names::{
-            label, {self},
-        },
+        names::{self, label},
         text,
     },
 };

@@ -238,9 +238,7 @@ impl Statuses {
 #[cfg(test)]
 mod tests {
     use nexus_shared::{
-        cluster::{
-            Cluster, {self},
-        },
+        cluster::{self, Cluster},
         fleet::Seen,
         model::Change,
     };

@@ -5,9 +5,7 @@ use std::{convert::Infallible, time::Duration};
 use anyhow::{Context, Result};
 use nexus_shared::cluster::{
     Detail, Resource,
-    credential::{
-        Claims, KEY, {self},
-    },
+    credential::{self, Claims, KEY},
     kubeconfig,
 };
 use secrecy::ExposeSecret;

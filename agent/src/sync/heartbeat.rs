@@ -7,9 +7,7 @@ use nexus_shared::{
     cluster::{Detail, Error},
     model::{
         Digest, Object, Version, limits,
-        names::{
-            annotation, label, {self},
-        },
+        names::{self, annotation, label},
         text,
     },
     placement::Member,

@@ -18,9 +18,7 @@ use nexus_shared::{
     cluster::{Cluster, Collection, Detail, Error, Mode, Resource},
     model::{
         Tags,
-        names::{
-            annotation, {self},
-        },
+        names::{self, annotation},
     },
     placement::Member,
     sync::Side,

@@ -8,9 +8,7 @@ use nexus_shared::{
     model::{
         Key, OwnerReference, Version,
         limits::REPORT_SLICES,
-        names::{
-            label, {self},
-        },
+        names::{self, label},
     },
     placement::Member,
     sync::Planner,

@@ -21,9 +21,7 @@ use super::{
     Agent, confirm,
     heartbeat::Heart,
     poll,
-    queue::{
-        Queue, {self},
-    },
+    queue::{self, Queue},
     reconcile,
     reporter::Reporter,
 };

@@ -11,9 +11,7 @@ use crate::{
     connection::ConnectionArgs,
     failure::Outcome,
     fleet::Fleet,
-    output::{
-        Page, {self},
-    },
+    output::{self, Page},
     select,
 };
 

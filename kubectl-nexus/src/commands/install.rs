@@ -7,9 +7,7 @@ use crate::{
     failure::{Doing, Outcome, explain},
     fleet::Fleet,
     output,
-    setup::{
-        Names, Part, crds, {self},
-    },
+    setup::{self, Names, Part, crds},
 };
 
 /// Install or upgrade the CRDs and the coordinator in the controller cluster

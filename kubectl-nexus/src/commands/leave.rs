@@ -5,9 +5,7 @@ use nexus_shared::{
     cluster::{Collection, Detail, Error, Filter, Mode, Resource},
     model::{
         Kind, Meta, Outage, Stream,
-        names::{
-            label, {self},
-        },
+        names::{self, label},
     },
 };
 
@@ -16,9 +14,7 @@ use crate::{
     failure::{Doing, Failure, Outcome},
     fleet::Fleet,
     output,
-    setup::{
-        Manifest, Names, Part, Presence, crds, credential, {self},
-    },
+    setup::{self, Manifest, Names, Part, Presence, crds, credential},
 };
 
 /// Take a shard out of the fleet and revoke its access; its copies stay unless --purge

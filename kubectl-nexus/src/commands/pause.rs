@@ -15,9 +15,7 @@ use crate::{
     fleet::Fleet,
     output,
     select::Selection,
-    waiting::{
-        WaitArgs, {self},
-    },
+    waiting::{self, WaitArgs},
 };
 
 /// Freeze the copies of algorithms, of one shard, or of the whole fleet

@@ -15,13 +15,9 @@ use crate::{
     connection::ConnectionArgs,
     failure::{Failure, Outcome},
     fleet::Fleet,
-    output::{
-        Page, Table, {self},
-    },
+    output::{self, Page, Table},
     select::{Selection, Shared},
-    waiting::{
-        Progress, {self},
-    },
+    waiting::{self, Progress},
 };
 
 /// The annotations of an object may total 256 KiB, and an id takes 17 bytes.

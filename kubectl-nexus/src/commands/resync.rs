@@ -12,9 +12,7 @@ use crate::{
     fleet::Fleet,
     output,
     select::Selection,
-    waiting::{
-        WaitArgs, {self},
-    },
+    waiting::{self, WaitArgs},
 };
 
 /// Have shards read both sides again now, past every cache and back-off

@@ -10,9 +10,7 @@ use crate::{
     failure::{Doing, Failure, Outcome},
     fleet::Fleet,
     output,
-    setup::{
-        Manifest, Names, Part, {self},
-    },
+    setup::{self, Manifest, Names, Part},
 };
 
 /// Ours, in the order in which they can go.

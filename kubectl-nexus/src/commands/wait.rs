@@ -12,9 +12,7 @@ use crate::{
     fleet::Fleet,
     output,
     select::{Selection, Shared},
-    waiting::{
-        Progress, {self},
-    },
+    waiting::{self, Progress},
 };
 
 /// Wait until shards hold the current version; exit 1 if they do not in time

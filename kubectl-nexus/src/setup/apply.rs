@@ -6,9 +6,7 @@ use nexus_shared::{
     cluster::{Collection, Detail, Error, Filter, Mode},
     model::{
         Meta, limits,
-        names::{
-            label, {self},
-        },
+        names::{self, label},
     },
 };
 use tokio::time::sleep;
@@ -17,9 +15,7 @@ use super::{Manifest, Names, Part};
 use crate::{
     connection::Connection,
     failure::{Doing, Failure, Outcome},
-    output::{
-        Page, {self},
-    },
+    output::{self, Page},
 };
 
 impl Connection {

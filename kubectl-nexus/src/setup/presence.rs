@@ -3,9 +3,7 @@
 use nexus_shared::{
     api::Ledger,
     cluster::Detail,
-    model::names::{
-        annotation, {self},
-    },
+    model::names::{self, annotation},
 };
 
 use super::Names;

@@ -18,9 +18,7 @@ use super::{
     Cause, Error, Fault,
     discovery::Discovered,
     error::auth_fault,
-    kubeconfig::{
-        Options, {self},
-    },
+    kubeconfig::{self, Options},
     request::Request,
     transfer::{Lanes, upload_time},
 };

@@ -5,16 +5,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    desired::{
-        AlgorithmControls, DataKeys, Pause, References, Token, Unreadable,
-        controls::{self},
-        references::{self},
-    },
+    desired::{AlgorithmControls, DataKeys, Pause, References, Token, Unreadable, controls, references},
     model::{
         Digest, Key, Kind, Object, Tags, Version,
-        names::{
-            annotation, label, {self},
-        },
+        names::{self, annotation, label},
     },
 };
 

@@ -8,10 +8,7 @@ use serde::Serialize;
 use super::View;
 use crate::{
     api::{Access, Entry, Reason, State},
-    desired::{
-        Algorithm, Pause, is_shard_local,
-        source::{self},
-    },
+    desired::{Algorithm, Pause, is_shard_local, source},
     model::{Digest, Key, Kind, is_default, limits, text},
     placement::{Member, Placement},
 };

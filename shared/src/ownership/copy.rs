@@ -4,11 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    desired::{
-        References,
-        references::{self},
-        source::cluster_credential,
-    },
+    desired::{References, references, source::cluster_credential},
     model::{
         Digest, Key, Kind, Meta, Object, OwnerReference, Tags, Version, is_default,
         names::{AGENT_MANAGER, NCC, annotation, label},

@@ -1,20 +1,12 @@
 //! Gathers from the cache what each decision needs.
 
 use super::{
-    cache::{AlgorithmItem, DependencyItem, Outcome, Role, Tenancy},
+    cache::{AlgorithmItem, DependencyItem, Role, Tenancy},
     decide::{
-        algorithm::{
-            Place, {self},
-        },
-        dependency::{
-            Content, Copy, Freeze, Need, Source, {self},
-        },
-        removal::{
-            Cost, LastStep, Proof, {self},
-        },
-        standing::{
-            Effort, Standing, {self},
-        },
+        algorithm::{self, Place},
+        dependency::{self, Content, Copy, Freeze, Need, Source},
+        removal::{self, Cost, LastStep, Proof},
+        standing::{self, Effort, Standing},
     },
     memory::{Known, Pass},
     step::{Failure, Side},
@@ -35,12 +27,7 @@ pub fn dependency(known: Known<'_>, key: &Key, item: &DependencyItem) -> depende
     dependency::Facts {
         source: source(known, key, item),
         copy: copy(item),
-        content: match content(item) {
-            _ if !item.keys.are_known() => Content::Unknown,
-            // Its finalizers may be all that has to change, so it is looked at on each turn.
-            Content::Stuck => Content::Differs,
-            content => content,
-        },
+        content: item.content(),
         need: match counts.wanted {
             1.. if counts.required > 0 => Need::Required,
             1.. => Need::Optional,
@@ -75,19 +62,9 @@ fn copy(item: &DependencyItem) -> Copy {
     }
 }
 
-fn content(item: &DependencyItem) -> Content {
-    match item.comparison() {
-        None => Content::Unknown,
-        Some(Outcome::Same) => Content::Same,
-        Some(_) if item.keys.dropped().is_some() => Content::DropsKey,
-        Some(Outcome::Stuck) => Content::Stuck,
-        Some(Outcome::Differs) => Content::Differs,
-    }
-}
-
 fn freeze(known: Known<'_>, item: &DependencyItem) -> Freeze {
     match known.cache.frozen.is_some() || item.intent().is_paused(known.now) {
-        _ if !item.paused_users.is_empty() => Freeze::ByUser,
+        _ if !item.paused_users.is_empty() => Freeze::ByAlgorithm,
         true => Freeze::Paused,
         false => Freeze::No,
     }
@@ -102,10 +79,9 @@ pub fn standing(known: Known<'_>, user: &Algorithm, key: &Key) -> Standing {
         _ if item.progress.repairs.is_contested() => Effort::Contested,
         _ => Effort::Calm,
     };
-    let (source, content) = (source(known, key, item), content(item));
-    let facts = standing::Facts { source, copy: copy(item), content, freeze: freeze(known, item), effort };
-    let keys = user.keys_of(key).filter(|_| content != Content::Unknown).filter_map(|name| item.keys.get(name));
-    standing::decide(&facts, keys.map(|required| required.found))
+    let facts = dependency(known, key, item);
+    let keys = user.keys_of(key).filter(|_| facts.content != Content::Unknown).filter_map(|name| item.keys.get(name));
+    standing::decide(&facts, effort, keys.map(|required| required.found))
 }
 
 pub fn algorithm(known: Known<'_>, key: &Key, item: &AlgorithmItem) -> (algorithm::Facts, Blockers) {
@@ -134,7 +110,7 @@ pub fn algorithm(known: Known<'_>, key: &Key, item: &AlgorithmItem) -> (algorith
         has_our_labels: item.observed().is_some_and(|copy| copy.ownership == Ownership::Ours),
         is_frozen: known.cache.frozen.is_some() || item.intent().is_paused(known.now),
         lacks_dependencies: !blockers.is_empty(),
-        is_within_budget: copy != Unchangeable || known.count_deletion(key).1,
+        is_within_budget: copy != Unchangeable || known.with_deletion(key).1,
     };
     (facts, blockers)
 }
@@ -177,7 +153,7 @@ pub fn removal(known: Known<'_>, pass: &Pass) -> Option<(removal::Facts, Blocker
             true => Proof::Given,
             false => Proof::Lacking,
         },
-        cost: if known.count_deletion(key).1 { Cost::WithinBudget } else { Cost::OverBudget },
+        cost: if known.with_deletion(key).1 { Cost::WithinBudget } else { Cost::OverBudget },
         last_step: if has_asked { LastStep::Done } else { LastStep::AskForSource },
     };
     if let Some(item) = cache.dependencies.get(key) {
@@ -200,9 +176,10 @@ pub fn removal(known: Known<'_>, pass: &Pass) -> Option<(removal::Facts, Blocker
     if !has_crd {
         facts.proof = Proof::Impossible;
     }
-    let blockers = if item.tenancy == Tenancy::Leaving { holding_on(known, item) } else { Blockers::new() };
+    let blockers =
+        if item.tenancy == Tenancy::Leaving && !intent.orphan { holding_on(known, item) } else { Blockers::new() };
     match item.tenancy {
-        _ if intent.orphan => facts.cost = Cost::Free,
+        _ if intent.orphan => facts.cost = Cost::Orphaned,
         Tenancy::Leaving if blockers.is_empty() => {}
         Tenancy::Leaving => facts.last_step = LastStep::AwaitDependencies,
         Tenancy::Staying | Tenancy::None => facts.last_step = LastStep::Announce,

@@ -57,7 +57,7 @@ impl Rounds {
 
 impl Known<'_> {
     /// The deletions with that of this copy counted as of now, and only once, and whether the budget allows it.
-    pub fn count_deletion(self, key: &Key) -> (Deletions, bool) {
+    pub fn with_deletion(self, key: &Key) -> (Deletions, bool) {
         let (cache, mut deletions) = (self.cache, self.memory.deletions.clone());
         cache.progress(key).and_then(|progress| progress.counted_at).into_iter().for_each(|at| deletions.refund(at));
         let is_allowed = deletions.spend(cache.settings.budget, || cache.algorithms_beside(key), self.now);

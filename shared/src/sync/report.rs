@@ -10,10 +10,7 @@ use super::{
 };
 use crate::{
     api::{Access, Entry, Reason, State, Summary},
-    desired::{
-        Algorithm, Reference, is_shard_local,
-        source::{self},
-    },
+    desired::{Algorithm, Reference, is_shard_local, source},
     model::{Key, Outage, Stream, limits, names::annotation, text},
     ownership::{Observed, Ownership, Provenance},
 };
@@ -225,10 +222,11 @@ fn dependency_finding(
             Finding::failed(Reason::ErrResourceMissing, format!("{} lacks the key \"{name}\"{kept}", what()))
         }
         Standing::Kept { .. } => {
-            let dropped = item?.keys.dropped()?;
-            let (users, name) = (text::some_of(&dropped.users, 2), &dropped.name);
-            let why = format!("{} is held back by {users}: its source lacks the key \"{name}\"", what());
-            Finding::new(State::Pending, why)
+            let why = item?
+                .keys
+                .dropped()
+                .map(|key| format!(" by {}: its source lacks the key \"{}\"", text::some_of(&key.users, 2), key.name));
+            Finding::new(State::Pending, format!("{} is held back{}", what(), why.unwrap_or_default()))
         }
         Standing::Current => {
             let awaits_owner = item.zip(user.observed()).is_some_and(|(item, user)| {

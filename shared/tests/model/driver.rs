@@ -160,11 +160,10 @@ impl Model {
 
     pub fn take_work(&mut self) {
         let Agent { planner, queue, feeds, .. } = &mut self.agent;
-        planner
-            .take_work()
-            .into_iter()
-            .inspect(|work| note_move(|| format!("{work:?}")))
-            .for_each(|work| queue.push(work));
+        planner.take_work().into_iter().for_each(|work| {
+            note_move(|| format!("{work:?}"));
+            queue.push(work);
+        });
         if planner.take_relist() {
             feeds.values_mut().for_each(Feed::relist);
         }

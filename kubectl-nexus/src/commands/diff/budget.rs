@@ -11,9 +11,7 @@ use crate::{
     connection::Connection,
     failure::Outcome,
     output,
-    setup::{
-        Names, {self},
-    },
+    setup::{self, Names},
 };
 
 const FLAG: &str = "--delete-budget";

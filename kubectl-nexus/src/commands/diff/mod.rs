@@ -17,12 +17,8 @@ use crate::{
     connection::ConnectionArgs,
     failure::{Failure, Outcome},
     fleet::Fleet,
-    output::{
-        Page, Tone, {self},
-    },
-    select::{
-        Shared, {self},
-    },
+    output::{self, Page, Tone},
+    select::{self, Shared},
     setup::Presence,
 };
 

@@ -15,9 +15,7 @@ use nexus_shared::{
         stream::{self as streams},
     },
     placement::Member,
-    sync::{
-        Action, Pass, Planner, Seen, Settings, Side, Step, Write, {self},
-    },
+    sync::{self, Action, Pass, Planner, Seen, Settings, Side, Step, Write},
 };
 use serde_json::{Value, json};
 

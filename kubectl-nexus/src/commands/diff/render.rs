@@ -11,9 +11,7 @@ use similar::{ChangeTag, TextDiff};
 use super::rehearsal::Change;
 use crate::{
     failure::Outcome,
-    output::{
-        Page, Tone, {self},
-    },
+    output::{self, Page, Tone},
 };
 
 impl Change {

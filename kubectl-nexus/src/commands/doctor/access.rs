@@ -8,9 +8,7 @@ use nexus_shared::{
     cluster::{Error, Filter, Resource},
     fleet::subjects,
     model::{
-        names::{
-            label, {self},
-        },
+        names::{self, label},
         text,
     },
 };

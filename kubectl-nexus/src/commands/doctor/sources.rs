@@ -11,9 +11,7 @@ use nexus_shared::{
     fleet::source_owners,
     model::{
         Key, Kind, Object, Outage, Stream, Tags,
-        names::{
-            annotation, {self},
-        },
+        names::{self, annotation},
         text,
     },
 };

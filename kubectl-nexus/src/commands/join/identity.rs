@@ -9,9 +9,7 @@ use crate::{
     output,
     setup::{
         Manifest,
-        credential::{
-            Stored, {self},
-        },
+        credential::{self, Stored},
     },
 };
 

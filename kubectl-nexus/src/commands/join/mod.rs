@@ -19,15 +19,10 @@ use crate::{
     fleet::Fleet,
     output,
     setup::{
-        Manifest, Names, Part, Presence,
-        credential::{
-            Stored, {self},
-        },
-        {self},
+        self, Manifest, Names, Part, Presence,
+        credential::{self, Stored},
     },
-    waiting::{
-        Progress, {self},
-    },
+    waiting::{self, Progress},
 };
 
 /// Make a cluster a shard: its Shard and access here, its agent there

@@ -15,9 +15,7 @@ use crate::{
     failure::{Doing, Outcome},
     fleet::Fleet,
     output,
-    setup::{
-        Manifest, Names, Part, crds, {self},
-    },
+    setup::{self, Manifest, Names, Part, crds},
 };
 
 /// The flags, with what an earlier `join` set filled in.

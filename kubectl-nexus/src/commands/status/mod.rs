@@ -9,9 +9,7 @@ use crate::{
     connection::ConnectionArgs,
     failure::{Failure, Outcome},
     fleet::Fleet,
-    output::{
-        Page, Tone, {self},
-    },
+    output::{self, Page, Tone},
     select::{Selection, Shared},
 };
 

@@ -8,9 +8,7 @@ use nexus_shared::{
 use super::model::{ItemStatus, Status};
 use crate::{
     connection::Connection,
-    output::{
-        Page, Span, Table, Tone, {self},
-    },
+    output::{self, Page, Span, Table, Tone},
 };
 
 const MOST_USERS: usize = 20;

@@ -9,9 +9,7 @@ use tokio::{sync::watch, time::Instant};
 
 use super::{
     Event, Orders, Progress,
-    proof::{
-        View, {self},
-    },
+    proof::{self, View},
 };
 use crate::{
     cluster::{Collection, Detail, Error, Target, backoff, error::decode},

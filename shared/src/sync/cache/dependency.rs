@@ -46,7 +46,7 @@ pub struct DependencyItem {
 pub struct Counts {
     /// Algorithms placed here that refer to it.
     pub wanted: u32,
-    /// Algorithms of ours, placed here or on the shard, that cannot do without it.
+    /// Algorithms, placed here or on the shard, that cannot do without it.
     pub required: u32,
     pub adopting: u32,
     /// Algorithms on the shard that refer to it: ours, those of ours that are going, orphaned ones, and others.
@@ -62,15 +62,7 @@ pub struct Counts {
 pub struct Compared {
     pub source: Version,
     pub copy: Version,
-    pub outcome: Outcome,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Outcome {
-    Same,
-    Differs,
-    /// It must be replaced and cannot be.
-    Stuck,
+    pub content: Content,
 }
 
 impl DependencyItem {
@@ -101,20 +93,22 @@ impl DependencyItem {
         self.copy.get().map_or(&[], |copy| &copy.owners)
     }
 
-    /// `None` if the two versions now in the cache have not been compared.
-    pub fn comparison(&self) -> Option<Outcome> {
-        let now = (self.source.present()?, self.copy.present()?);
-        self.compared.filter(|last| (last.source, last.copy) == now).map(|last| last.outcome)
+    /// How the two versions now in the cache compare.
+    pub fn content(&self) -> Content {
+        let now = self.source.present().zip(self.copy.present());
+        match self.compared.filter(|last| Some((last.source, last.copy)) == now).map(|last| last.content) {
+            None => Content::Unknown,
+            Some(Content::Same) => Content::Same,
+            // The keys that algorithms require may have changed since.
+            Some(_) if self.keys.dropped().is_some() => Content::DropsKey,
+            Some(Content::DropsKey) => Content::Changeable,
+            Some(content) => content,
+        }
     }
 
     pub fn note_comparison(&mut self, content: Content) {
-        let outcome = match content {
-            Content::Same => Outcome::Same,
-            Content::Stuck => Outcome::Stuck,
-            _ => Outcome::Differs,
-        };
         let versions = self.source.present().zip(self.copy.present());
-        self.compared = versions.map(|(source, copy)| Compared { source, copy, outcome });
+        self.compared = versions.map(|(source, copy)| Compared { source, copy, content });
     }
 
     pub fn resync(&mut self) {

@@ -18,7 +18,7 @@ mod wake;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use algorithm::{AlgorithmItem, LastWrite, Refused, Role, Tenancy};
-pub use dependency::{Compared, DependencyItem, Outcome};
+pub use dependency::{Compared, DependencyItem};
 pub use observe::Seen;
 pub use progress::{Activity, Progress};
 

@@ -9,10 +9,7 @@ use super::{Cache, Tenancy, slot::Via, store::Half};
 use crate::sync::step::{Cause, Priority, Side};
 
 use crate::{
-    desired::{
-        References,
-        references::{self},
-    },
+    desired::{References, references},
     model::{Change, Key, Kind, Object, Outage, Stream, Version},
 };
 

@@ -1,4 +1,6 @@
 //! What must happen to the copy of one Secret or ConfigMap.
+//!
+//! The report follows from this: when a wanted copy is kept behind its source, its users are `Pending` and say so.
 
 use crate::sync::step::{Action, Side};
 
@@ -18,17 +20,17 @@ pub fn decide(facts: &Facts) -> Verdict {
             _ if is_frozen => Verdict::Keep,
             // Complete: no update takes a key from under an algorithm.
             Content::DropsKey | Content::Stuck => Verdict::Keep,
-            Content::Unknown | Content::Differs => Verdict::Compare,
+            Content::Unknown => Verdict::Compare,
             // Faithful.
             Content::Missing => Verdict::Apply(Action::Create),
             Content::Changeable => Verdict::Apply(Action::Update),
-            Content::Immutable => Verdict::Apply(Action::Replace),
+            Content::NeedsReplacing => Verdict::Apply(Action::Replace),
         },
         (_, Copy::Absent | Copy::Adoptable) => Verdict::Ignore,
         _ if facts.need == Need::OrphansOnly && !is_frozen => Verdict::Orphan,
         // Its labels may have been taken off to keep it.
         (_, Copy::Stripped | Copy::Terminating) => Verdict::Keep,
-        _ if facts.has_jobs || facts.freeze == Freeze::ByUser => Verdict::Keep,
+        _ if facts.has_jobs || facts.freeze == Freeze::ByAlgorithm => Verdict::Keep,
         (Source::Withheld, _) => Verdict::Remove,
         (Source::Absent, _) if facts.need == Need::Optional => Verdict::Remove,
         _ if facts.need == Need::Nothing => Verdict::Remove,
@@ -38,11 +40,11 @@ pub fn decide(facts: &Facts) -> Verdict {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verdict {
-    /// Write nothing at all.
+    /// It is not ours to write.
     Ignore,
     /// Leave the content as it is, and keep its marks and owners right.
     Keep,
-    /// Read both bodies, and decide again.
+    /// Read both bodies, and decide again with the content known.
     Compare,
     /// Make the copy equal to its source.
     Apply(Action),
@@ -101,19 +103,18 @@ pub enum Content {
     Unmarked,
     /// It has a key that an algorithm requires and the source lacks.
     DropsKey,
-    /// By an earlier comparison. The variants below say how, and need both bodies in hand.
-    Differs,
     Missing,
     Changeable,
-    Immutable,
-    /// Immutable, and a finalizer would keep it from being made again.
+    /// It is immutable, or a Secret of another type.
+    NeedsReplacing,
+    /// The same, and a finalizer would keep it from being made again.
     Stuck,
 }
 
 /// Who uses it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Need {
-    /// An algorithm placed here refers to it, and some algorithm cannot do without it.
+    /// An algorithm placed here refers to it, and some algorithm, here or on the shard, cannot do without it.
     Required,
     /// An algorithm placed here refers to it, and all can do without it.
     Optional,
@@ -125,7 +126,7 @@ pub enum Need {
 }
 
 impl Need {
-    fn is_wanted(self) -> bool {
+    pub fn is_wanted(self) -> bool {
         matches!(self, Self::Required | Self::Optional)
     }
 }
@@ -134,7 +135,7 @@ impl Need {
 pub enum Freeze {
     No,
     /// An algorithm that uses it is paused.
-    ByUser,
+    ByAlgorithm,
     /// It is paused itself, or the shard or the fleet is.
     Paused,
 }

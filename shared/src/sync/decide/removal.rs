@@ -3,25 +3,22 @@
 use crate::ownership::HoldReason;
 
 pub fn decide(facts: &Facts) -> Verdict {
-    let is_pruned = match (facts.held.filter(|reason| !facts.has_ended(*reason)), facts.reason_to_hold()) {
-        (Some(_), _) if facts.is_pruned => true,
-        (Some(_), _) => return Verdict::StayHeld,
+    let keeps_hold = match (facts.held.filter(|reason| !facts.has_ended(*reason)), facts.reason_to_hold()) {
+        (Some(_), _) if !facts.is_pruned => return Verdict::Wait { keeps_hold: true },
         (None, Some(reason)) => return Verdict::Hold(reason),
-        (None, None) => false,
+        // A hold that was pruned stays on it, so that the `prune` still names it.
+        (held, _) => held.is_some(),
     };
-    let is_counted = !is_pruned && facts.cost != Cost::Free;
-    match facts.proof {
-        Proof::Impossible => Verdict::Wait { is_pruned },
-        Proof::Lacking => Verdict::Confirm { is_pruned },
-        Proof::Given => match facts.last_step {
-            LastStep::Announce | LastStep::Done if is_counted && facts.cost == Cost::OverBudget => {
-                Verdict::Hold(HoldReason::OverBudget)
-            }
-            LastStep::Announce => Verdict::Announce { is_counted },
-            LastStep::AwaitDependencies => Verdict::AwaitDependencies,
-            LastStep::AskForSource => Verdict::AskForSource,
-            LastStep::Done => Verdict::Go { is_counted },
-        },
+    let is_counted = !keeps_hold && matches!(facts.cost, Cost::WithinBudget | Cost::OverBudget);
+    match (facts.proof, facts.last_step) {
+        (Proof::Impossible, _) => Verdict::Wait { keeps_hold },
+        (Proof::Lacking, _) => Verdict::Confirm { keeps_hold },
+        (_, LastStep::AwaitDependencies) => Verdict::AwaitDependencies,
+        (_, LastStep::AskForSource) => Verdict::AskForSource,
+        _ if is_counted && facts.cost == Cost::OverBudget => Verdict::Hold(HoldReason::OverBudget),
+        (_, LastStep::Announce) => Verdict::Announce { is_counted },
+        (_, LastStep::Done) if facts.cost == Cost::Orphaned => Verdict::Orphan,
+        (_, LastStep::Done) => Verdict::Delete { is_counted },
     }
 }
 
@@ -29,14 +26,12 @@ pub fn decide(facts: &Facts) -> Verdict {
 pub enum Verdict {
     /// It stays until `prune`.
     Hold(HoldReason),
-    StayHeld,
-    /// It stays for now. A hold that was pruned stays on it, so that the `prune` still names it.
     Wait {
-        is_pruned: bool,
+        keeps_hold: bool,
     },
-    /// The same, until a round of confirmation has ended.
+    /// It waits for a round of confirmation.
     Confirm {
-        is_pruned: bool,
+        keeps_hold: bool,
     },
     /// Have an algorithm's dependencies drop it as their owner, or the garbage collector would take them with it.
     Announce {
@@ -44,8 +39,8 @@ pub enum Verdict {
     },
     AwaitDependencies,
     AskForSource,
-    /// Delete it, or orphan it.
-    Go {
+    Orphan,
+    Delete {
         is_counted: bool,
     },
 }
@@ -94,7 +89,9 @@ pub enum Proof {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Cost {
-    /// It is orphaned and not deleted, or it goes with its last algorithm.
+    /// Its source said `orphan`, so it is not deleted.
+    Orphaned,
+    /// It goes with its last algorithm.
     Free,
     WithinBudget,
     OverBudget,

@@ -1,12 +1,12 @@
 //! How a dependency stands for one algorithm that uses it: whether that may arrive, and what its report says.
 
-use super::dependency::{Content, Copy, Freeze, Source};
+use super::dependency::{self, Content, Copy, Facts, Freeze, Source, Verdict};
 
 /// `keys` are those that the algorithm requires; `None` is one that has not been looked for.
-pub fn decide(facts: &Facts, keys: impl IntoIterator<Item = Option<Found>>) -> Standing {
+pub fn decide(facts: &Facts, effort: Effort, keys: impl IntoIterator<Item = Option<Found>>) -> Standing {
     use Standing::{Current, Frozen, Kept};
     // To its user, a copy without a key that it requires is as good as none.
-    keys.into_iter().fold(as_a_whole(facts), |standing, key| match (standing, key) {
+    keys.into_iter().fold(as_a_whole(facts, effort), |standing, key| match (standing, key) {
         (Current | Frozen { .. } | Kept { .. }, None) => Standing::Working,
         (Frozen { .. }, Some(Found { in_copy: false, .. })) => Frozen { has_copy: false },
         (Current | Kept { .. }, Some(Found { in_source: false, .. })) => Standing::LacksKey,
@@ -15,10 +15,10 @@ pub fn decide(facts: &Facts, keys: impl IntoIterator<Item = Option<Found>>) -> S
     })
 }
 
-fn as_a_whole(facts: &Facts) -> Standing {
+fn as_a_whole(facts: &Facts, effort: Effort) -> Standing {
     let has_copy = matches!(facts.copy, Copy::Ours | Copy::Stripped);
     let is_behind = facts.content != Content::Unknown || facts.copy == Copy::Absent;
-    match (facts.source, facts.copy, facts.effort) {
+    match (facts.source, facts.copy, effort) {
         (Source::ShardsOwn, Copy::Absent, _) => Standing::Missing,
         (Source::ShardsOwn, ..) => Standing::Current,
         (Source::Withheld, ..) => Standing::Withheld,
@@ -31,8 +31,10 @@ fn as_a_whole(facts: &Facts) -> Standing {
         (.., Effort::Changing) => Standing::Working,
         _ if facts.content == Content::Same => Standing::Current,
         (Source::Present, ..) if is_behind && facts.freeze != Freeze::No => Standing::Frozen { has_copy },
-        _ if facts.content == Content::DropsKey => Standing::Kept { has_copy },
         _ if facts.content == Content::Stuck => Standing::Stuck,
+        (Source::Present, ..) if facts.need.is_wanted() && dependency::decide(facts) == Verdict::Keep => {
+            Standing::Kept { has_copy }
+        }
         (.., Effort::Contested) => Standing::Contested,
         _ => Standing::Working,
     }
@@ -57,7 +59,7 @@ pub enum Standing {
     Frozen {
         has_copy: bool,
     },
-    /// The copy stays as it is, for a key that other algorithms require.
+    /// The copy is kept behind its source, as for a key that other algorithms require.
     Kept {
         has_copy: bool,
     },
@@ -72,16 +74,6 @@ impl Standing {
             _ => !optional,
         }
     }
-}
-
-/// Gathered by `facts::standing`.
-#[derive(Clone, Copy, Debug)]
-pub struct Facts {
-    pub source: Source,
-    pub copy: Copy,
-    pub content: Content,
-    pub freeze: Freeze,
-    pub effort: Effort,
 }
 
 /// How our work on it is going.

@@ -30,16 +30,15 @@ mod of_a_dependency {
         table! { decide, SYNCED;
             "quiet at rest": {} => Keep,
             "a new version is read first": {content: Unknown} => Compare,
-            "so is one that is known to differ": {content: Differs} => Compare,
             "an absent copy needs the source's body": {copy: Copy::Absent, content: Unknown} => Compare,
             "and is then created": {copy: Copy::Absent, content: Missing} => Apply(Action::Create),
             "in place if it can be": {content: Changeable} => Apply(Action::Update),
-            "replaced if it cannot": {content: Immutable} => Apply(Action::Replace),
+            "replaced if it cannot": {content: NeedsReplacing} => Apply(Action::Replace),
             "but not while a finalizer would leave none": {content: Stuck} => Keep,
             "a required key is not taken away": {content: DropsKey} => Keep,
             "an optional one follows its source too": {need: Optional, content: Changeable} => Apply(Action::Update),
             "a running Job holds up no update": {has_jobs: true, content: Changeable} => Apply(Action::Update),
-            "missing labels are drift": {copy: Copy::Stripped, content: Changeable} => Apply(Action::Update),
+            "missing labels are for upkeep to put back": {copy: Copy::Stripped} => Keep,
             "what only an old version uses stays as it is": {need: OnShard, content: Changeable} => Keep,
             "unreadable annotations change nothing": {source: Source::Unreadable, content: Changeable} => Keep,
         }
@@ -61,13 +60,13 @@ mod of_a_dependency {
     fn paused_means_frozen() {
         table! { decide, Facts { freeze: Freeze::Paused, ..SYNCED };
             "no update": {content: Changeable} => Keep,
-            "no replacement, also by a user's pause": {content: Immutable, freeze: Freeze::ByUser} => Keep,
+            "no replacement, also by a user's pause": {content: NeedsReplacing, freeze: Freeze::ByAlgorithm} => Keep,
             "no create": {copy: Copy::Absent, content: Missing} => Keep,
             "and no read for one": {copy: Copy::Absent, content: Unknown} => Keep,
             "a copy is still compared, for the report": {content: Unknown} => Compare,
             "our own marks are still written": {content: Unmarked} => Apply(Action::Bookkeeping),
             "no orphaning": {need: OrphansOnly} => Keep,
-            "a paused user keeps even what is withheld": {source: Source::Withheld, freeze: Freeze::ByUser} => Keep,
+            "a paused user keeps even what is withheld": {source: Source::Withheld, freeze: Freeze::ByAlgorithm} => Keep,
             "its own pause is for the removal to hold": {need: Nothing} => Remove,
         }
     }
@@ -135,9 +134,7 @@ fn an_algorithm_arrives_after_its_dependencies_unless_it_is_paused_or_someone_el
 fn nothing_is_deleted_on_doubt() {
     use removal::{Cost::*, Proof::*, Verdict::*, *};
 
-    use crate::ownership::HoldReason::{
-        NeverSeen, Paused, Unreadable, {self},
-    };
+    use crate::ownership::HoldReason::{self, NeverSeen, Paused, Unreadable};
     let proven = Facts {
         held: None,
         is_pruned: false,
@@ -150,9 +147,9 @@ fn nothing_is_deleted_on_doubt() {
         last_step: LastStep::Done,
     };
     table! { decide, proven;
-        "proven and within the budget": {} => Go { is_counted: true },
-        "the caches alone prove nothing": {proof: Lacking} => Confirm { is_pruned: false },
-        "nor can a frozen shard": {proof: Impossible} => Wait { is_pruned: false },
+        "proven and within the budget": {} => Delete { is_counted: true },
+        "the caches alone prove nothing": {proof: Lacking} => Confirm { keeps_hold: false },
+        "nor can a frozen shard": {proof: Impossible} => Wait { keeps_hold: false },
         "owner references go first": {last_step: LastStep::Announce} => Announce { is_counted: true },
         "and are awaited": {last_step: LastStep::AwaitDependencies} => AwaitDependencies,
         "the source is asked for last": {last_step: LastStep::AskForSource} => AskForSource,
@@ -161,18 +158,19 @@ fn nothing_is_deleted_on_doubt() {
         "never seen": {doubt: Some(NeverSeen)} => Hold(NeverSeen),
         "over the budget": {cost: OverBudget} => Hold(HoldReason::OverBudget),
         "before any owner is dropped": {cost: OverBudget, last_step: LastStep::Announce} => Hold(HoldReason::OverBudget),
-        "what goes with its algorithm is free": {cost: Free} => Go { is_counted: false },
-        "a hold outlasts its reason": {held: Some(HoldReason::OverBudget)} => StayHeld,
-        "and a pause that ran out with no source to say so": {held: Some(Paused)} => StayHeld,
-        "but not a source that is resumed": {held: Some(Paused), has_source: true} => Go { is_counted: true },
-        "prune passes the budget": {held: Some(Paused), is_pruned: true, cost: OverBudget} => Go { is_counted: false },
-        "but needs its proof": {held: Some(NeverSeen), is_pruned: true, proof: Lacking} => Confirm { is_pruned: true },
+        "what goes with its algorithm is free": {cost: Free} => Delete { is_counted: false },
+        "an orphan is left, also beyond the budget": {cost: Orphaned} => Orphan,
+        "a hold outlasts its reason": {held: Some(HoldReason::OverBudget)} => Wait { keeps_hold: true },
+        "and a pause that ran out with no source to say so": {held: Some(Paused)} => Wait { keeps_hold: true },
+        "but not a source that is resumed": {held: Some(Paused), has_source: true} => Delete { is_counted: true },
+        "prune passes the budget": {held: Some(Paused), is_pruned: true, cost: OverBudget} => Delete { is_counted: false },
+        "but needs its proof": {held: Some(NeverSeen), is_pruned: true, proof: Lacking} => Confirm { keeps_hold: true },
     }
 }
 
 mod of_a_standing {
     use super::{
-        dependency::{Content, Copy, Freeze, Source},
+        dependency::{Content, Copy, Facts, Freeze, Need, Source},
         standing::{Standing::*, *},
     };
 
@@ -181,27 +179,38 @@ mod of_a_standing {
         copy: Copy::Ours,
         content: Content::Same,
         freeze: Freeze::No,
-        effort: Effort::Calm,
+        need: Need::Required,
+        has_jobs: false,
     };
 
     #[test]
     fn current_means_that_the_shard_holds_this_version() {
-        table! { |facts| decide(facts, []), SYNCED;
+        table! { |facts| decide(facts, Effort::Calm, []), SYNCED;
             "the same": {} => Current,
             "paused and the same": {freeze: Freeze::Paused} => Current,
             "not yet compared": {content: Content::Unknown} => Working,
             "not even when paused": {content: Content::Unknown, freeze: Freeze::Paused} => Working,
-            "a change is on its way": {effort: Effort::Changing} => Working,
-            "behind for a pause": {content: Content::Differs, freeze: Freeze::ByUser} => Frozen { has_copy: true },
+            "behind for a pause": {content: Content::Changeable, freeze: Freeze::ByAlgorithm} => Frozen { has_copy: true },
             "behind for another's key": {content: Content::DropsKey} => Kept { has_copy: true },
+            "behind, and about to be written": {content: Content::NeedsReplacing} => Working,
+            "behind for a finalizer": {content: Content::Stuck} => Stuck,
             "no source": {source: Source::Absent} => Missing,
-            "a refusal is no absence": {source: Source::Absent, effort: Effort::Ungranted} => Ungranted,
             "nor is silence": {source: Source::Unknown, content: Content::Unknown} => Working,
             "withheld": {source: Source::Withheld} => Withheld,
             "someone else's": {copy: Copy::Foreign} => Foreign,
-            "a failure comes before a rival": {effort: Effort::Failed} => Failing,
-            "a rival": {content: Content::Unknown, effort: Effort::Contested} => Contested,
             "the shard's own CA": {source: Source::ShardsOwn, copy: Copy::Foreign} => Current,
+        }
+    }
+
+    #[test]
+    fn a_copy_is_not_current_while_the_work_on_it_is_in_trouble() {
+        for (what, facts, effort, standing) in [
+            ("a change is on its way", SYNCED, Effort::Changing, Working),
+            ("a refusal is no absence", Facts { source: Source::Absent, ..SYNCED }, Effort::Ungranted, Ungranted),
+            ("the last pass failed", SYNCED, Effort::Failed, Failing),
+            ("a rival", Facts { content: Content::Unknown, ..SYNCED }, Effort::Contested, Contested),
+        ] {
+            assert_eq!(decide(&facts, effort, []), standing, "{what}");
         }
     }
 
@@ -209,7 +218,7 @@ mod of_a_standing {
     fn an_algorithm_waits_for_each_key_that_it_requires() {
         let found = |in_source, in_copy| Some(Found { in_source, in_copy });
         let kept = Facts { content: Content::DropsKey, ..SYNCED };
-        let frozen = Facts { content: Content::Differs, freeze: Freeze::Paused, ..SYNCED };
+        let frozen = Facts { content: Content::Changeable, freeze: Freeze::Paused, ..SYNCED };
         for (what, facts, key, standing, blocks) in [
             ("there", SYNCED, found(true, true), Current, false),
             ("newly required", SYNCED, None, Working, true),
@@ -219,7 +228,7 @@ mod of_a_standing {
             ("held up with the rest", kept, found(true, false), Kept { has_copy: false }, true),
             ("held up by a pause", frozen, found(true, false), Frozen { has_copy: false }, true),
         ] {
-            assert_eq!((decide(&facts, [key]), standing.blocks(false)), (standing, blocks), "{what}");
+            assert_eq!((decide(&facts, Effort::Calm, [key]), standing.blocks(false)), (standing, blocks), "{what}");
         }
     }
 

@@ -2,9 +2,7 @@
 
 use super::{
     Planned,
-    marks::{
-        Sight, {self},
-    },
+    marks::{self, Sight},
 };
 use crate::{
     desired::copied,

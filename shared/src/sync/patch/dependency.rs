@@ -2,16 +2,14 @@
 
 use super::{
     Planned,
-    marks::{
-        Sight, {self},
-    },
+    marks::{self, Sight},
 };
 use crate::{
     desired::copied,
     model::{Key, Object, Tags},
     ownership::{Admitted, Edit, Hold, Ownership, Provenance},
     sync::{
-        cache::{DependencyItem, Outcome},
+        cache::DependencyItem,
         decide::{dependency::Content, standing::Found},
         memory::{Effect, Known},
         step::{Action, Write},
@@ -36,8 +34,7 @@ pub fn compare(item: &DependencyItem, source: &Object, copy: Option<&Object>) ->
         edit.set_content(source.content.bare(), std::iter::empty());
         return Comparison { content: Content::Missing, found: item.keys.look_in(&source.content, None), edit };
     };
-    let (digests, was_same) =
-        ((source.content.digest(), copy.content.digest()), item.comparison() == Some(Outcome::Same));
+    let (digests, was_same) = ((source.content.digest(), copy.content.digest()), item.content() == Content::Same);
     let differs = digests.0 != digests.1 && item.last_write != Some(digests) && !was_same;
     let updated = differs.then(|| Admitted::of(copy).added_to(&source.content));
     let found = item.keys.look_in(updated.as_ref().unwrap_or(&copy.content), Some(&copy.content));
@@ -56,7 +53,7 @@ pub fn compare(item: &DependencyItem, source: &Object, copy: Option<&Object>) ->
         true if is_marked => Content::Same,
         true => Content::Unmarked,
         false if found.contains(&Found::DROPPED) => Content::DropsKey,
-        false if is_immutable && copy.meta.finalizers.is_empty() => Content::Immutable,
+        false if is_immutable && copy.meta.finalizers.is_empty() => Content::NeedsReplacing,
         false if is_immutable => Content::Stuck,
         false => Content::Changeable,
     };
@@ -68,15 +65,16 @@ pub fn apply(
     key: &Key,
     action: Action,
     Comparison { mut edit, .. }: Comparison,
-    [source, copy]: [Option<&Object>; 2],
+    source: &Object,
+    copy: Option<&Object>,
 ) -> Option<Planned> {
-    let (item, source) = (known.cache.dependencies.get(key)?, source?);
+    let item = known.cache.dependencies.get(key)?;
     let tags = [&copied(&source.meta.labels), &copied(&source.meta.annotations)];
     let (mut stamp, owners) =
         (marks::stamp(known, key, &item.progress, Sight::Copied(tags), None), known.cache.right_owners(item));
     stamp.notes.cleared = false;
     let (version, digest) = (source.meta.resource_version, source.content.digest());
-    let was_right = item.compared.is_some_and(|last| last.outcome == Outcome::Same && last.source == version);
+    let was_right = item.compared.is_some_and(|last| last.content == Content::Same && last.source == version);
     let effect = Effect {
         source: Some((version, digest, digest)),
         upkeep: Some(marks::digest(&stamp, &owners)),

@@ -7,8 +7,8 @@ use crate::{
     model::{Key, Object, limits, text},
     ownership::AlgorithmCopy,
     sync::{
-        cache::{Activity, Compared, LastWrite, Outcome, Refused},
-        decide::upkeep::Upkeep,
+        cache::{Activity, Compared, LastWrite, Refused},
+        decide::{dependency::Content, upkeep::Upkeep},
         memory::{Effect, Pass, Reread, Sent},
         patch::Planned,
         step::{Action, Cause, Failure, Priority, Side, Step},
@@ -25,9 +25,9 @@ impl Planner {
             progress.activity = Activity::Planning;
             (std::mem::take(&mut progress.must_reread), progress.awaits_resync)
         });
-        let (reread, (bodies, asked_at, keeps_body, writes, sent)) =
-            (if must_reread { Reread::Due } else { Reread::No }, Default::default());
-        Pass { key, priority, bodies, asked_at, reread, is_resync, keeps_body, writes, sent }
+        let reread = if must_reread { Reread::Due } else { Reread::No };
+        let (bodies, asked_at) = Default::default();
+        Pass { key, priority, bodies, asked_at, reread, is_resync, keeps_body: false, writes: 0, sent: None }
     }
 
     /// Every write leaves through here. A repair may have to wait.
@@ -52,7 +52,7 @@ impl Planner {
 
     pub(super) fn count_deletion(&mut self, key: &Key, now: Timestamp) {
         let is_allowed;
-        (self.memory.deletions, is_allowed) = self.known(now).count_deletion(key);
+        (self.memory.deletions, is_allowed) = self.known(now).with_deletion(key);
         self.cache.progress_mut(key).into_iter().for_each(|progress| progress.counted_at = is_allowed.then_some(now));
     }
 
@@ -95,7 +95,7 @@ impl Planner {
                 |copy| item.compared.map(|last| if last.copy == before { Compared { copy, ..last } } else { last });
             item.compared = version.and_then(carried);
             if let (Some(stored), Some((source, content, _))) = (&stored, source) {
-                item.compared = Some(Compared { source, copy: stored.meta.resource_version, outcome: Outcome::Same });
+                item.compared = Some(Compared { source, copy: stored.meta.resource_version, content: Content::Same });
                 item.last_write = Some((content, stored.content.digest()));
                 item.keys.set_found(&item.keys.look_in(&stored.content, Some(&stored.content)));
             }

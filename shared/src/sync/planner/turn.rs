@@ -7,15 +7,14 @@ use jiff::Timestamp;
 use super::Planner;
 use crate::{
     api::Latch,
+    model::Stream,
     ownership::{Hold, HoldReason, Observed},
     sync::{
         cache::{LastWrite, Tenancy},
         decide::{algorithm, dependency, removal, standing::Standing, upkeep},
         facts,
         memory::{Pass, Reread},
-        patch::{
-            Planned, {self},
-        },
+        patch::{self, Planned},
         step::{Failure, Priority, Side, Step},
     },
 };
@@ -37,26 +36,28 @@ impl Planner {
         } else if pass.writes >= MOST_WRITES {
             Step::Rest(Some(Duration::from_millis(100)))
         } else if pass.key.kind.is_dependency() {
-            let step = self.dependency_step(pass, now).unwrap_or(Step::Rest(None));
-            let Step::Rest(asked) = step else { return self.leaves(pass, step) };
-            let Some(item) = self.cache.dependencies.get_mut(&pass.key) else { return step };
-            // A source that came and went between two writes of the index changes nothing in it.
-            let ask_again = item.is_disputed().then_some(DISPUTE_LASTS);
-            item.progress.must_reread |= ask_again.is_some();
-            Step::Rest([asked, ask_again, item.intent().ends(now)].into_iter().flatten().min())
+            match (
+                self.dependency_step(pass, now).unwrap_or(Step::Rest(None)),
+                self.cache.dependencies.get_mut(&pass.key),
+            ) {
+                (Step::Rest(asked), Some(item)) => {
+                    // A source that came and went between two writes of the index changes nothing in it.
+                    let ask_again = item.is_disputed().then_some(DISPUTE_LASTS);
+                    item.progress.must_reread |= ask_again.is_some();
+                    Step::Rest([asked, ask_again, item.intent().ends(now)].into_iter().flatten().min())
+                }
+                (step, _) => step,
+            }
         } else {
             let step = self.algorithm_step(pass, now);
             step.unwrap_or_else(|| Step::Rest(self.cache.algorithms.get(&pass.key).and_then(|it| it.next_wake(now))))
         };
-        self.leaves(pass, step)
-    }
-
-    fn leaves(&self, pass: &mut Pass, step: Step) -> Step {
         pass.asked_at = self.cache.versions(&pass.key);
         step
     }
 
     fn dependency_step(&mut self, pass: &mut Pass, now: Timestamp) -> Option<Step> {
+        use dependency::{Content, Verdict::*};
         let key = pass.key.clone();
         if pass.reread == Reread::Due {
             self.cache.defer_to_index(&key);
@@ -71,45 +72,48 @@ impl Planner {
             return step;
         }
         let item = self.cache.dependencies.get(&key)?;
-        let (mut facts, mut comparison) = (facts::dependency(self.known(now), &key, item), None);
+        let mut facts = facts::dependency(self.known(now), &key, item);
         let was_refused = item.progress.failure == Some(Failure::Ungranted);
         if let Some(sides) = dependency::to_read(&facts, pass.reread == Reread::Due, was_refused) {
             pass.reread = if pass.reread == Reread::Due { Reread::Sent } else { Reread::No };
             return Some(Step::Read(sides));
         }
-        loop {
-            return match dependency::decide(&facts) {
-                dependency::Verdict::Ignore => None,
-                dependency::Verdict::Compare => match pass.both(&self.cache) {
-                    Err(sides) => Some(Step::Read(sides)),
-                    Ok([source, copy]) => {
-                        let item = self.cache.dependencies.get_mut(&key)?;
-                        let compared = comparison.insert(patch::dependency::compare(item, source?, copy));
-                        item.keys.set_found(&compared.found);
-                        facts.content = compared.content;
-                        continue;
-                    }
-                },
-                dependency::Verdict::Keep => {
-                    if comparison.is_some() {
-                        self.cache.dependencies.get_mut(&key)?.note_comparison(facts.content);
-                    }
-                    self.keep(pass, None, now)
-                }
-                dependency::Verdict::Apply(action) => {
-                    let bodies = pass.both(&self.cache).ok()?;
-                    let planned = patch::dependency::apply(self.known(now), &key, action, comparison?, bodies)?;
-                    Some(self.send(pass, planned, now))
-                }
-                dependency::Verdict::Orphan => {
-                    Some(self.send(pass, Planned::orphan(self.cache.observed(&key)?, false), now))
-                }
-                dependency::Verdict::Remove => self.remove(pass, now),
-            };
+        facts.content = match facts.content {
+            _ if !item.keys.are_known() => Content::Unknown,
+            // Its finalizers may be all that has to change, so it is looked at on each turn.
+            Content::Stuck => Content::NeedsReplacing,
+            content => content,
+        };
+        match dependency::decide(&facts) {
+            Ignore => None,
+            Keep => self.keep(pass, None, now),
+            Compare | Apply(_) => self.compare(pass, facts, now),
+            Orphan => Some(self.send(pass, Planned::orphan(item.observed()?, false), now)),
+            Remove => self.remove(pass, now),
         }
     }
 
+    /// A write needs both bodies in hand, so it is decided on what they show, not on an earlier comparison.
+    fn compare(&mut self, pass: &mut Pass, facts: dependency::Facts, now: Timestamp) -> Option<Step> {
+        let [source, copy] = match pass.both(&self.cache) {
+            Ok(bodies) => bodies,
+            Err(sides) => return Some(Step::Read(sides)),
+        };
+        let item = self.cache.dependencies.get_mut(&pass.key)?;
+        let comparison = patch::dependency::compare(item, source?, copy);
+        item.keys.set_found(&comparison.found);
+        let dependency::Verdict::Apply(action) =
+            dependency::decide(&dependency::Facts { content: comparison.content, ..facts })
+        else {
+            item.note_comparison(comparison.content);
+            return self.keep(pass, None, now);
+        };
+        let planned = patch::dependency::apply(self.known(now), &pass.key, action, comparison, source?, copy)?;
+        Some(self.send(pass, planned, now))
+    }
+
     fn algorithm_step(&mut self, pass: &mut Pass, now: Timestamp) -> Option<Step> {
+        use algorithm::Verdict::*;
         let key = pass.key.clone();
         // A pause may have run out since the links were made.
         self.cache.relink(&key, pass.priority, now);
@@ -125,25 +129,28 @@ impl Planner {
         let item = self.cache.algorithms.get(&key)?;
         if pass.reread == Reread::Due {
             pass.reread = Reread::Sent;
-            let has_sources = self.cache.listings.has_list(&crate::model::Stream::Sources(key.kind));
+            let has_sources = self.cache.listings.has_list(&Stream::Sources(key.kind));
             return Some(Step::Read(if has_sources { &[Side::Source, Side::Copy] } else { &[Side::Copy] }));
         } else if item.progress.in_doubt.is_some() {
             return Some(Step::Read(&[Side::Copy]));
         }
         let (facts, blockers) = facts::algorithm(self.known(now), &key, item);
         let (verdict, upkeep_goes_first) = (algorithm::decide(&facts), item.progress.upkeep_goes_first());
-        use algorithm::Verdict::*;
-        if matches!(verdict, Wait | Apply | Replace) {
-            let is_coming = |(_, standing): &(_, _)| matches!(standing, Standing::Working | Standing::Ungranted);
-            pass.keeps_body = verdict == Wait && blockers.iter().all(is_coming);
-            if verdict == Wait || item.tenancy != Tenancy::Leaving {
-                self.cache.wait_for(&key, pass.priority, &blockers);
-            }
+        let item = self.cache.algorithms.get_mut(&key)?;
+        if verdict == Wait {
+            pass.keeps_body = blockers.iter().all(|(_, it)| matches!(it, Standing::Working | Standing::Ungranted));
+            self.cache.wait_for(&key, pass.priority, &blockers);
+        } else if matches!(verdict, Apply | Replace) {
+            pass.keeps_body = false;
+            item.waiting.take_if(|_| item.tenancy != Tenancy::Leaving);
         }
-        // One that is being replaced stays on its way out while it waits, or it would undo what it waits for.
-        if matches!(verdict, Stay | Keep | Settle | Apply)
-            || verdict == Wait && facts.copy != algorithm::Copy::Unchangeable
-        {
+        let calls_off_deletion = match verdict {
+            Stay | Keep | Settle | Apply => true,
+            // One that is being replaced would undo what it waits for.
+            Wait => facts.copy != algorithm::Copy::Unchangeable,
+            Ignore | Replace | Remove => false,
+        };
+        if calls_off_deletion {
             self.cache.set_leaving(&key, false, pass.priority, now);
         }
         match verdict {
@@ -190,30 +197,24 @@ impl Planner {
         use removal::Verdict::*;
         let (key, (facts, blockers)) = (pass.key.clone(), facts::removal(self.known(now), pass)?);
         let (verdict, copy) = (removal::decide(&facts), self.cache.observed(&key)?.clone());
-        let is_orphaned = self.cache.algorithms.get(&key).is_some_and(|item| item.intent().orphan);
-        let is_over_budget = verdict == Hold(HoldReason::OverBudget);
-        if matches!(verdict, AwaitDependencies | AskForSource | Go { .. })
-            || is_over_budget && facts.last_step == removal::LastStep::Done
-        {
-            match is_orphaned {
-                true => self.cache.set_leaving(&key, false, pass.priority, now),
-                false => self.cache.wait_for(&key, pass.priority, &blockers),
-            }
-        }
+        let stay = |planner: &mut Self, pass: &mut Pass, held| {
+            planner.cache.set_leaving(&key, false, pass.priority, now);
+            planner.keep(pass, held, now)
+        };
         // The budget counts a deletion again when it is sent, which may be long after it was first allowed.
-        if matches!(verdict, Announce { is_counted: true } | Go { is_counted: true }) || is_over_budget {
+        if let Announce { is_counted: true } | Delete { is_counted: true } | Hold(HoldReason::OverBudget) = verdict {
             self.count_deletion(&key, now);
         }
-        if matches!(verdict, Hold(_) | StayHeld | Wait { .. }) {
-            self.cache.set_leaving(&key, false, pass.priority, now);
+        if let AwaitDependencies | AskForSource | Delete { .. } | Orphan = verdict {
+            self.cache.set_leaving(&key, facts.cost != removal::Cost::Orphaned, pass.priority, now);
+            self.cache.wait_for(&key, pass.priority, &blockers);
         }
         match verdict {
-            Hold(reason) => self.keep(pass, Some(self::Hold { reason, since: now }), now),
-            StayHeld => self.keep(pass, copy.hold(), now),
-            Wait { is_pruned } => self.keep(pass, copy.hold().filter(|_| is_pruned), now),
-            Confirm { is_pruned } => {
+            Hold(reason) => stay(self, pass, Some(self::Hold { reason, since: now })),
+            Wait { keeps_hold } => stay(self, pass, copy.hold().filter(|_| keeps_hold)),
+            Confirm { keeps_hold } => {
                 self.await_round(&key);
-                key.kind.is_dependency().then(|| self.keep(pass, copy.hold().filter(|_| is_pruned), now))?
+                key.kind.is_dependency().then(|| self.keep(pass, copy.hold().filter(|_| keeps_hold), now))?
             }
             Announce { .. } => {
                 self.cache.set_leaving(&key, true, pass.priority, now);
@@ -221,8 +222,8 @@ impl Planner {
             }
             AwaitDependencies => None,
             AskForSource => Some(Step::Read(&[Side::Source])),
-            Go { .. } if is_orphaned => Some(self.send(pass, Planned::orphan(&copy, true), now)),
-            Go { is_counted } => Some(self.send(pass, Planned::delete(&copy, is_counted), now)),
+            Orphan => Some(self.send(pass, Planned::orphan(&copy, true), now)),
+            Delete { is_counted } => Some(self.send(pass, Planned::delete(&copy, is_counted), now)),
         }
     }
 
