@@ -485,3 +485,13 @@ fn a_replacement_waits_quietly_for_a_dependency_that_cannot_let_go() {
     }
     model.apply(Rest);
 }
+
+#[test]
+fn a_pause_does_not_let_a_dependency_be_taken_from_under_an_orphan() {
+    let _writes = on_record!();
+    let mut model = Model::synced(Access::Namespace);
+    let orphan = Annotate("mla/a", annotation::DELETION_STRATEGY, Some("orphan"));
+    model.apply_all([orphan, Annotate(SECRET, annotation::PAUSED, Some("true")), Rest, Delete("mla/a"), Rest]);
+    model.apply_all([Annotate(SECRET, annotation::EXPORT, Some("false")), Rest, Prune, Rest]);
+    assert!(model.has("mla/a") && model.has(SECRET));
+}

@@ -27,7 +27,8 @@ pub fn decide(facts: &Facts) -> Verdict {
             Content::NeedsReplacing => Verdict::Apply(Action::Replace),
         },
         (_, Copy::Absent | Copy::Adoptable) => Verdict::Ignore,
-        _ if facts.need == Need::OrphansOnly && !is_frozen => Verdict::Orphan,
+        _ if facts.need == Need::OrphansOnly && is_frozen => Verdict::Keep,
+        _ if facts.need == Need::OrphansOnly => Verdict::Orphan,
         // Its labels may have been taken off to keep it.
         (_, Copy::Stripped | Copy::Terminating) => Verdict::Keep,
         _ if facts.has_jobs || facts.freeze == Freeze::ByAlgorithm => Verdict::Keep,

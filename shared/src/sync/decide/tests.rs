@@ -66,6 +66,7 @@ mod of_a_dependency {
             "a copy is still compared, for the report": {content: Unknown} => Compare,
             "our own marks are still written": {content: Unmarked} => Apply(Action::Bookkeeping),
             "no orphaning": {need: OrphansOnly} => Keep,
+            "nor a removal in its place": {need: OrphansOnly, source: Source::Withheld} => Keep,
             "a paused user keeps even what is withheld": {source: Source::Withheld, freeze: Freeze::ByAlgorithm} => Keep,
             "its own pause is for the removal to hold": {need: Nothing} => Remove,
         }
