@@ -32,7 +32,7 @@ async fn kinds_are_followed_as_their_crds_come_differ_and_go() {
     let fleet = private();
     fleet.install();
     let scene = Scene::of(fleet, "namespace").await;
-    let _agent = scene.start().await;
+    let agent = scene.start().await;
     scene.put(&[secret("db", "one"), config_map("cfg", "one"), mla("a", "v1", &["secret/db"])]).await;
     scene.synced("a").await;
 
@@ -49,6 +49,7 @@ async fn kinds_are_followed_as_their_crds_come_differ_and_go() {
     scene.put(&[secret("keys", "one"), config_map("files", "one"), mounting.clone(), workgroup("w")]).await;
     scene.shows("t", "Failed", "the shard has no NexusAlgorithmTemplate CRD").await;
     scene.shows("w", "Failed", "spec.description").await;
+    scene.shows("w", "Failed", "CRD would drop a field").await;
     assert_eq!(scene.shard.get(WORKGROUP, "w").await, None);
 
     narrow["properties"]["description"] = text;
@@ -80,6 +81,8 @@ async fn kinds_are_followed_as_their_crds_come_differ_and_go() {
     assert_none(&scene.on_shard(before).verb("delete"));
 
     scene.source.install_crds(&[crd(WORKGROUP, &open)]).await;
+    // A removal that the new epoch overtakes is held, and that would include the canary's.
+    eventually_eq("whether the agent has noticed", true, async || agent.log().contains("was made anew")).await;
     scene.settle().await;
     assert_eq!(scene.shard.names(WORKGROUP).await, ["w"]);
     scene.nexus("prune w --yes", 0, "removed 1 copy");
