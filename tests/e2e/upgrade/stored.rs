@@ -49,7 +49,7 @@ async fn read_cluster(client: &Client, kinds: &[Kind<'_>]) -> Vec<Value> {
     }
     let system = client.namespace(SYSTEM_NAMESPACE);
     for (client, kind) in kinds.iter().map(|kind| (client, *kind)).chain([(&system, ("apps/v1", "Deployment"))]) {
-        objects.extend(client.list(kind).await.into_iter().map(|item| object(kind, &name(&item).to_owned(), item)));
+        objects.extend(client.list(kind).await.iter().map(|item| object(kind, name(item), item.clone())));
     }
     objects
 }
