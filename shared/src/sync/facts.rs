@@ -157,7 +157,9 @@ pub fn removal(known: Known<'_>, pass: &Pass) -> Option<(removal::Facts, Blocker
         last_step: if has_asked { LastStep::Done } else { LastStep::AskForSource },
     };
     if let Some(item) = cache.dependencies.get(key) {
-        facts.doubt.take_if(|_| has_source && copy.provenance == Provenance::Named);
+        // One that an earlier release or NCC left is taken over when an algorithm calls for it, also to be withdrawn.
+        let is_taken_over = item.counts.wanted > 0 && copy.provenance > Provenance::Unproven;
+        facts.doubt.take_if(|_| has_source && (copy.provenance == Provenance::Named || is_taken_over));
         if item.is_cleared() {
             facts.cost = Cost::Free;
         }

@@ -495,3 +495,13 @@ fn a_pause_does_not_let_a_dependency_be_taken_from_under_an_orphan() {
     model.apply_all([Annotate(SECRET, annotation::EXPORT, Some("false")), Rest, Prune, Rest]);
     assert!(model.has("mla/a") && model.has(SECRET));
 }
+
+#[test]
+fn a_copy_that_ncc_made_of_a_withheld_source_is_withdrawn() {
+    let _writes = on_record!();
+    let given = [Dependency(SECRET, Flavour::Plain), Algorithm("mla/a", vec![(SECRET, false)]), Rest];
+    let mut model = Model::with(Access::Namespace, Budget::Auto, given);
+    model.apply_all([Annotate(SECRET, annotation::EXPORT, Some("false")), Rest]);
+    model.apply_all([Ncc("mla/a", vec![(SECRET, false)]), Crash, Rest]);
+    assert!(!model.has(SECRET));
+}
