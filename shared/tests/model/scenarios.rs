@@ -505,3 +505,19 @@ fn a_copy_that_ncc_made_of_a_withheld_source_is_withdrawn() {
     model.apply_all([Ncc("mla/a", vec![(SECRET, false)]), Crash, Rest]);
     assert!(!model.has(SECRET));
 }
+
+#[test]
+fn an_adoption_that_is_refused_does_not_hold_up_the_removal_of_the_objects_owner() {
+    let _writes = on_record!();
+    let given =
+        [Dependency(SECRET, Flavour::Rejected), Algorithm("mla/a", vec![(SECRET, false)]), Algorithm("mla/b", vec![])];
+    let mut model = Model::with(Access::Namespace, Budget::Auto, given);
+    model.apply_all([
+        Rest,
+        Lookalike("mla/b", SECRET, crate::operations::Likeness::Child),
+        Annotate("mla/a", annotation::ADOPT, Some("true")),
+        Rest,
+    ]);
+    model.apply_all([Delete("mla/b"), Rest]);
+    assert!(!model.has("mla/b"));
+}

@@ -119,8 +119,15 @@ impl Planner {
 
     /// The shard answered the write under way, and will not have it. Call it before [`Self::end`].
     pub fn refused(&mut self, pass: &Pass) {
+        let action = pass.sent.as_ref().map(|sent| sent.action);
+        // An adoption that stayed in doubt would keep the object's owners from being deleted.
+        if action == Some(Action::Update)
+            && self.cache.dependencies.get(&pass.key).is_some_and(|item| item.our_copy().is_none())
+        {
+            self.cache.end_doubt(&pass.key);
+        }
         let Some(item) = self.cache.algorithms.get_mut(&pass.key) else { return };
-        match pass.sent.as_ref().map(|sent| sent.action) {
+        match action {
             Some(Action::Update) => item.refused = item.refused.max(Refused::Update),
             Some(Action::Replace) => {
                 item.refused = Refused::Replacement;
