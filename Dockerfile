@@ -1,4 +1,5 @@
-# The agent and nothing else. For a binary built outside, which needs no base image:
+# The agent and nothing else. Needs BuildKit (the default since Docker 23) or Buildah, which skip the unused stage.
+# For a binary built outside, which needs no base image:
 #   manifests/image-root.sh target/release/nexus-agent dist/rootfs
 #   docker build --build-arg FILES=prebuilt --file Dockerfile dist
 ARG FILES=compiled

@@ -132,7 +132,7 @@ impl ConnectionArgs {
         let flags = flags.into_iter().filter_map(|(name, value)| Some(format!(" --{name} {}", quoted(&value?))));
         let context = context.map(|context| format!(" of context \"{context}\"")).unwrap_or_default();
         Connection {
-            cluster: Cluster::new(source, "kubectl-nexus", timeout),
+            cluster: Cluster::new(source, names::PLUGIN_MANAGER, timeout),
             namespace: namespace.into(),
             place: format!("namespace \"{namespace}\"{context}"),
             cluster_flags: flags.collect(),
@@ -158,6 +158,15 @@ impl Connection {
     /// The start of a kubectl command for the fleet's namespace.
     pub fn kubectl(&self) -> String {
         format!("kubectl{} -n {}", self.cluster_flags, self.namespace)
+    }
+
+    /// Under kubectl's own field manager, Flux would remove the annotation again.
+    pub fn annotate_command(&self, object: impl std::fmt::Display, name: &str, value: &str) -> String {
+        format!(
+            "{} annotate {object} {name}={value} --overwrite --field-manager={}",
+            self.kubectl(),
+            names::PLUGIN_MANAGER
+        )
     }
 
     /// One of Kubernetes' kinds or of ours, in the fleet's namespace.

@@ -25,6 +25,13 @@ impl Failure {
         Self::NotSo([headline.into()].into_iter().chain(details).collect())
     }
 
+    pub fn into_message(self) -> String {
+        match self {
+            Self::NotSo(lines) => lines.join("; "),
+            Self::Error(message) => message,
+        }
+    }
+
     /// Prints it, and returns the exit code.
     pub fn report(&self) -> i32 {
         match self {

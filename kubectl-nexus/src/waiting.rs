@@ -10,7 +10,7 @@ use nexus_shared::{
     api::{self, FleetSpec},
     cluster::{Collection, Error, Mode},
     fleet::{Scope, View},
-    model::{Version, text},
+    model::{Object, Version, names::annotation, text},
 };
 use serde_json::json;
 use tokio::time::Instant;
@@ -18,6 +18,7 @@ use tokio::time::Instant;
 use crate::{
     failure::{Doing, Failure, Outcome},
     fleet::Fleet,
+    setup::Keeper,
 };
 
 #[derive(clap::Args)]
@@ -50,6 +51,17 @@ impl Fleet {
                 Ok(_) | Err(Error::AlreadyExists) => cluster.merge_patch(&collection, name, &patch).await,
                 Err(error) => Err(error),
             };
+        }
+        // A value that does not change stays its first writer's, and Flux removes what kubectl wrote.
+        if let Ok(Object { meta, .. }) = &written
+            && annotations.iter().any(|(name, value)| *name == annotation::PAUSED && value.is_some())
+            && meta.written(|manager| manager.starts_with("kubectl")).is_some()
+            && matches!(Keeper::of(meta), Some(Keeper::Flux(_)))
+        {
+            let set = BTreeMap::from_iter(annotations.iter().filter_map(|(name, value)| Some((name, value.as_ref()?))));
+            let claim = json!({"name": name, "uid": meta.uid, "annotations": set});
+            // Not under the name that `join` applies a Shard with, since an apply gives up what the last one set.
+            written = cluster.apply_metadata(&collection, "nexus-pause", claim).await;
         }
         match written {
             Err(Error::NotFound) => {

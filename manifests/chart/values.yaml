@@ -8,6 +8,8 @@ role: ""
 namespace: nexus
 # Create those two where they are missing. They are never deleted.
 createNamespaces: true
+# Upgrade a release of this name even if it has no Role of ours. What it installed is then deleted.
+replaceRelease: false
 
 shard:
   # Required for member and shard.
@@ -20,7 +22,7 @@ shard:
   subjects: []
   # For member: a label selector; the shard takes only the algorithms that match.
   selector: {}
-  # For shard: the owner label of the copies. To take over from NCC, its alias.
+  # For shard: the owner label of the copies. To take over from NCC, its alias, which may be empty.
   owner: controller-cluster
 
 # For controller. CRDs are upgraded with the release, and never deleted.
@@ -46,6 +48,8 @@ replicas: 1
 env: []
 # Merged over the default requests.
 resources: {}
+# Merged over the defaults, which name no user. Set runAsUser for an image that has none.
+podSecurityContext: {}
 imagePullSecrets: []
 serviceAccountAnnotations: {}
 podAnnotations: {}

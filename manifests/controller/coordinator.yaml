@@ -6,7 +6,6 @@ metadata:
   labels:
     app.kubernetes.io/name: nexus-sync
     app.kubernetes.io/component: coordinator
-    app.kubernetes.io/instance: nexus
 spec:
   replicas: 1
   selector:
@@ -25,9 +24,8 @@ spec:
       # A Service could otherwise set variables that are named like ours.
       enableServiceLinks: false
       securityContext:
+        # The image names its user, so that a platform which assigns one is free to.
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
       containers:

@@ -6,7 +6,6 @@ metadata:
   labels:
     app.kubernetes.io/name: nexus-sync
     app.kubernetes.io/component: coordinator
-    app.kubernetes.io/instance: nexus
 rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
@@ -19,7 +18,6 @@ metadata:
   labels:
     app.kubernetes.io/name: nexus-sync
     app.kubernetes.io/component: coordinator
-    app.kubernetes.io/instance: nexus
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole

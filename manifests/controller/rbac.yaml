@@ -6,7 +6,6 @@ metadata:
   labels:
     app.kubernetes.io/name: nexus-sync
     app.kubernetes.io/component: coordinator
-    app.kubernetes.io/instance: nexus
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -16,7 +15,6 @@ metadata:
   labels:
     app.kubernetes.io/name: nexus-sync
     app.kubernetes.io/component: coordinator
-    app.kubernetes.io/instance: nexus
 rules:
   # `patch` on algorithms, Fleets and Shards is for removing the annotations of a pause that has ended.
   # The plural of MachineLearningAlgorithm differs between releases of Nexus.
@@ -30,10 +28,10 @@ rules:
       - nexusalgorithmtemplates/status
       - nexusalgorithmworkgroups/status
     verbs: [patch]
-  # It must hold `get` to grant it. `patch` is for owner references.
+  # It must hold `get` to grant it. `patch` is for owner references, and on OpenShift they need `delete` too.
   - apiGroups: [""]
     resources: [secrets, configmaps]
-    verbs: [get, list, watch, patch]
+    verbs: [get, list, watch, patch, delete]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
@@ -77,7 +75,6 @@ metadata:
   labels:
     app.kubernetes.io/name: nexus-sync
     app.kubernetes.io/component: coordinator
-    app.kubernetes.io/instance: nexus
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role

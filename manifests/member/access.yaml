@@ -22,7 +22,8 @@ rules:
   - apiGroups: [nexus.sneaksanddata.com]
     resources: [shardreports]
     resourceNames: [my-shard.0, my-shard.1, my-shard.2, my-shard.3, my-shard.4, my-shard.5, my-shard.6, my-shard.7]
-    verbs: [get, create, patch, update]
+    # On OpenShift, changing the owner of a report takes `delete`.
+    verbs: [get, create, patch, update, delete]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [nexus-shard-my-shard]

@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: machinelearningalgorithms.science.sneaksanddata.com
-  # Once applied it is left out of `install --dry-run`, and pruning it would delete every algorithm.
+  # Pruning it would delete every algorithm.
   annotations:
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     kustomize.toolkit.fluxcd.io/prune: disabled

@@ -6,7 +6,6 @@ metadata:
   labels:
     app.kubernetes.io/name: nexus-sync
     app.kubernetes.io/component: agent
-    app.kubernetes.io/instance: nexus
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -16,7 +15,6 @@ metadata:
   labels:
     app.kubernetes.io/name: nexus-sync
     app.kubernetes.io/component: agent
-    app.kubernetes.io/instance: nexus
 rules:
   # The plural of MachineLearningAlgorithm differs between releases of Nexus.
   - apiGroups: [science.sneaksanddata.com]
@@ -45,7 +43,6 @@ metadata:
   labels:
     app.kubernetes.io/name: nexus-sync
     app.kubernetes.io/component: agent
-    app.kubernetes.io/instance: nexus
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -63,7 +60,6 @@ metadata:
   labels:
     app.kubernetes.io/name: nexus-sync
     app.kubernetes.io/component: agent
-    app.kubernetes.io/instance: nexus
 rules:
   # To store the renewed token.
   - apiGroups: [""]
@@ -79,7 +75,6 @@ metadata:
   labels:
     app.kubernetes.io/name: nexus-sync
     app.kubernetes.io/component: agent
-    app.kubernetes.io/instance: nexus
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role

@@ -5,7 +5,12 @@ use std::{fs, path::Path};
 use serde_json::Value;
 
 #[test]
-fn the_crd_manifests_are_what_the_types_generate() {
+fn the_generated_and_the_copied_manifests_are_up_to_date() {
+    crds_are_what_the_types_generate();
+    copies_equal_their_originals();
+}
+
+fn crds_are_what_the_types_generate() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../manifests/crds");
     let mut expected = vec!["Kustomization".to_owned()];
     for crd in nexus_shared::api::crds() {
@@ -27,4 +32,20 @@ fn the_crd_manifests_are_what_the_types_generate() {
     found.sort();
     expected.sort();
     assert_eq!(found, expected);
+}
+
+/// Flux drops symbolic links, and Kustomize reads no file outside a base, so these stand twice.
+fn copies_equal_their_originals() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../manifests");
+    let crds = nexus_shared::api::crds().into_iter().map(|crd| format!("crds/{}.yaml", crd.spec.names.plural));
+    let for_chart = crds.chain(["mla/machinelearningalgorithms.yaml".into(), "release.yaml".into()]);
+    let for_component = ("member/namespace-access.yaml".into(), "member/whole-namespace/namespace-access.yaml".into());
+    for (original, copy) in for_chart.map(|file| (file.clone(), format!("chart/files/{file}"))).chain([for_component]) {
+        let (text, path) = (fs::read(root.join(&original)).unwrap(), root.join(&copy));
+        if std::env::var_os("UPDATE_CRDS").is_some() {
+            fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(&path, &text)).unwrap();
+        }
+        assert!(fs::read(&path).unwrap() == text, "{copy} is stale; run `UPDATE_CRDS=1 cargo test --test crds`");
+        assert!(!path.is_symlink() && !path.parent().unwrap().is_symlink(), "{copy}");
+    }
 }

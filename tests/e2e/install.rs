@@ -69,12 +69,17 @@ async fn dry_runs_apply_to_bare_clusters_and_uninstall_leaves_all_that_was_synce
     let (source, shard) = (&fleet.controller.client, &fleet.shard("eu").client);
     let apply = |context: &str, line: &str| {
         let yaml = fleet.nexus(line).success().stdout;
+        assert!(!yaml.contains("kind: Namespace\n") && !yaml.contains(MLA_CRD), "no removal may take these:\n{yaml}");
         let apply = format!("--context {context} create --validate=strict --warnings-as-errors -f -");
         fleet.kubectl.command(&apply).stdin(&yaml).run().success();
     };
+    assert!(fleet.nexus("install --dry-run").stderr.contains("first run `kubectl nexus install --prepare`"));
+    fleet.nexus("install --prepare").success();
     apply("controller", "install --dry-run");
     eventually_eq("status", 0, async || fleet.nexus("status").code).await;
     nexus_tests::eventually("the MLA CRD", async || source.try_get(MLA, "a").await).await;
+    assert!(fleet.nexus("join eu --shard-context eu --dry-run").stderr.contains(&format!("CRD {MLA_CRD}; first run")));
+    fleet.nexus("join eu --shard-context eu --prepare").success();
     apply("eu", "join eu --shard-context eu --dry-run=shard");
     apply("controller", "join eu --shard-context eu --dry-run=controller --label gpu=no,v=1.10,y=on,n=0o7,t=1_0");
     let labels = json!({"gpu": "no", "v": "1.10", "y": "on", "n": "0o7", "t": "1_0"});
@@ -129,7 +134,8 @@ async fn install_can_be_repeated_and_keeps_a_chosen_image_and_its_dry_run_writes
     let other = format!("{}-dry", fleet.namespace);
     let mark = fleet.controller.plane.audit().mark();
     assert!(
-        objects(fleet.nexus(&format!("install --dry-run -n {other}"))).contains_key(&format!("Namespace /{other}"))
+        objects(fleet.nexus(&format!("install --dry-run -n {other}")))
+            .contains_key(&format!("Role {other}/nexus-coordinator"))
     );
     let requests = fleet.controller.plane.audit().since(mark).filter(|request| request.uri.contains(&other));
     assert!(!requests.is_empty() && requests.clone().writes().is_empty(), "{requests:?}");

@@ -4,7 +4,7 @@ use base64::{
     Engine,
     engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD},
 };
-use nexus_tests::{Client, Fleet, SECRET, SYSTEM_NAMESPACE, eventually, eventually_eq, objects::*};
+use nexus_tests::{Client, Fleet, Relay, SECRET, SYSTEM_NAMESPACE, eventually, eventually_eq, objects::*};
 use serde_json::{Value, json};
 
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// The agent's kubeconfig, or `Null`.
-async fn credential(fleet: &Fleet, context: &str) -> Value {
+pub async fn credential(fleet: &Fleet, context: &str) -> Value {
     let system = fleet.shard(context).client.namespace(SYSTEM_NAMESPACE);
     let Some(secret) = system.get(SECRET, &format!("{}-agent-credential", fleet.namespace)).await else {
         return Value::Null;
@@ -57,8 +57,10 @@ async fn join_succeeds_only_once_the_agent_has_a_heartbeat() {
 async fn joining_again_reissues_the_token_and_keeps_every_earlier_setting() {
     let fleet = installed();
     let (source, shard) = (&fleet.controller.client, &fleet.shard("eu").client);
+    let relay = Relay::start(&fleet.controller.plane).unwrap();
+    relay.cut();
     let flags = "--label region=eu --access namespace --image example.org/mine:1 --owner ncc --token-lifetime 2h";
-    fleet.join("eu", &format!("{flags} --controller-url https://controller.example:6443"));
+    fleet.join("eu", &format!("{flags} --controller-url {}", relay.url()));
     let selector = json!({"matchLabels": {"team": "ml"}});
     let edit = annotated(json!({"spec": {"selector": selector}}), "paused", "true");
     let member = source.patch(SHARD, "eu", &edit).await;
@@ -71,7 +73,7 @@ async fn joining_again_reissues_the_token_and_keeps_every_earlier_setting() {
     assert_eq!(after["metadata"]["labels"], json!({"region": "eu", "tier": "gpu"}));
     assert_eq!(after["metadata"]["annotations"], member["metadata"]["annotations"]);
     assert_eq!(template(&fleet, shard, "agent").await, pod);
-    assert_eq!(credential(&fleet, "eu").await["clusters"][0]["cluster"]["server"], "https://controller.example:6443");
+    assert_eq!(credential(&fleet, "eu").await["clusters"][0]["cluster"]["server"], relay.url());
     let second = token(&fleet, "eu").await;
     assert_ne!(first, second);
     let claims: Value =

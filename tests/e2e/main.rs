@@ -15,8 +15,10 @@ mod coordinator;
 mod plugin;
 
 // Installation.
+mod gitops;
 mod install;
 mod join;
 mod leave;
 mod manifests;
+mod platforms;
 mod upgrade;

@@ -18,9 +18,12 @@ const IMAGE: &str = "example.org/agent:v9";
 pub type Objects = BTreeMap<String, Value>;
 
 /// By `Kind namespace/name`, without what has no effect on the cluster: the order of rules, and marks for Helm.
+/// A selector names its fleet by the plugin's label.
 #[track_caller]
 pub fn objects(output: Output) -> Objects {
-    let documents: Vec<Value> = serde_saphyr::from_multiple(&output.success().stdout).unwrap();
+    let yaml =
+        output.success().stdout.replace("      app.kubernetes.io/instance", "      nexus.sneaksanddata.com/fleet");
+    let documents: Vec<Value> = serde_saphyr::from_multiple(&yaml).unwrap();
     let entry = |mut object: Value| {
         let metadata = object["metadata"].as_object_mut().unwrap();
         for (field, mark) in [("annotations", "helm.sh/resource-policy"), ("labels", "app.kubernetes.io/managed-by")] {
@@ -39,7 +42,7 @@ pub fn objects(output: Output) -> Objects {
 }
 
 #[track_caller]
-fn assert_same(left: &Objects, right: &Objects) {
+pub fn assert_same(left: &Objects, right: &Objects) {
     assert!(!left.is_empty());
     assert_eq!(left.keys().collect::<Vec<_>>(), right.keys().collect::<Vec<_>>());
     for (name, object) in left {
@@ -53,8 +56,9 @@ fn helm(line: &str, values: &Value) -> Program {
     helm.args(line.split_whitespace()).arg(chart).arg("--values=-").stdin(&values.to_string())
 }
 
-fn chart(role: &str, values: &Value) -> Objects {
-    objects(helm(&format!("template --set role={role},image.repository=example.org/agent,image.tag=v9"), values).run())
+pub fn chart(role: &str, values: &Value) -> Objects {
+    let flags = "createNamespaces=false,image.repository=example.org/agent,image.tag=v9";
+    objects(helm(&format!("template --set role={role},{flags}"), values).run())
 }
 
 fn base(fleet: &Fleet, name: &str) -> Objects {
@@ -98,7 +102,8 @@ fn the_chart_and_the_plugin_agree_on_every_setting_and_on_the_default_image() {
             assert_same(&plugin, &chart(role, &values));
         }
     }
-    let by_default = helm("template", &json!({"role": "controller", "namespace": fleet.namespace})).run();
+    let by_default =
+        helm("template", &json!({"role": "controller", "namespace": fleet.namespace, "createNamespaces": false})).run();
     assert_same(&objects(fleet.nexus("install --dry-run")), &objects(by_default));
 }
 
@@ -107,7 +112,8 @@ fn the_chart_names_the_value_that_is_missing_or_wrong() {
     let cases = [
         (json!({}), "set role"),
         (json!({"role": "shard"}), "set shard.name"),
-        (json!({"role": "member", "shard": {"name": "eu", "access": "all"}}), "set shard.access"),
+        (json!({"role": "member", "shard": {"name": "eu", "access": "all"}}), "'Referenced', 'Namespace'"),
+        (json!({"role": "shard", "shard": {"name": "eu", "lables": {}}}), "lables"),
         (json!({"role": "controller", "namespace": "nexus-system"}), "cannot hold a fleet"),
         (json!({"role": "controller", "extraKinds": [{"apiGroup": "example.com"}]}), "needs a resource"),
     ];

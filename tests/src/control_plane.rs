@@ -32,12 +32,18 @@ const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
 pub struct Builder {
     etcd: Option<Arc<Etcd>>,
     flags: Vec<String>,
+    version: Option<&'static str>,
 }
 
 impl Builder {
     /// Stores under a prefix of its own in an etcd that others use too. This rules out snapshots and wiping.
     pub fn shared_etcd(self, etcd: &Arc<Etcd>) -> Self {
         Self { etcd: Some(etcd.clone()), ..self }
+    }
+
+    /// An earlier Kubernetes than the usual one.
+    pub fn version(self, version: &'static str) -> Self {
+        Self { version: Some(version), ..self }
     }
 
     /// One more flag for kube-apiserver, placed after ours.
@@ -52,8 +58,9 @@ impl Builder {
             Some(etcd) => etcd,
             None => Arc::new(Etcd::start()?),
         };
+        let tool = self.version.map_or(Tool::ApiServer, Tool::EarlierApiServer);
         retry_lost_race(|| {
-            let plane = ControlPlane::prepare(etcd.clone(), owns_etcd, &self.flags)?;
+            let plane = ControlPlane::prepare(etcd.clone(), owns_etcd, tool, &self.flags)?;
             plane.launch()?;
             Ok(plane)
         })
@@ -117,6 +124,11 @@ impl ControlPlane {
         self.pki.client_certificate(user)
     }
 
+    /// `certificate` in the first version of X.509, as MicroK8s issues them.
+    pub fn as_version_1(&self, certificate: &str) -> Result<String> {
+        self.pki.as_version_1(certificate)
+    }
+
     pub fn audit(&self) -> &AuditLog {
         &self.audit
     }
@@ -165,14 +177,14 @@ impl ControlPlane {
         outcome.unwrap_or_else(|error| panic!("cannot restart the control plane: {error:#}"))
     }
 
-    fn prepare(etcd: Arc<Etcd>, owns_etcd: bool, flags: &[String]) -> Result<Self> {
+    fn prepare(etcd: Arc<Etcd>, owns_etcd: bool, tool: Tool, flags: &[String]) -> Result<Self> {
         let (folder, port, pki) = (scratch_dir(), free_port(), Pki::generate()?);
         let url = format!("https://127.0.0.1:{port}");
         let [token_file, policy, log] = ["tokens.csv", "audit.yaml", "audit.log"].map(|name| folder.path().join(name));
         let tokens = write_tokens(&token_file)?;
         fs::write(&policy, audit::POLICY)?;
 
-        let api_server = Program::new(Tool::ApiServer.path()?)
+        let api_server = Program::new(tool.path()?)
             .args([
                 format!("--etcd-servers={}", etcd.url()),
                 format!("--etcd-prefix=/{port}"),
@@ -188,6 +200,8 @@ impl ControlPlane {
                 "--endpoint-reconciler-type=none",
                 "--service-cluster-ip-range=10.0.0.0/24",
                 "--authorization-mode=RBAC",
+                // As on OpenShift. It only ever refuses more.
+                "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
                 "--audit-log-mode=blocking",
                 // A mark is an offset in the file, which must therefore never be rotated.
                 "--audit-log-maxsize=1000000",

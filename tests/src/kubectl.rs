@@ -24,6 +24,13 @@ impl Kubectl {
         Ok(Self(self.0.env("PATH", path)))
     }
 
+    /// A shell that stops at the first failure, with kubectl, its plugins and helm on its `PATH`.
+    pub fn shell(&self, script: &str) -> Result<Program> {
+        let folders = [Tool::Kubectl.path()?, Tool::Helm.path()?].map(|tool| tool.with_file_name(""));
+        let script = format!("PATH={}:{}:$PATH\n{script}", folders[0].display(), folders[1].display());
+        Ok(self.0.clone().instead("sh").args(["-euc", &script]))
+    }
+
     /// Runs it to its end. `line` is split at white space; for an argument with spaces use [`Kubectl::command`].
     #[track_caller]
     pub fn run(&self, line: &str) -> Output {

@@ -69,6 +69,11 @@ pub fn annotated(mut object: Value, name: &str, value: &str) -> Value {
     object
 }
 
+/// A value of a Secret's `data`.
+pub fn decoded(value: &Value) -> String {
+    String::from_utf8(STANDARD.decode(value.as_str().expect("a value")).expect("base64")).expect("text")
+}
+
 impl Client {
     /// What [`secret`] put in it.
     pub async fn secret_value(&self, name: &str) -> Option<String> {

@@ -4,11 +4,12 @@ use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::Result;
-use rcgen::{BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use anyhow::{Error, Result};
+use rcgen::{BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, SigningKey};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use x509_cert::der::{Decode, Encode, asn1::BitString};
 
 /// Elliptic-curve keys throughout: the API server would spend a good part of its start on making RSA ones.
 pub(crate) struct Pki {
@@ -38,6 +39,14 @@ impl Pki {
         Ok((params.signed_by(&key, &self.issuer)?.pem(), key.serialize_pem()))
     }
 
+    pub(crate) fn as_version_1(&self, certificate: &str) -> Result<String> {
+        let mut parsed = x509_cert::Certificate::from_der(pem::parse(certificate)?.contents()).map_err(Error::msg)?;
+        (parsed.tbs_certificate.version, parsed.tbs_certificate.extensions) = (x509_cert::Version::V1, None);
+        let signature = self.issuer.key().sign(&parsed.tbs_certificate.to_der().map_err(Error::msg)?)?;
+        parsed.signature = BitString::from_bytes(&signature).map_err(Error::msg)?;
+        Ok(pem::encode(&pem::Pem::new("CERTIFICATE", parsed.to_der().map_err(Error::msg)?)))
+    }
+
     /// Writes what the API server needs into `folder`, and returns the flags that name the files.
     pub(crate) fn write(&self, folder: &Path) -> Result<Vec<String>> {
         [
@@ -57,10 +66,7 @@ impl Pki {
     }
 
     pub(crate) fn server_config(&self) -> Result<Arc<ServerConfig>> {
-        let key = PrivatePkcs8KeyDer::from(self.serving_key.serialize_der());
-        let chain = vec![self.serving.der().clone()];
-        let builder = ServerConfig::builder_with_provider(crypto().into()).with_safe_default_protocol_versions()?;
-        Ok(Arc::new(builder.with_no_client_auth().with_single_cert(chain, key.into())?))
+        serving(&self.serving, &self.serving_key)
     }
 
     pub(crate) fn client_config(&self) -> Result<ClientConfig> {
@@ -69,6 +75,12 @@ impl Pki {
         let builder = ClientConfig::builder_with_provider(crypto().into()).with_safe_default_protocol_versions()?;
         Ok(builder.with_root_certificates(roots).with_no_client_auth())
     }
+}
+
+pub(crate) fn serving(certificate: &Certificate, key: &KeyPair) -> Result<Arc<ServerConfig>> {
+    let (chain, key) = (vec![certificate.der().clone()], PrivatePkcs8KeyDer::from(key.serialize_der()));
+    let builder = ServerConfig::builder_with_provider(crypto().into()).with_safe_default_protocol_versions()?;
+    Ok(Arc::new(builder.with_no_client_auth().with_single_cert(chain, key.into())?))
 }
 
 #[allow(deprecated, reason = "ring has no post-quantum algorithms, but it is the provider that kube is built with")]

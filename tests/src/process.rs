@@ -32,6 +32,11 @@ impl Program {
         Self { path: path.into(), args: Vec::new(), env, stdin: String::new() }
     }
 
+    /// Another program, in the same environment.
+    pub(crate) fn instead(self, path: &str) -> Self {
+        Self { path: path.into(), args: Vec::new(), ..self }
+    }
+
     pub fn arg(self, arg: impl AsRef<OsStr>) -> Self {
         self.args([arg])
     }

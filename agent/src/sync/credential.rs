@@ -4,11 +4,11 @@ use std::{convert::Infallible, time::Duration};
 
 use anyhow::{Context, Result};
 use nexus_shared::cluster::{
-    Detail, Resource,
+    Detail, Error, Resource,
     credential::{self, Claims, KEY},
     kubeconfig,
 };
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 use tokio::time::sleep;
 
@@ -20,11 +20,11 @@ const INTERVAL: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_secs(5);
 
 pub async fn keep_fresh(agent: &Agent) -> Infallible {
-    let mut complaint = Complaint::default();
+    let (mut complaint, mut newest) = (Complaint::default(), None);
     loop {
         let pause = match &agent.args.credential_secret {
             None => Ok(INTERVAL),
-            Some((namespace, name)) => renew(agent, namespace, name).await,
+            Some((namespace, name)) => renew(agent, namespace, name, &mut newest).await,
         };
         let token = agent.controller.config().await.ok().and_then(|config| config.auth_info.token);
         let validity = token.as_ref().and_then(Claims::read).and_then(|claims| claims.validity());
@@ -38,31 +38,44 @@ pub async fn keep_fresh(agent: &Agent) -> Infallible {
     }
 }
 
-/// Returns how long the stored token can be left alone.
-async fn renew(agent: &Agent, namespace: &str, name: &str) -> Result<Duration> {
+/// Returns how long the stored token can be left alone. `newest` is the last one that was in use.
+async fn renew(agent: &Agent, namespace: &str, name: &str, newest: &mut Option<SecretString>) -> Result<Duration> {
     let secrets = Resource::known("Secret").within(namespace);
     let secret = agent.shard.get(&secrets, name, Detail::Whole).await?;
     let secret = secret
         .with_context(|| format!("the shard has no Secret {namespace}/{name}; run `kubectl nexus join` again"))?;
     let text = credential::text(&secret).with_context(|| format!("Secret {namespace}/{name} has no key {KEY}"))?;
     let token = kubeconfig::parse(&text, KEY).ok().and_then(credential::token);
+    // A tool that unseals the Secret from Git puts its first token back, which may have run out.
+    let claims = |token: Option<&SecretString>| token.and_then(Claims::read);
+    let is_undone = claims(newest.as_ref()).zip(claims(token.as_ref())).is_some_and(|(ours, its)| ours.succeeds(&its));
+    if !is_undone {
+        newest.clone_from(&token);
+    }
     // The kubelet takes a minute or more to update the mounted file.
-    agent.controller.use_token(token.clone());
+    agent.controller.use_token(newest.clone());
 
     // Any other kind of credential is renewed by whoever issued it.
     let Some((claims, token)) = token.as_ref().and_then(Claims::read).zip(token) else { return Ok(INTERVAL) };
     let Some((home, account)) = claims.account() else { return Ok(INTERVAL) };
     let wait = claims.renew_in(agent.args.renew_token_after, agent.controller.now());
-    if !wait.is_zero() {
+    if !wait.is_zero() && !is_undone {
         return Ok(wait);
     }
     let fresh = agent.controller.request_token(home, account, claims.lifetime()).await;
+    if matches!(fresh, Err(Error::Unauthorized)) {
+        *newest = None;
+    }
     let fresh = fresh.context("run `kubectl nexus join` again if this lasts")?;
     let renewed = credential::data(&text.replace(token.expose_secret(), fresh.expose_secret()));
     let patch = json!({"metadata": {"resourceVersion": secret.meta.resource_version}, "data": renewed});
     let stored = agent.shard.merge_patch(&secrets, name, &patch).await;
     stored.with_context(|| format!("cannot store it in Secret {namespace}/{name}"))?;
-    agent.controller.use_token(Some(fresh));
+    if let Some(granted) = Claims::read(&fresh).filter(|granted| granted.lifetime() < claims.lifetime() - 60) {
+        tracing::warn!("{}", granted.shortened(agent.args.renew_token_after));
+    }
+    *newest = Some(fresh);
+    agent.controller.use_token(newest.clone());
     tracing::info!("renewed the token for the controller cluster");
     Ok(Duration::ZERO)
 }

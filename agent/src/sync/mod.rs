@@ -69,7 +69,7 @@ pub async fn run(args: SyncArgs) -> Result<()> {
     let agent = Arc::new(Agent {
         election: Election::new(args.common.source(), names::AGENT_MANAGER, &shard_namespace, names::AGENT_LEASE),
         metrics: Arc::new(Metrics::for_sync(&controller, &shard)),
-        statsd: Statsd::from_environment(&args.statsd_prefix, &args.shard)?,
+        statsd: Statsd::from_environment(&args.statsd_prefix, &args.shard),
         ledger: Mutex::default(),
         rivalry: Mutex::default(),
         credential: Mutex::default(),
@@ -154,12 +154,24 @@ impl Agent {
                     "refusing to sync: both sides are the same cluster, where the copies would be the sources; \
                      point --controller-kubeconfig at the controller cluster and --kubeconfig at the shard"
                 ),
-                (Ok(_), Ok(shard)) => return Ok(shard),
+                (Ok(_), Ok(shard)) => {
+                    match tokio::join!(self.is_supported(Side::Source), self.is_supported(Side::Copy)) {
+                        (Ok(()), Ok(())) => return Ok(shard),
+                        (Err(problem), _) | (_, Err(problem)) => self.health.set(State::Failing(problem)),
+                    }
+                }
                 (Err(problem), Ok(_)) | (Ok(_), Err(problem)) => self.health.set(State::Failing(problem)),
                 (Err(one), Err(other)) => self.health.set(State::Failing(format!("{one}; {other}"))),
             };
             sleep(RETRY).await;
         }
+    }
+
+    async fn is_supported(&self, side: Side) -> Result<(), String> {
+        let (cluster, _, which) = self.side(side);
+        let too_old =
+            cluster.obsolescence().await.map_err(|error| format!("cannot see the {which} cluster: {error}"))?;
+        too_old.map_or(Ok(()), |why| Err(format!("refusing to sync: the {which} cluster {why}")))
     }
 
     async fn namespace_uid(&self, side: Side) -> Result<String, String> {

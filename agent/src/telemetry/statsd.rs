@@ -5,7 +5,7 @@ use std::{
     net::{ToSocketAddrs, UdpSocket},
     os::unix::net::UnixDatagram,
     path::PathBuf,
-    sync::OnceLock,
+    sync::{Once, OnceLock},
     time::Duration,
 };
 
@@ -67,13 +67,17 @@ impl MetricSink for Sink {
 }
 
 impl Statsd {
-    pub fn from_environment(prefix: &str, shard: &str) -> Result<Self> {
+    pub fn from_environment(prefix: &str, shard: &str) -> Self {
         let variable = |name: &str| {
             std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
         };
-        let Some(destination) = Destination::from_variables(variable)? else { return Ok(Self(None)) };
+        let destination = Destination::from_variables(variable);
+        let destination = destination.inspect_err(|why| tracing::warn!("no DogStatsD gauges are sent: {why}"));
+        let Ok(Some(destination)) = destination else { return Self(None) };
         // Its own thread, with a bounded queue: a slow or absent receiver loses gauges and delays nothing.
-        let sink = QueuingMetricSink::with_capacity(Sink { destination, udp: OnceLock::new() }, 1024);
+        let (sink, warning) = (Sink { destination, udp: OnceLock::new() }, Once::new());
+        let warn = move |error| warning.call_once(|| tracing::warn!("a DogStatsD gauge could not be sent: {error}"));
+        let sink = QueuingMetricSink::builder().with_capacity(1024).with_error_handler(warn).build(sink);
         let mut client = StatsdClient::builder(prefix, sink).with_tag("shard", shard);
         let standard = [
             ("DD_ENV", "env"),
@@ -89,7 +93,7 @@ impl Statsd {
         for tag in variable("DD_TAGS").unwrap_or_default().split([',', ' ']).filter(|tag| !tag.is_empty()) {
             client = client.with_tag_value(tag);
         }
-        Ok(Self(Some(client.build())))
+        Self(Some(client.build()))
     }
 
     pub fn reconciled(&self, took: Duration) {

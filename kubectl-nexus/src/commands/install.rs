@@ -1,13 +1,16 @@
 //! `install`: the CRDs and the coordinator, in the controller cluster.
 
-use nexus_shared::{cluster::Error, model::Kind};
+use nexus_shared::{
+    cluster::Error,
+    model::{Key, Kind, names::annotation},
+};
 
 use crate::{
     connection::ConnectionArgs,
     failure::{Doing, Outcome, explain},
     fleet::Fleet,
     output,
-    setup::{self, Names, Part, crds},
+    setup::{self, Deployed, Foundation, Names, Part, crds},
 };
 
 /// Install or upgrade the CRDs and the coordinator in the controller cluster
@@ -21,9 +24,12 @@ pub struct Args {
     /// The image of nexus-agent [default: the one chosen before, else this release's]
     #[arg(long, value_name = "REF", value_parser = crate::cli::image)]
     image: Option<String>,
-    /// Print the YAML, and change nothing
+    /// Print the YAML, without namespaces or a CRD of Nexus, and change nothing
     #[arg(long)]
     dry_run: bool,
+    /// Only make those namespaces and that CRD, which Helm or GitOps must not own
+    #[arg(long, conflicts_with = "dry_run")]
+    prepare: bool,
 }
 
 impl Args {
@@ -32,41 +38,65 @@ impl Args {
         let controller = &fleet.connection;
         let names = Names { namespace: &controller.namespace, shard: "" };
         names.check()?;
-        let mut manifests = names.render(&[Part::Namespaces, Part::Crds]);
-        let (served, deployed) = match crds::served(controller, &fleet.view.topology).await {
+        let (served, foundation, deployed) = match crds::served(controller, &fleet.view.topology).await {
             Err(error @ Error::Unreachable(_)) if self.dry_run => {
-                output::warn(&format!(
-                    "leaving out the MachineLearningAlgorithm CRD, which the cluster may have: {}",
-                    explain(&error)
-                ));
+                output::warn(&format!("printing the YAML for a new cluster: {}", explain(&error)));
                 Default::default()
             }
             served => {
                 let served = served.doing(format_args!("see {}", controller.place))?;
+                controller.refuse_if_obsolete("controller").await?;
+                let mut foundation = Foundation::of(controller, "coordinator").await?;
                 if !served.iter().any(|resource| resource.kind == Kind::Mla.name()) {
-                    for crd in names.render(&[Part::MlaCrd]) {
+                    for mut crd in names.render(&[Part::MlaCrd]) {
                         if crds::has_like(controller, &crd).await.doing("read the CRDs")? {
                             output::warn("the MachineLearningAlgorithm CRD here serves no namespaced v1 to sync");
                         } else {
-                            manifests.push(crd);
+                            crds::mark(&mut crd.0, None, names.namespace);
+                            foundation.add(crd);
                         }
                     }
                 }
-                (served, setup::deployed(controller, &names.system_name("coordinator")).await?)
+                (served, foundation, Deployed::read(controller, "coordinator").await?)
             }
         };
-        manifests.extend(names.render(&[Part::Coordinator]));
+        if self.prepare {
+            setup::apply(controller, "controller", &foundation.manifests).await?;
+            warn_of_nexus_shards(&fleet);
+            return Ok(());
+        }
+        let mut manifests = names.render(&[Part::Crds, Part::Coordinator]);
         let image = setup::choose_image(self.image.as_deref(), &deployed);
         for manifest in &mut manifests {
+            manifest.set_selector(&deployed);
             manifest.set_image(&image);
             manifest.extend_to(&served);
         }
         if self.dry_run {
-            return setup::print("controller", &manifests);
+            let kept = foundation.for_git(&controller.aimed("kubectl nexus install --prepare"));
+            return setup::print("controller", &[kept, manifests].concat());
         }
-        setup::apply(controller, "controller", &manifests).await?;
+        if let Some(deployment) = manifests.last() {
+            controller.refuse_if_helms(deployment.address(), "").await?;
+        }
+        setup::apply(controller, "controller", &[foundation.manifests, manifests].concat()).await?;
+        warn_of_nexus_shards(&fleet);
         output::say("")?;
         output::say(&format!("Installed in {}. Next, for each shard:", controller.place))?;
         output::say("  kubectl nexus join NAME --shard-context CONTEXT")
+    }
+}
+
+/// Where Nexus' scheduler keeps a kubeconfig for every shard.
+pub const NEXUS_SHARDS: &str = "nexus-shards";
+
+fn warn_of_nexus_shards(fleet: &Fleet) {
+    let key = Key::new(Kind::Secret, NEXUS_SHARDS);
+    let withhold = fleet.connection.annotate_command(&key, annotation::EXPORT, "false");
+    let what = format!("every shard's kubeconfig in the Secret {NEXUS_SHARDS}, which any author could refer to");
+    match fleet.view.dependencies.get(&key) {
+        Some(found) if !found.dependency.may_leave() => {}
+        Some(_) => output::warn(&format!("Nexus keeps {what}; withhold it: {withhold}")),
+        None => output::note(&format!("Nexus will keep {what}; once it exists, withhold it: {withhold}")),
     }
 }

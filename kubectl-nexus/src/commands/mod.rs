@@ -1,6 +1,7 @@
 //! One module for each command.
 
 pub mod completion;
+pub mod credential;
 pub mod diff;
 pub mod doctor;
 pub mod install;

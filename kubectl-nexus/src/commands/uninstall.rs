@@ -10,7 +10,7 @@ use crate::{
     failure::{Doing, Failure, Outcome},
     fleet::Fleet,
     output,
-    setup::{self, Manifest, Names, Part},
+    setup::{self, Deployed, Manifest, Names, Part},
 };
 
 /// Ours, in the order in which they can go.
@@ -34,7 +34,7 @@ impl Args {
         let controller = &fleet.connection;
         let names = Names { namespace: &controller.namespace, shard: "" };
         let has_namespace = controller.namespace_uid().await.doing(format_args!("see {}", controller.place))?.is_some();
-        if !has_namespace && setup::deployed(controller, &names.system_name("coordinator")).await?.is_null() {
+        if !has_namespace && !Deployed::read(controller, "coordinator").await?.exists() {
             return Err(Failure::not_so(format!("there is no {}; correct -n or --context", controller.place)));
         }
         let shards = names_of(controller, "Shard").await?;

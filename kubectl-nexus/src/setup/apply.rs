@@ -9,9 +9,10 @@ use nexus_shared::{
         names::{self, label},
     },
 };
+use serde_json::json;
 use tokio::time::sleep;
 
-use super::{Manifest, Names, Part};
+use super::{Manifest, Names, Part, keeper};
 use crate::{
     connection::Connection,
     failure::{Doing, Failure, Outcome},
@@ -21,6 +22,12 @@ use crate::{
 impl Connection {
     pub async fn metadata(&self, collection: &Collection, filter: &Filter) -> Result<Vec<Meta>, Error> {
         Ok(self.cluster.list(collection, filter, Detail::Metadata, |object| object.meta).await?.0)
+    }
+
+    /// `side` names the cluster.
+    pub async fn refuse_if_obsolete(&self, side: &str) -> Outcome {
+        let too_old = self.cluster.obsolescence().await.doing(format_args!("see {}", self.place))?;
+        too_old.map_or(Ok(()), |why| Err(Failure::not_so(format!("the {side} cluster {why}"))))
     }
 }
 
@@ -34,12 +41,24 @@ pub async fn apply(connection: &Connection, side: &str, manifests: &[Manifest]) 
     for manifest in manifests {
         let (collection, name) = (manifest.collection(), manifest.name());
         let what = shown(&collection, name);
-        let applied = connection.cluster.apply(&collection, name, manifest).await;
-        applied.doing(format_args!("apply {what} in the {side} cluster"))?;
+        put(connection, manifest).await.doing(format_args!("apply {what} in the {side} cluster"))?;
         output::say(&format!("{side}: applied {what}"))?;
     }
     for crd in manifests.iter().filter(|manifest| manifest.kind() == "CustomResourceDefinition") {
         wait_until_served(connection, crd).await?;
+    }
+    Ok(())
+}
+
+async fn put(connection: &Connection, manifest: &Manifest) -> Result<(), Error> {
+    let (cluster, collection, name) = (&connection.cluster, manifest.collection(), manifest.name());
+    // Helm 4 refuses to change a field that another manager applied, even in an object that it adopts.
+    let is_left_for_helm = manifest.0["metadata"]["annotations"].get(keeper::RELEASE).is_some();
+    let manager = if is_left_for_helm { keeper::HELM_MANAGER } else { names::PLUGIN_MANAGER };
+    let meta = cluster.apply_as(manager, &collection, name, manifest).await?.meta;
+    // What was applied under our former name, and is no longer wanted, goes only if that name gives it up.
+    if meta.written(|manager| manager == names::PLUGIN).is_some() {
+        cluster.apply_metadata(&collection, names::PLUGIN, json!({"name": name, "uid": meta.uid})).await?;
     }
     Ok(())
 }

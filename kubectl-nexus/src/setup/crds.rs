@@ -4,12 +4,15 @@ use std::collections::BTreeSet;
 
 use nexus_shared::{
     cluster::{Detail, Error, Filter, Resource},
+    model::{Object, names},
     placement::Topology,
 };
 use serde_json::{Value, json};
 
-use super::Manifest;
+use super::{Keeper, Manifest, keeper};
 use crate::{connection::Connection, fleet::DISCOVERY_AGE};
+
+const COPIED: &str = "nexus.sneaksanddata.com/copied";
 
 /// The namespaced kinds of algorithm that a cluster serves.
 pub async fn served(connection: &Connection, topology: &Topology) -> Result<Vec<Resource>, Error> {
@@ -42,22 +45,51 @@ pub async fn definition(connection: &Connection, resource: &Resource) -> Result<
     let crds = Resource::known("CustomResourceDefinition").cluster_wide();
     let name = format!("{}.{}", resource.plural, resource.group());
     let Some(crd) = connection.cluster.get(&crds, &name, Detail::Whole).await? else { return Ok(None) };
-    let mut manifest = json!({
-        "apiVersion": crds.resource.api_version,
-        "kind": crds.resource.kind,
-        // Once applied it is left out of the next dry run, and pruning it would delete every copy.
-        "metadata": {"name": name, "annotations": {
-            "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
-            "kustomize.toolkit.fluxcd.io/prune": "disabled",
-        }},
-        "spec": crd.spec::<Value>().unwrap_or_default(),
-    });
+    let spec = crd.spec::<Value>().unwrap_or_default();
+    let mut manifest = json!({"apiVersion": crds.resource.api_version, "kind": crds.resource.kind, "metadata": {"name": name}, "spec": spec});
+    mark(&mut manifest, Keeper::of(&crd.meta), &connection.namespace);
     // A CRD in a group of the Kubernetes project is refused without it.
     const APPROVAL: &str = "api-approved.kubernetes.io";
     if let Some(approval) = crd.meta.annotation(APPROVAL) {
         manifest["metadata"]["annotations"][APPROVAL] = json!(approval);
     }
     Ok(Some(Manifest(manifest)))
+}
+
+/// Marks a CRD as put there by us, as never to be pruned, and as free for Helm to adopt: for the release that has the
+/// `original`, or else for the one that Nexus documents.
+pub fn mark(crd: &mut Value, original: Option<Keeper>, namespace: &str) {
+    let release = match original {
+        Some(Keeper::Helm { release, namespace }) => Some((release, namespace)),
+        _ => (crd["spec"]["group"] == names::NEXUS_GROUP).then(|| ("nexus-crd".into(), namespace.into())),
+    };
+    let metadata = &mut crd["metadata"];
+    for (name, value) in keeper::NEVER_PRUNE.into_iter().chain([(COPIED, "true")]) {
+        metadata["annotations"][name] = json!(value);
+    }
+    if let Some((release, namespace)) = release {
+        metadata["labels"]["app.kubernetes.io/managed-by"] = json!("Helm");
+        metadata["annotations"][keeper::RELEASE] = json!(release);
+        metadata["annotations"][keeper::RELEASE_NAMESPACE] = json!(namespace);
+    }
+}
+
+/// Whether `join` put this CRD there, and nobody has taken it over since.
+pub async fn is_our_copy(shard: &Connection, crd: &Manifest) -> Result<bool, Error> {
+    let Some(Object { meta, .. }) = shard.cluster.get(&crd.collection(), crd.name(), Detail::Metadata).await? else {
+        return Ok(false);
+    };
+    let is_marked = meta.annotation(COPIED).is_some();
+    let ours = [if is_marked { keeper::HELM_MANAGER } else { names::PLUGIN }, names::PLUGIN_MANAGER, "kube-apiserver"];
+    if meta.written(|manager| !ours.contains(&manager)).is_some() {
+        return Ok(false);
+    }
+    // Helm 3 leaves no trace on an object that it adopts as it is.
+    let Some(Keeper::Helm { release, namespace }) = Keeper::of(&meta) else {
+        return Ok(is_marked || meta.written(|manager| manager == names::PLUGIN).is_some());
+    };
+    let stored = Filter::Labelled(format!("owner=helm,name={release}"));
+    Ok(is_marked && shard.metadata(&Resource::known("Secret").within(&namespace), &stored).await?.is_empty())
 }
 
 /// The paths of the fields that `crd` has in this version and `other` would drop.

@@ -5,9 +5,12 @@ use std::{net::IpAddr, time::Duration};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use http::Uri;
 use k8s_openapi::api::rbac::v1::Subject;
-use kube::config::Kubeconfig;
+use kube::config::{Cluster, Kubeconfig};
 use nexus_shared::{
-    cluster::{Detail, Error, Resource, credential, kubeconfig::parse},
+    cluster::{
+        Detail, Error, Resource, credential,
+        kubeconfig::{parse, shown_url},
+    },
     model::{
         Tags,
         names::{SYSTEM_NAMESPACE, is_object_name},
@@ -60,8 +63,8 @@ impl Stored {
         Ok(Self { kubeconfig, lifetime })
     }
 
-    pub fn url(&self) -> Option<String> {
-        self.kubeconfig.as_ref()?.clusters.first()?.cluster.as_ref()?.server.clone()
+    pub fn cluster(&self) -> Option<&Cluster> {
+        self.kubeconfig.as_ref()?.clusters.first()?.cluster.as_ref()
     }
 }
 
@@ -70,21 +73,26 @@ pub fn parse_lifetime(text: &str) -> Result<Duration, String> {
     lifetime.ok_or_else(|| "Kubernetes issues no token for less than 10m".into())
 }
 
-/// Trusts the server as the caller's own configuration does. Without a token, the pod presents its own identity.
-pub fn kubeconfig(own: &kube::Config, url: &str, token: Option<&SecretString>) -> String {
+/// Trusts the server as the caller's own configuration does.
+pub fn route(own: &kube::Config) -> Cluster {
+    Cluster {
+        server: Some(shown_url(&own.cluster_url)),
+        certificate_authority_data: own.root_cert.as_deref().map(authority),
+        tls_server_name: own.tls_server_name.clone(),
+        insecure_skip_tls_verify: own.accept_invalid_certs.then_some(true),
+        ..Cluster::default()
+    }
+}
+
+/// As `certificate-authority-data`.
+pub fn authority(certificates: &[Vec<u8>]) -> String {
     let style = EncodeConfig::new().set_line_ending(LineEnding::LF);
     let pem = |der: &Vec<u8>| pem::encode_config(&Pem::new("CERTIFICATE", der.clone()), style);
-    let mut cluster = json!({"server": url});
-    if let Some(certificates) = &own.root_cert {
-        cluster["certificate-authority-data"] =
-            json!(STANDARD.encode(certificates.iter().map(pem).collect::<String>()));
-    }
-    if let Some(name) = &own.tls_server_name {
-        cluster["tls-server-name"] = json!(name);
-    }
-    if own.accept_invalid_certs {
-        cluster["insecure-skip-tls-verify"] = json!(true);
-    }
+    STANDARD.encode(certificates.iter().map(pem).collect::<String>())
+}
+
+/// Without a token, the pod presents its own identity.
+pub fn kubeconfig(cluster: &Cluster, token: Option<&SecretString>) -> String {
     let user =
         token.map_or_else(|| json!({"tokenFile": IDENTITY_TOKEN}), |token| json!({"token": token.expose_secret()}));
     let file = json!({

@@ -1,17 +1,13 @@
 //! Renders `manifests/`, which is compiled in. It fills in names and adds nothing of its own.
 
 use nexus_shared::{
-    cluster::{Collection, Detail, Error, Resource},
+    cluster::{Collection, Resource},
     model::names::{DEFAULT_NAMESPACE, NEXUS_GROUP, SYSTEM_NAMESPACE, parse_namespace},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{
-    connection::Connection,
-    failure::{Doing, Failure, Outcome},
-    output,
-};
+use crate::failure::{Failure, Outcome};
 
 macro_rules! files {
     ($($path:literal),*) => { &[$(include_str!(concat!("../../../manifests/", $path))),*] };
@@ -146,19 +142,6 @@ impl Manifest {
         Collection { resource, namespace: self.namespace().map(Into::into) }
     }
 
-    fn container(&mut self) -> Option<&mut Value> {
-        self.0.pointer_mut("/spec/template/spec/containers/0")
-    }
-
-    pub fn set_image(&mut self, image: &str) {
-        self.container().into_iter().for_each(|container| container["image"] = json!(image));
-    }
-
-    pub fn set_variable(&mut self, name: &str, value: &str) {
-        let variables = self.container().and_then(|container| container["env"].as_array_mut()).into_iter().flatten();
-        variables.filter(|variable| variable["name"] == name).for_each(|variable| variable["value"] = json!(value));
-    }
-
     /// Lets a Role do with these resources what it may do with the Nexus kinds.
     pub fn extend_to(&mut self, resources: &[Resource]) {
         let Some(rules) = self.0.get_mut("rules").and_then(Value::as_array_mut) else { return };
@@ -171,42 +154,6 @@ impl Manifest {
             if !is_listed && (is_nexus || !is_status) {
                 rules.push(json!({"apiGroups": [resource.group()], "resources": [name], "verbs": rule["verbs"]}));
             }
-        }
-    }
-}
-
-/// The container of one of our Deployments as it is now, or `Null`. A failed read must not pass for "no settings".
-pub async fn deployed(connection: &Connection, deployment: &str) -> Outcome<Value> {
-    let deployments = Resource::known("Deployment").within(SYSTEM_NAMESPACE);
-    let found = match connection.cluster.get(&deployments, deployment, Detail::Whole).await {
-        // A viewer, who cannot change it either.
-        Err(Error::Forbidden(_)) => None,
-        found => found.doing(format_args!("read deployment/{deployment}"))?,
-    };
-    let spec: Value = found.and_then(|found| found.spec().ok()).unwrap_or_default();
-    Ok(spec["template"]["spec"]["containers"][0].clone())
-}
-
-/// The image that was asked for; else the deployed one, if someone chose that; else this release's.
-pub fn choose_image(asked: Option<&str>, deployed: &Value) -> String {
-    #[derive(Default, Deserialize)]
-    struct Release {
-        image: String,
-    }
-    if let Some(asked) = asked {
-        return asked.into();
-    }
-    let release: Release = serde_saphyr::from_str(include_str!("../../../manifests/release.yaml")).unwrap_or_default();
-    match deployed["image"].as_str() {
-        Some(image) if !image.starts_with(&format!("{}:", release.image)) => {
-            output::note(&format!("keeping the image {image}; pass --image to change it"));
-            image.into()
-        }
-        _ => {
-            if release.image.starts_with("example.com/") {
-                output::warn("no image is published yet; build one and pass --image, or the pod cannot start");
-            }
-            format!("{}:v{}", release.image, env!("CARGO_PKG_VERSION"))
         }
     }
 }

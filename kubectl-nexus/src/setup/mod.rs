@@ -3,9 +3,16 @@
 mod apply;
 pub mod crds;
 pub mod credential;
+mod deployment;
+mod foundation;
+pub mod issue;
+mod keeper;
 mod manifests;
 mod presence;
 
 pub use apply::{apply, print, remove, revoke};
-pub use manifests::{Manifest, Names, Part, choose_image, deployed};
+pub use deployment::{Deployed, choose_image};
+pub use foundation::Foundation;
+pub use keeper::Keeper;
+pub use manifests::{Manifest, Names, Part};
 pub use presence::Presence;

@@ -6,7 +6,7 @@ use nexus_shared::{
     model::names::{self, annotation},
 };
 
-use super::Names;
+use super::Deployed;
 use crate::{
     connection::Connection,
     failure::{Doing, Failure, Outcome},
@@ -42,18 +42,13 @@ impl Presence {
         // It only refines what a viewer without access to it is shown.
         let lease =
             shard.cluster.get(&shard.collection("Lease"), names::AGENT_LEASE, Detail::Metadata).await.ok().flatten();
-        let name = Names { namespace: &shard.namespace, shard: "" }.system_name("agent");
-        let container = super::deployed(shard, &name).await?;
+        let deployed = Deployed::read(shard, "agent").await?;
 
         let ledger = lease.and_then(|lease| serde_json::from_str(lease.meta.annotation(annotation::LEDGER)?).ok());
         let ledger: Ledger = ledger.unwrap_or_default();
-        let variable = |name: &str| {
-            let mut variables = container["env"].as_array()?.iter();
-            variables.find(|variable| variable["name"] == name)?["value"].as_str().map(str::to_owned)
-        };
         let by_ledger = fleet.view.topology.shards.values().find(|member| member.uid == ledger.shard_uid);
-        let shard = by_ledger.map(|member| member.name.clone()).or_else(|| variable("NEXUS_SHARD"));
-        Ok(Self { cluster, shard, deployed_owner: variable("NEXUS_OWNER"), ledger })
+        let shard = by_ledger.map(|member| member.name.clone()).or_else(|| deployed.variable("NEXUS_SHARD"));
+        Ok(Self { cluster, shard, deployed_owner: deployed.variable("NEXUS_OWNER"), ledger })
     }
 
     /// The owner name of the copies there.

@@ -22,6 +22,11 @@
 {{- define "nexus.labels" -}}
 app.kubernetes.io/name: nexus-sync
 app.kubernetes.io/component: {{ include "nexus.component" . }}
+{{- end }}
+
+{{/* Only pods get `instance`: Argo CD before 3.0 prunes an object that has an application's name there. */}}
+{{- define "nexus.selector" -}}
+{{ include "nexus.labels" . }}
 app.kubernetes.io/instance: {{ include "nexus.namespace" . | quote }}
 {{- end }}
 

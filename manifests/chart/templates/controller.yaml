@@ -11,10 +11,10 @@ rules:
       - nexusalgorithmtemplates/status
       - nexusalgorithmworkgroups/status
     verbs: [patch]
-  # It must hold `get` to grant it. `patch` is for owner references.
+  # It must hold `get` to grant it. `patch` is for owner references, and on OpenShift they need `delete` too.
   - apiGroups: [""]
     resources: [secrets, configmaps]
-    verbs: [get, list, watch, patch]
+    verbs: [get, list, watch, patch, delete]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]

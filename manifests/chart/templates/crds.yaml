@@ -1,7 +1,6 @@
 {{- $paths := list }}
 {{- if and .Values.crds.install (eq .Values.role "controller") }}
 {{- range $path, $_ := .Files.Glob "files/crds/*.yaml" }}{{ $paths = append $paths $path }}{{ end }}
-{{- if not $paths }}{{ fail "files/crds is empty: the chart needs a checkout with symbolic links" }}{{ end }}
 {{- end }}
 {{- if and .Values.crds.mla (ne .Values.role "member") }}
 {{- $paths = append $paths "files/mla/machinelearningalgorithms.yaml" }}

@@ -22,10 +22,10 @@ metadata:
 spec:
   replicas: {{ .Values.replicas }}
   selector:
-    matchLabels: {{- include "nexus.labels" . | nindent 6 }}
+    matchLabels: {{- include "nexus.selector" . | nindent 6 }}
   template:
     metadata:
-      labels: {{- merge (include "nexus.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      labels: {{- merge (include "nexus.selector" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -37,12 +37,8 @@ spec:
       {{ $field }}: {{- toYaml . | nindent 8 }}
       {{- end }}
       {{- end }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile:
-          type: RuntimeDefault
+      {{- $security := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+      securityContext: {{- mergeOverwrite $security (.Values.podSecurityContext | default dict) | toYaml | nindent 8 }}
       containers:
         - name: {{ include "nexus.component" . }}
           image: "{{ required "set image.repository" $image }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
@@ -59,7 +55,7 @@ spec:
             - name: NEXUS_SHARD
               value: {{ include "nexus.shard" . | quote }}
             - name: NEXUS_OWNER
-              value: {{ required "set shard.owner" .Values.shard.owner | quote }}
+              value: {{ kindIs "invalid" .Values.shard.owner | ternary "" .Values.shard.owner | toString | quote }}
             - name: NEXUS_CONTROLLER_KUBECONFIG
               value: /var/run/nexus/credential/kubeconfig
             - name: NEXUS_CREDENTIAL_SECRET

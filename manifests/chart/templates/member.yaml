@@ -43,7 +43,8 @@ rules:
       {{- range until 8 }}
       - "{{ $shard }}.{{ . }}"
       {{- end }}
-    verbs: [get, create, patch, update]
+    # On OpenShift, changing the owner of a report takes `delete`.
+    verbs: [get, create, patch, update, delete]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [nexus-shard-{{ $shard }}]

@@ -11,6 +11,8 @@ metadata:
   name: {{ $name | quote }}
   annotations:
     helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
   {{- if eq $name "nexus-system" }}
   labels:
     pod-security.kubernetes.io/enforce: restricted

@@ -1,15 +1,15 @@
 //! The client for one cluster. It is built again whenever its credentials or its connections may have gone bad.
 
 use std::{
-    io::{IsTerminal, stderr, stdin},
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use http::{HeaderValue, header};
 use http_body_util::BodyExt;
+use hyper::body::Incoming as Body;
 use jiff::{SignedDuration, Timestamp};
-use kube::{Client, Config, client::Body, config::ExecInteractiveMode};
+use kube::{Config, config::Kubeconfig};
 use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::watch;
@@ -17,18 +17,18 @@ use tokio::sync::watch;
 use super::{
     Cause, Error, Fault,
     discovery::Discovered,
-    error::auth_fault,
     kubeconfig::{self, Options},
+    patience::Requested,
     request::Request,
     transfer::{Lanes, upload_time},
+    transport::{self, Transport, exec},
 };
+use crate::model::names;
 
 /// A client is not rebuilt more often than this, since that may run a credential plugin.
 const REBUILD_PAUSE: Duration = Duration::from_secs(1);
 /// How often the files behind a working client are looked at.
 const RECHECK: Duration = Duration::from_secs(10);
-/// Between two reads of a kind whose CRD is new.
-const WARMING_UP: Duration = Duration::from_millis(250);
 
 #[derive(Clone)]
 pub enum Source {
@@ -42,6 +42,8 @@ pub struct Cluster(pub(super) Arc<Shared>);
 
 pub(super) struct Shared {
     source: Source,
+    /// Stands in for the files that `source` names.
+    file: Option<Kubeconfig>,
     pub manager: &'static str,
     pub timeout: Duration,
     building: tokio::sync::Mutex<()>,
@@ -50,12 +52,14 @@ pub(super) struct Shared {
     pub silences: watch::Sender<u64>,
     pub discovered: tokio::sync::Mutex<Discovered>,
     pub lanes: Lanes,
+    pub waits: Requested,
 }
 
 #[derive(Default)]
 struct State {
     built: Option<Built>,
     suspect: bool,
+    rejected: bool,
     token: Option<SecretString>,
     answered: Option<Instant>,
     /// When the last piece of any body came.
@@ -65,7 +69,7 @@ struct State {
 
 #[derive(Clone)]
 struct Built {
-    client: Result<Client, Error>,
+    client: Result<Transport, Error>,
     server: Arc<str>,
     at: Instant,
     checked: Instant,
@@ -74,15 +78,28 @@ struct Built {
 
 impl Built {
     fn is_valid(&self) -> bool {
-        self.client.as_ref().is_ok_and(|client| client.valid_until().is_none_or(|end| end > Timestamp::now()))
+        self.client.as_ref().is_ok_and(Transport::is_valid)
     }
 }
 
 impl Cluster {
     /// Connects on first use. `manager` is the field manager and the user agent; `timeout` bounds each silence.
+    ///
+    /// Under [`names::PLUGIN_MANAGER`] a person is waiting, who sees the prompts of an exec plugin.
     pub fn new(source: Source, manager: &'static str, timeout: Duration) -> Self {
+        Self::with(source, None, manager, timeout)
+    }
+
+    /// Connects as the current context of `file` says, and otherwise as this one does.
+    pub fn through(&self, file: Kubeconfig) -> Self {
+        Self::with(Source::Kubeconfig(Box::default()), Some(file), self.0.manager, self.0.timeout)
+    }
+
+    fn with(source: Source, file: Option<Kubeconfig>, manager: &'static str, timeout: Duration) -> Self {
         Self(Arc::new(Shared {
             source,
+            file,
+            waits: Requested::default(),
             manager,
             timeout,
             building: tokio::sync::Mutex::default(),
@@ -118,13 +135,19 @@ impl Cluster {
             Source::InCluster => Config::incluster().map_err(|error| {
                 Error::Config(format!("this is not a pod with a service account ({error}); pass --kubeconfig"))
             })?,
-            Source::Kubeconfig(options) => options.load().await?.config,
+            Source::Kubeconfig(options) => {
+                options.choose(self.0.file.clone().map_or_else(|| options.merged(), Ok)?)?.config
+            }
         };
         if let Some(token) = self.0.state.lock().token.clone() {
             config.auth_info.token = Some(token);
         }
         kubeconfig::inline_files(&mut config)?;
         Ok(config)
+    }
+
+    pub(super) fn is_attended(&self) -> bool {
+        self.0.manager == names::PLUGIN_MANAGER
     }
 
     fn usable(&self) -> Option<Built> {
@@ -145,9 +168,9 @@ impl Cluster {
         }
         let config = self.config().await;
         let fingerprint = config.as_ref().ok().map(kubeconfig::fingerprint);
-        let (old, suspect) = {
+        let (old, suspect, rejected) = {
             let mut state = self.0.state.lock();
-            (state.built.clone(), std::mem::take(&mut state.suspect))
+            (state.built.clone(), std::mem::take(&mut state.suspect), std::mem::take(&mut state.rejected))
         };
         // A file that is unreadable for a moment, while it is being replaced, does not end a client that works.
         let still_good =
@@ -158,7 +181,7 @@ impl Cluster {
                 let server =
                     config.as_ref().map(|config| kubeconfig::shown_url(&config.cluster_url)).unwrap_or_default();
                 let client = match config {
-                    Ok(config) => self.connect(config).await,
+                    Ok(config) => self.connect(config, rejected).await,
                     Err(error) => Err(error),
                 };
                 Built { client, server: server.into(), at: Instant::now(), checked: Instant::now(), fingerprint }
@@ -168,36 +191,18 @@ impl Cluster {
         built
     }
 
-    async fn connect(&self, mut config: Config) -> Result<Client, Error> {
-        // kube would retry 429 and 5xx for minutes, out of sight of our back-off and deadlines.
-        config.default_retry = false;
-        let agent = format!("{}/{}", self.0.manager, env!("CARGO_PKG_VERSION"));
-        config.headers.extend(agent.parse().ok().map(|agent| (header::USER_AGENT, agent)));
-        // kube would panic.
-        let is_unfit = |c: char| c.is_control() || !c.is_ascii();
-        if config.auth_info.token.as_ref().is_some_and(|token| token.expose_secret().contains(is_unfit)) {
-            return Err(Error::Config(
-                "the token has a line break or another character that is not printable ASCII".into(),
-            ));
-        }
-        // kube tells a plugin that it may prompt even with nobody there, and lets it write into our log.
-        if let Some(exec) = config.auth_info.exec.as_mut().filter(|_| !stdin().is_terminal() && !stderr().is_terminal())
-        {
-            exec.interactive_mode = Some(ExecInteractiveMode::Never);
-        }
-        let interactive = config.auth_info.exec.is_some() && stdin().is_terminal();
-        let limit = if interactive { Duration::from_secs(600) } else { self.0.timeout.max(Duration::from_secs(30)) };
-        // Building a client runs the credential plugin, which blocks.
-        match tokio::time::timeout(limit, tokio::task::spawn_blocking(|| Client::try_from(config))).await {
-            Ok(Ok(Ok(client))) => Ok(client),
-            Ok(Ok(Err(kube::Error::Auth(error)))) => Err(Error::Config(auth_fault(&error))),
-            Ok(Ok(Err(kube::Error::ProxyProtocolUnsupported { .. }))) => {
-                Err(Error::Config("the proxy's URL must start with http, https or socks5".into()))
-            }
-            Ok(Ok(Err(error))) => Err(Error::Config(format!("the kubeconfig cannot be used: {error}"))),
-            // Only kube's code ran, on what the kubeconfig and its plugin gave it, so this is bad input.
+    async fn connect(&self, mut config: Config, was_rejected: bool) -> Result<Transport, Error> {
+        let is_attended = self.is_attended();
+        let patience = self.0.timeout.max(Duration::from_secs(30));
+        let expires =
+            exec::resolve(&mut config.auth_info, exec::Occasion { is_attended, was_rejected, patience }).await?;
+        let agent = if is_attended { names::PLUGIN } else { self.0.manager };
+        let build = tokio::task::spawn_blocking(move || Transport::new(config, agent, expires));
+        match tokio::time::timeout(patience, build).await {
+            Ok(Ok(built)) => built,
+            // kube's code ran on what the kubeconfig gave it, so this is bad input.
             Ok(Err(_)) => Err(Error::Config("the kubeconfig cannot be used: building a client from it crashed".into())),
-            Err(_) => Err(Error::Config("the kubeconfig's credential plugin did not finish".into())),
+            Err(_) => Err(Error::Config("the kubeconfig's auth-provider did not finish".into())),
         }
     }
 
@@ -217,38 +222,31 @@ impl Cluster {
         })
     }
 
-    /// Sends a read. A new CRD answers 429 for a moment, so that is waited out.
-    pub(super) async fn read(&self, request: &Request) -> Result<Body, Error> {
-        for _ in 0..10 {
-            match self.send(request.clone()).await {
-                Err(Fault { cause: Some(Cause::WarmingUp), .. }) => tokio::time::sleep(WARMING_UP).await,
-                answer => return Ok(answer?),
-            }
-        }
-        Ok(self.send(request.clone()).await?)
-    }
-
-    /// Sends a request and returns the body of a successful response, unread.
-    pub(super) async fn send(&self, mut request: Request) -> Result<Body, Fault> {
+    /// Sends a request once, and returns the body of a successful response, unread.
+    pub(super) async fn exchange(&self, mut request: Request) -> Result<Body, Fault> {
         let Built { client, server, .. } = self.built().await;
         let client = client?;
         let carried_secret = request.plural == "secrets" && !request.is_read();
         let limit = self.0.timeout.saturating_add(upload_time(request.size()));
         request.message.headers_mut().entry(header::ACCEPT).or_insert(HeaderValue::from_static("application/json"));
+        let subject = request.subject();
         let exchange = async {
-            let response = client.send(request.message.map(Body::from)).await;
-            let response = response.map_err(|error| Error::from_transport(&error, &server))?;
-            self.note_answer(response.headers());
-            let (code, body) = (response.status(), response.into_body());
-            if code.is_success() {
+            let (head, body) = client.send(request.message, &server).await?.into_parts();
+            self.note_answer(&head.headers);
+            if head.status.is_success() {
                 return Ok(body);
             }
             let body = self.read_rest(body, Vec::new()).await?;
-            Err(Fault::from_response(code.as_u16(), &body, &request.plural, carried_secret))
+            let fault = Fault::from_response(head.status.as_u16(), &body, &request.plural, carried_secret);
+            if matches!(fault.error, Error::Unavailable(_)) && fault.cause != Some(Cause::WarmingUp) {
+                self.0.waits.note(subject, &head.headers, self.now());
+            }
+            Err(fault)
         };
         self.within(limit, exchange).await?.inspect_err(|fault: &Fault| {
-            self.0.state.lock().suspect |=
-                matches!(fault.error, Error::Unauthorized | Error::Unreachable(_) | Error::Config(_));
+            let mut state = self.0.state.lock();
+            state.suspect |= matches!(fault.error, Error::Unauthorized | Error::Unreachable(_) | Error::Config(_));
+            state.rejected |= fault.error == Error::Unauthorized;
         })
     }
 
@@ -272,7 +270,7 @@ impl Cluster {
         limit: Duration,
     ) -> Result<Option<impl AsRef<[u8]> + use<>>, Error> {
         while let Some(frame) = self.within(limit, body.frame()).await? {
-            if let Ok(data) = frame.map_err(|error| Error::from_transport(&error, "the server"))?.into_data() {
+            if let Ok(data) = frame.map_err(|error| transport::explain(&error, "the server"))?.into_data() {
                 self.0.state.lock().heard = Some(Instant::now());
                 return Ok(Some(data));
             }

@@ -6,7 +6,7 @@ use base64::{
     Engine,
     engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD},
 };
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use kube::config::Kubeconfig;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::kubeconfig;
 use crate::{
     api::Validity,
-    model::{Object, Tags},
+    model::{Object, Tags, text},
 };
 
 pub const KEY: &str = "kubeconfig";
@@ -65,9 +65,28 @@ impl Claims {
         self.exp.saturating_sub(self.iat)
     }
 
+    /// Whether this is a later token for the same identity.
+    pub fn succeeds(&self, other: &Self) -> bool {
+        self.sub == other.sub && self.iat > other.iat
+    }
+
     pub fn renew_in(&self, after: Duration, now: Timestamp) -> Duration {
-        let age = (self.lifetime() / 3).min(after.as_secs().try_into().unwrap_or(i64::MAX)).max(1);
-        Duration::from_secs(self.iat.saturating_add(age).saturating_sub(now.as_second()).try_into().unwrap_or(0))
+        let due = self.iat.saturating_add(self.renewal_age(after));
+        Duration::from_secs(due.saturating_sub(now.as_second()).try_into().unwrap_or(0))
+    }
+
+    fn renewal_age(&self, after: Duration) -> i64 {
+        (self.lifetime() / 3).min(after.as_secs().try_into().unwrap_or(i64::MAX)).max(1)
+    }
+
+    /// What to say of a token that got less than was asked for, and is renewed `after` this long at the latest.
+    pub fn shortened(&self, after: Duration) -> String {
+        let span = |seconds| text::span(SignedDuration::from_secs(seconds));
+        format!(
+            "the server shortened the token to {}, so an agent that is down for more than {} may need a new credential",
+            span(self.lifetime()),
+            span(self.lifetime().saturating_sub(self.renewal_age(after)))
+        )
     }
 }
 

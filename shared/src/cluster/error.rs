@@ -54,6 +54,10 @@ pub enum Cause {
     UnknownField,
     /// The role of a RoleBinding cannot be changed.
     FixedRole,
+    /// The server was reached, and one side would not have the other's certificate.
+    Distrust,
+    /// The server is well, and asks us to come back later.
+    Busy,
 }
 
 impl From<Error> for Fault {
@@ -84,6 +88,7 @@ impl Fault {
         // Kubernetes tells two of these by their wording alone, which is read nowhere else.
         let cause = match &error {
             Error::Unavailable(why) if why.contains("storage is (re)initializing") => Some(Cause::WarmingUp),
+            Error::Unavailable(_) if code == 429 => Some(Cause::Busy),
             Error::Rejected(why) if why.contains("unknown field") => Some(Cause::UnknownField),
             Error::Rejected(_) if invalid_fields(&status).any(|field| field == "roleRef") => Some(Cause::FixedRole),
             _ => None,
@@ -114,20 +119,6 @@ impl Error {
             _ => Self::Rejected(message),
         }
     }
-
-    pub(super) fn from_transport(error: &kube::Error, server: &str) -> Self {
-        if let kube::Error::Auth(auth) = error {
-            return Self::Config(auth_fault(auth));
-        }
-        let mut cause: &dyn std::error::Error = error;
-        while let Some(deeper) = cause.source() {
-            if let Some(auth) = cause.downcast_ref::<kube::client::AuthError>() {
-                return Self::Config(auth_fault(auth));
-            }
-            cause = deeper;
-        }
-        Self::Unreachable(text::capped(&format!("cannot reach {server}: {cause}"), limits::MESSAGE))
-    }
 }
 
 /// Serde quotes the text that it stumbled over, so only the place is kept.
@@ -138,22 +129,6 @@ pub(super) fn decode<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Error>
             error.column()
         ))
     })
-}
-
-/// kube quotes the output of a credential plugin, which is the credential.
-pub(super) fn auth_fault(error: &kube::client::AuthError) -> String {
-    use kube::client::AuthError;
-    match error {
-        AuthError::AuthExecRun { out, .. } => {
-            let said = text::capped(String::from_utf8_lossy(&out.stderr).trim(), 200);
-            format!("the kubeconfig's credential plugin failed ({}) {said}", out.status).trim_end().to_owned()
-        }
-        AuthError::AuthExecParse(_) => "the kubeconfig's credential plugin did not print an ExecCredential".into(),
-        AuthError::AuthExecStart(error) => {
-            format!("cannot run the kubeconfig's credential plugin: {error}; install it")
-        }
-        other => text::capped(&format!("the kubeconfig's credential cannot be used: {other}"), limits::MESSAGE),
-    }
 }
 
 fn invalid_fields(status: &Status) -> impl Iterator<Item = &str> {
@@ -211,7 +186,7 @@ mod tests {
     fn a_cause_is_named_only_by_the_answer_that_means_it() {
         for (code, message, field, cause) in [
             (429, "storage is (re)initializing", "", Some(Cause::WarmingUp)),
-            (429, "too many requests", "", None),
+            (429, "too many requests", "", Some(Cause::Busy)),
             (400, "strict decoding error: unknown field \"spec.x\"", "", Some(Cause::UnknownField)),
             (500, "unknown field", "", None),
             (422, "invalid", "roleRef", Some(Cause::FixedRole)),

@@ -1,6 +1,6 @@
 //! The edge: requests to one API server, which give up on silence, and errors that are safe to show.
 //!
-//! kube supplies transport and authentication. Responses are decoded here, because kube logs one that it cannot
+//! kube forms the requests. Responses are decoded here, because kube logs one that it cannot
 //! decode, Secrets included, and reads a list into memory whole.
 
 mod backoff;
@@ -12,10 +12,13 @@ mod error;
 mod feed;
 pub mod kubeconfig;
 mod list;
+mod patience;
 mod request;
 mod resource;
 mod target;
 mod transfer;
+mod transport;
+mod version;
 
 pub use backoff::backoff;
 pub use connection::{Cluster, Source};
@@ -62,6 +65,13 @@ impl Cluster {
             Err(Error::NotFound) => Ok(None),
             other => other.map(Some),
         }
+    }
+
+    /// The UID of a namespace, which stands for its cluster. For the caller that must know the [`Cause`] of a failure.
+    pub async fn identify(&self, namespace: &str) -> Result<String, Fault> {
+        let namespaces = Resource::known("Namespace").cluster_wide();
+        let body = self.send(namespaces.request(|api| api.get_metadata(namespace, &GetParams::default()))?).await?;
+        Ok(error::decode::<Object>(&self.read_rest(body, Vec::new()).await?)?.meta.uid)
     }
 
     /// For the caller that must know the [`Cause`] of a refusal.
@@ -132,8 +142,33 @@ impl Cluster {
 
     /// Server-side apply, forced. Unlike a plain create, RBAC can limit it to named objects.
     pub async fn apply(&self, collection: &Collection, name: &str, body: &impl Serialize) -> Result<Object, Error> {
-        let params = PatchParams::apply(self.0.manager).force();
+        self.apply_as(self.0.manager, collection, name, body).await
+    }
+
+    pub async fn apply_as(
+        &self,
+        manager: &str,
+        collection: &Collection,
+        name: &str,
+        body: &impl Serialize,
+    ) -> Result<Object, Error> {
+        let params = PatchParams::apply(manager).force();
         self.json(collection.request(|api| api.patch(name, &params, &Patch::Apply(also_yaml(body))))?).await
+    }
+
+    /// Server-side apply of metadata alone, as `manager`, who thereby gives up whatever else it applied
+    /// before. `metadata` must hold the object's name and UID, so that nothing is created.
+    pub async fn apply_metadata(
+        &self,
+        collection: &Collection,
+        manager: &str,
+        metadata: serde_json::Value,
+    ) -> Result<Object, Error> {
+        let Resource { api_version, kind, .. } = &collection.resource;
+        let name = metadata["name"].as_str().unwrap_or_default();
+        let body = also_yaml(&json!({"apiVersion": api_version, "kind": kind, "metadata": metadata}));
+        let params = PatchParams::apply(manager).force();
+        self.json(collection.request(|api| api.patch_metadata(name, &params, &Patch::Apply(body)))?).await
     }
 
     /// Deletes the object if it is still the one `observed`. Returns it if a finalizer keeps it for now.

@@ -6,6 +6,8 @@ use kube::core::request;
 use super::{Collection, Error};
 
 type Message = http::Request<Vec<u8>>;
+/// A method and a path. A list and a watch of one collection have the same.
+pub(super) type Subject = (Method, String);
 
 #[derive(Clone)]
 pub(super) struct Request {
@@ -53,6 +55,10 @@ impl Request {
 
     pub fn is_read(&self) -> bool {
         self.message.method() == Method::GET
+    }
+
+    pub fn subject(&self) -> Subject {
+        (self.message.method().clone(), self.message.uri().path().into())
     }
 
     pub fn size(&self) -> usize {

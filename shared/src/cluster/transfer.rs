@@ -4,7 +4,7 @@
 
 use std::time::{Duration, Instant};
 
-use kube::client::Body;
+use hyper::body::Incoming as Body;
 use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 
@@ -49,7 +49,7 @@ impl Cluster {
     /// Nothing tells an object's size beforehand. So a read that turns out both large and slow needs a lane, and if
     /// none is free it starts again once there is one.
     async fn download(&self, request: Request) -> Result<Vec<u8>, Error> {
-        let mut body = self.read(&request).await?;
+        let mut body = self.send(request.clone()).await?;
         let (started, mut bytes, mut stopped) = (Instant::now(), Vec::new(), None);
         while bytes.len() <= LARGE || started.elapsed() < SLOW {
             if !self.read_more(&mut body, &mut bytes, &mut stopped).await? {
@@ -62,7 +62,7 @@ impl Cluster {
         }
         drop((body, bytes));
         let _lane = lanes.acquire().await;
-        self.read_rest(self.read(&request).await?, Vec::new()).await
+        self.read_rest(self.send(request).await?, Vec::new()).await
     }
 
     pub(super) async fn upload(&self, request: Request) -> Result<Vec<u8>, Fault> {

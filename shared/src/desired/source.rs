@@ -40,6 +40,9 @@ impl Algorithm {
         let annotations = copied(&meta.annotations);
         let content = object.content.digest();
         let shape = Digest::of(&(content, copied(&meta.labels), &annotations));
+        // Agents and plugins of every release must agree on the version, so it covers what format 1 copied.
+        let then_copied = |tags| without(tags, is_bookkeeping);
+        let quoted = Digest::of(&(content, then_copied(&meta.labels), then_copied(&meta.annotations)));
         let steering: Vec<_> =
             meta.annotations.iter().filter(|(name, _)| name.starts_with(annotation::PREFIX)).collect();
         Self {
@@ -54,7 +57,7 @@ impl Algorithm {
             identity: Digest::of(&meta.uid),
             content,
             shape,
-            version: Digest::of(&(&meta.uid, shape, &meta.labels, steering)),
+            version: Digest::of(&(&meta.uid, quoted, &meta.labels, steering)),
         }
     }
 
@@ -109,9 +112,9 @@ impl Dependency {
     }
 }
 
-/// Kubernetes publishes this ConfigMap in every namespace; a shard uses its own.
+/// Kubernetes and OpenShift publish these ConfigMaps in every namespace; a shard uses its own.
 pub fn is_shard_local(key: &Key) -> bool {
-    key.kind == Kind::ConfigMap && &*key.name == "kube-root-ca.crt"
+    key.kind == Kind::ConfigMap && matches!(&*key.name, "kube-root-ca.crt" | "openshift-service-ca.crt")
 }
 
 pub(crate) fn is_helm_release_name(name: &str) -> bool {
@@ -143,7 +146,34 @@ pub(crate) fn inputs(references: &References, version_of: impl Fn(&Key) -> Optio
 
 /// The labels or annotations that a copy takes.
 pub fn copied(tags: &Tags) -> Tags {
-    tags.iter().filter(|(key, value)| !is_bookkeeping(key, value)).map(|(k, v)| (k.clone(), v.clone())).collect()
+    without(tags, |key, value| is_bookkeeping(key, value) || is_instruction(key, value))
+}
+
+fn without(tags: &Tags, is_left: impl Fn(&str, &str) -> bool) -> Tags {
+    tags.iter().filter(|(key, value)| !is_left(key, value)).map(|(k, v)| (k.clone(), v.clone())).collect()
+}
+
+fn is_under(key: &str, domains: &[&str]) -> bool {
+    let Some((prefix, _)) = key.split_once('/') else { return false };
+    domains.iter().any(|domain| prefix.strip_suffix(domain).is_some_and(|sub| sub.is_empty() || sub.ends_with('.')))
+}
+
+/// Marks that would have a tool on the shard take the copy for its own: to prune it, reissue it, or spread it to
+/// other namespaces.
+fn is_instruction(key: &str, value: &str) -> bool {
+    const DOMAINS: [&str; 10] = [
+        "configmanagement.gke.io",
+        "configsync.gke.io",
+        "config.kubernetes.io",
+        "cert-manager.io",
+        "certmanager.k8s.io",
+        "sealedsecrets.bitnami.com",
+        "reflector.v1.k8s.emberstack.com",
+        "replicator.v1.mittwald.de",
+        "service.alpha.openshift.io",
+        "service.beta.openshift.io",
+    ];
+    is_under(key, &DOMAINS) || key == "app.kubernetes.io/managed-by" && value == DOMAINS[0]
 }
 
 /// Marks by which a tool tracks what it deployed. On a copy they would make that tool prune it, and some hold a
@@ -163,10 +193,7 @@ fn is_bookkeeping(key: &str, value: &str) -> bool {
     match key {
         annotation::LAST_APPLIED | label::APP | label::OWNER | "app.kubernetes.io/instance" => true,
         "app.kubernetes.io/managed-by" => value == "Helm",
-        _ => key.split_once('/').is_some_and(|(prefix, _)| {
-            let under = |domain| prefix.strip_suffix(domain).is_some_and(|sub| sub.is_empty() || sub.ends_with('.'));
-            DOMAINS.into_iter().any(under)
-        }),
+        _ => is_under(key, &DOMAINS),
     }
 }
 
@@ -187,10 +214,17 @@ mod tests {
             ("kustomize.toolkit.fluxcd.io/name", "x"),
             ("reconcile.external-secrets.io/data-hash", "x"),
             ("nexus.sneaksanddata.com/resync", "x"),
+            ("configsync.gke.io/resource-id", "x"),
+            ("configmanagement.gke.io/managed", "enabled"),
+            ("cert-manager.io/certificate-name", "x"),
+            ("controller.cert-manager.io/fao", "true"),
+            ("sealedsecrets.bitnami.com/managed", "true"),
+            ("reflector.v1.k8s.emberstack.com/reflection-auto-enabled", "true"),
             ("app.kubernetes.io/name", "x"),
             ("overwhelm.sh/team", "x"),
         ]);
         assert_eq!(copied(&all), tags(&[("app.kubernetes.io/name", "x"), ("overwhelm.sh/team", "x")]));
+        assert_eq!(copied(&tags(&[("app.kubernetes.io/managed-by", "configmanagement.gke.io")])), Tags::new());
     }
 
     #[test]

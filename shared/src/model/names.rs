@@ -15,6 +15,10 @@ pub const COORDINATOR_LEASE: &str = "nexus-coordinator";
 /// NCC's field manager, and the value of [`label::APP`].
 pub const NCC: &str = "nexus-configuration-controller";
 pub const AGENT_MANAGER: &str = "nexus-agent";
+/// The plugin's user agent, and its field manager in format 1.
+pub const PLUGIN: &str = "kubectl-nexus";
+/// Flux removes what was written under any name that starts with `kubectl`.
+pub const PLUGIN_MANAGER: &str = "nexus";
 
 pub mod label {
     pub const APP: &str = "science.sneaksanddata.com/controller-app";

@@ -1,5 +1,6 @@
 //! What the agent survives, and what it tells while it does.
 
+mod busy;
 mod credentials;
 mod discretion;
 mod grants;
@@ -7,6 +8,6 @@ mod lag;
 mod leadership;
 mod linked;
 mod outages;
-mod proxy;
+pub mod proxy;
 mod slow;
 mod telemetry;

@@ -99,6 +99,11 @@ async fn nccs_gauges_are_sent_over_udp_or_to_a_socket_that_appears_later() {
     receives_both_gauges("nexus_configuration_controller", |buffer| udp.recv(buffer)).await;
     agent.terminate();
 
+    let mut agent = pod.clone().env("DD_DOGSTATSD_URL", "unixstream:///dsd.socket").start();
+    agent.says(200, "syncing").await;
+    assert!(agent.log().contains("no DogStatsD gauges are sent"));
+    agent.terminate();
+
     let folder = scratch_dir();
     let path = folder.path().join("dsd.socket");
     let agent = pod.env("DD_DOGSTATSD_URL", format!("unix://{}", path.display())).flags("--statsd-prefix ncc.").start();

@@ -26,6 +26,7 @@ pub(super) fn install(conda: &Path, bundle: Bundle, prefix: &Path) -> Result<()>
             "etcd<3.7".into(),
         ],
         Bundle::Node => ["server", "node"].map(|part| format!("kubernetes-{part}={KUBERNETES_VERSION}")).into(),
+        Bundle::Earlier(version) => vec![format!("kubernetes-server={version}")],
         Bundle::Helm => vec!["kubernetes-helm=4".into()],
     };
     Program::new(conda)

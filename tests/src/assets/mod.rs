@@ -22,12 +22,17 @@ pub enum Tool {
     Kubelet,
     Scheduler,
     Helm,
+    /// Of an earlier Kubernetes, such as `1.25.3`.
+    EarlierApiServer(&'static str),
 }
 
 impl Tool {
     /// Where it is: in `KUBEBUILDER_ASSETS`, else in our cache, into which it is installed if need be.
     pub fn path(self) -> Result<PathBuf> {
-        let provided = variable("KUBEBUILDER_ASSETS");
+        let provided = variable("KUBEBUILDER_ASSETS").map(|folder| match self {
+            Self::EarlierApiServer(version) => folder.join(version),
+            _ => folder,
+        });
         locate(self, provided.as_deref(), cache, |bundle, prefix| {
             progress(&format!("Installing {} for the tests, once, into {}", bundle.folder(), prefix.display()));
             match conda::find() {
@@ -40,7 +45,7 @@ impl Tool {
     fn name(self) -> &'static str {
         match self {
             Self::Etcd => "etcd",
-            Self::ApiServer => "kube-apiserver",
+            Self::ApiServer | Self::EarlierApiServer(_) => "kube-apiserver",
             Self::ControllerManager => "kube-controller-manager",
             Self::Kubectl => "kubectl",
             Self::Kubelet => "kubelet",
@@ -54,6 +59,7 @@ impl Tool {
             Self::Etcd | Self::ApiServer | Self::ControllerManager | Self::Kubectl => Bundle::Kubernetes,
             Self::Kubelet | Self::Scheduler => Bundle::Node,
             Self::Helm => Bundle::Helm,
+            Self::EarlierApiServer(version) => Bundle::Earlier(version),
         }
     }
 }
@@ -65,6 +71,7 @@ enum Bundle {
     /// What only real pods need.
     Node,
     Helm,
+    Earlier(&'static str),
 }
 
 impl Bundle {
@@ -73,6 +80,7 @@ impl Bundle {
             Self::Kubernetes => format!("kubernetes-{KUBERNETES_VERSION}"),
             Self::Node => format!("node-{KUBERNETES_VERSION}"),
             Self::Helm => "helm-4".into(),
+            Self::Earlier(version) => format!("server-{version}"),
         }
     }
 }

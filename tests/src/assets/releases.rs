@@ -58,6 +58,7 @@ impl Releases {
                 self.kubernetes(Tool::Kubectl),
             ],
             Bundle::Node => vec![self.kubernetes(Tool::Kubelet), self.kubernetes(Tool::Scheduler)],
+            Bundle::Earlier(version) => vec![self.kubernetes(Tool::EarlierApiServer(version))],
             Bundle::Helm => vec![self.helm()],
         };
         let bin = prefix.join("bin");
@@ -73,7 +74,8 @@ impl Releases {
     }
 
     fn kubernetes(&self, tool: Tool) -> Download {
-        let url = format!("{}/v{KUBERNETES_VERSION}/bin/linux/{}/{}", self.kubernetes, self.arch, tool.name());
+        let version = if let Tool::EarlierApiServer(version) = tool { version } else { KUBERNETES_VERSION };
+        let url = format!("{}/v{version}/bin/linux/{}/{}", self.kubernetes, self.arch, tool.name());
         Download { tool, checksums: format!("{url}.sha256"), url, archive_folder: None }
     }
 

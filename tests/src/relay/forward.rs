@@ -65,7 +65,9 @@ impl Forwarder {
         let (mut head, body) = incoming.into_parts();
         let body = body.collect().await?.to_bytes();
         let path = head.uri.path_and_query().map_or("/", |path| path.as_str()).into();
-        let request = Request { method: head.method.clone(), path };
+        let token = head.headers.get(http::header::AUTHORIZATION);
+        let has_service_account_token = token.is_some_and(|token| token.as_bytes().starts_with(b"Bearer eyJ"));
+        let request = Request { method: head.method.clone(), path, has_service_account_token };
         let (fault, mut changes) = self.fault_of(&request);
         self.requests.lock().push(request.clone());
 

@@ -38,6 +38,8 @@ pub struct Request {
     pub method: Method,
     /// With the query.
     pub path: String,
+    /// A gateway goes by this.
+    pub has_service_account_token: bool,
 }
 
 impl Request {
@@ -109,6 +111,12 @@ impl Relay {
         self.cut();
         self.pass();
         Ok(pki.ca.pem())
+    }
+
+    /// New connections get this certificate.
+    pub fn serve_as(&self, certificate: &rcgen::Certificate, key: &rcgen::KeyPair) -> Result<()> {
+        *self.tls.lock() = crate::pki::serving(certificate, key)?;
+        Ok(())
     }
 
     /// Closes every connection and refuses new ones.

@@ -3,6 +3,7 @@
 mod access;
 mod agents;
 mod ncc;
+mod neighbours;
 mod schemas;
 mod sources;
 mod states;
@@ -61,7 +62,11 @@ impl Args {
             |stream: &Stream| stream.kind().is_none() && fleet.view.listing(stream) == Some(Err(&Outage::NotInstalled));
         if fleet.view.streams().iter().any(is_missing) {
             let what = format!("our CRDs are not all installed for {}", fleet.connection.place);
-            return report(&fleet.connection, vec![("CRDs", Ok(vec![serious(what, "kubectl nexus install")]))]);
+            let crds = ("CRDs", Ok(vec![serious(what, "kubectl nexus install")]));
+            return report(
+                &fleet.connection,
+                vec![crds, ("Kubernetes versions", neighbours::kubernetes(&fleet, None).await)],
+            );
         }
         fleet.check()?;
         let fleet = &fleet.require()?;
@@ -79,6 +84,9 @@ impl Args {
             membership
                 .into_iter()
                 .chain([
+                    ("Kubernetes versions", neighbours::kubernetes(fleet, inside).await),
+                    ("namespaces under GitOps", neighbours::namespaces(fleet, inside).await),
+                    ("annotations under Flux", neighbours::annotations(fleet, &sources).await),
                     ("CRDs and schemas", schemas::check(fleet, inside).await),
                     ("your permissions", access::of_caller(fleet).await),
                     ("the shards' permissions", access::of_shards(fleet).await),

@@ -17,8 +17,9 @@ use nexus_shared::{
 };
 use serde_json::Value;
 
-use super::{Check, serious, warning};
+use super::{Check, neighbours, serious, warning};
 use crate::{
+    commands::install::NEXUS_SHARDS,
     fleet::{DISCOVERY_AGE, Fleet},
     select,
 };
@@ -32,12 +33,14 @@ struct AlgorithmFacts {
     /// The single keys that it requires.
     keys: Vec<(Key, String)>,
     unknown_annotations: Vec<String>,
+    is_flux_and_kubectls: bool,
     written_by_ncc: Option<Timestamp>,
 }
 
 struct DependencyFacts {
     keys: BTreeSet<String>,
     is_kubeconfig: bool,
+    is_flux_and_kubectls: bool,
 }
 
 impl AlgorithmFacts {
@@ -53,6 +56,7 @@ impl AlgorithmFacts {
                 .filter(|name| !annotation::ON_ALGORITHMS.contains(&name.as_str()))
                 .cloned()
                 .collect(),
+            is_flux_and_kubectls: neighbours::is_flux_and_kubectls(&object.meta),
             written_by_ncc: object.meta.written(|manager| manager == names::NCC),
         }
     }
@@ -69,7 +73,9 @@ impl DependencyFacts {
                 .all(|word| text.contains(&format!("{word}:")) || text.contains(&format!("\"{word}\"")))
         };
         Self {
-            is_kubeconfig: *kind == Kind::Secret && data.values().any(is_kubeconfig),
+            is_kubeconfig: *kind == Kind::Secret
+                && (object.meta.name == NEXUS_SHARDS || data.values().any(is_kubeconfig)),
+            is_flux_and_kubectls: neighbours::is_flux_and_kubectls(&object.meta),
             keys: data.into_keys().chain(binary.into_keys()).collect(),
         }
     }
@@ -100,6 +106,13 @@ impl Sources {
     pub async fn read(fleet: &Fleet) -> Self {
         let algorithms = read(fleet, fleet.view.topology.kinds(), AlgorithmFacts::new).await;
         Self { algorithms, dependencies: read(fleet, Kind::DEPENDENCIES, DependencyFacts::new).await }
+    }
+
+    /// The sources that Flux keeps and kubectl has written to.
+    pub fn of_flux_and_kubectl(&self) -> impl Iterator<Item = &Key> {
+        let algorithms = self.algorithms.iter().flatten().map(|(key, facts)| (key, facts.is_flux_and_kubectls));
+        let dependencies = self.dependencies.iter().flatten().map(|(key, facts)| (key, facts.is_flux_and_kubectls));
+        algorithms.chain(dependencies).filter_map(|(key, is)| is.then_some(key))
     }
 
     pub fn last_write_by_ncc(&self) -> Option<Timestamp> {
@@ -154,12 +167,15 @@ impl Sources {
         let kubeconfigs = dependencies.iter().filter(|(_, facts)| facts.is_kubeconfig);
         let exposed = kubeconfigs.filter_map(|(key, _)| {
             let holds = format!("{} holds a kubeconfig", key.described());
+            let fix = fleet.connection.annotate_command(key, annotation::EXPORT, "false");
             if !wide.is_empty() {
                 let what = format!("{holds}, and {} can read it (access: Namespace)", text::some_of(&wide, 3));
-                return Some(serious(what, "move it to another namespace, or join again with --access referenced"));
+                return Some(serious(
+                    what,
+                    format!("move it to another namespace, or join again with --access referenced and run {fix}"),
+                ));
             }
             view.dependencies.get(key).filter(|found| found.dependency.may_leave())?;
-            let fix = format!("{} annotate {key} {}=false", fleet.connection.kubectl(), annotation::EXPORT);
             Some(match view.users(key).next() {
                 Some(user) => {
                     serious(format!("{holds}, and shards can read it because {} refers to it", user.key), fix)

@@ -34,7 +34,10 @@ pub fn failures(fleet: &Fleet, sources: &Sources) -> Check {
     let steerings = shards.clone().map(|shard| (format!("shard/{}", shard.name), &shard.steering));
     for (scope, steering) in steerings.chain([("fleet/default".into(), &view.topology.fleet.steering)]) {
         findings.extend(steering.unreadable.iter().map(|why| {
-            serious(format!("{scope} is frozen: its {why}"), format!("{} edit {scope}", fleet.connection.kubectl()))
+            serious(
+                format!("{scope} is frozen: its {why}"),
+                format!("{} edit {scope} --field-manager=nexus", fleet.connection.kubectl()),
+            )
         }));
     }
     let faults = fleet.kind_faults().into_iter().chain(fleet.shard_warnings(shards));
@@ -94,10 +97,6 @@ async fn paused_since(fleet: &Fleet, scope: &Scope) -> Option<Timestamp> {
     }
     let (collection, name) = fleet.locate(scope).await.ok()?;
     let object: Managed = fleet.connection.cluster.call(collection.path(Some(name)), None).await.ok()?;
-    let field = format!("f:{}", annotation::PAUSED);
-    let owners = object.metadata.managed_fields?.into_iter();
-    let owners = owners.filter(|entry| {
-        entry.fields_v1.as_ref().is_some_and(|fields| fields.0["f:metadata"]["f:annotations"].get(&field).is_some())
-    });
-    owners.filter_map(|entry| entry.time).map(|time| time.0).min()
+    let owners = super::neighbours::writers(&object.metadata, annotation::PAUSED);
+    owners.filter_map(|entry| entry.time.as_ref()).map(|time| time.0).min()
 }

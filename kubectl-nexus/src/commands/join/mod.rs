@@ -21,6 +21,7 @@ use crate::{
     setup::{
         self, Manifest, Names, Part, Presence,
         credential::{self, Stored},
+        issue::IssueArgs,
     },
     waiting::{self, Progress},
 };
@@ -47,27 +48,26 @@ pub struct Args {
     /// Which Secrets and ConfigMaps the shard may read [default: referenced]
     #[arg(long, ignore_case = true)]
     access: Option<AccessArg>,
-    /// The controller cluster's address as the shard's pods reach it [default: the one in your kubeconfig]
-    #[arg(long, value_name = "URL", value_parser = credential::parse_url)]
-    controller_url: Option<String>,
+    #[command(flatten)]
+    issue: IssueArgs,
     /// The image of nexus-agent [default: the one chosen before, else this release's]
     #[arg(long, value_name = "REF", value_parser = crate::cli::image)]
     image: Option<String>,
     /// The owner label of the copies; to take over from NCC, its alias [default: controller-cluster]
     #[arg(long, value_name = "NAME", value_parser = names::parse_owner)]
     owner: Option<String>,
-    /// How long a token lasts, and so how long the agent may be down; the server may grant less [default: 30d]
-    #[arg(long, value_parser = credential::parse_lifetime, value_name = "DURATION", conflicts_with = "subject")]
-    token_lifetime: Option<Duration>,
     /// Bind this identity and issue no token: User:NAME, Group:NAME or ServiceAccount:NAMESPACE/NAME
-    #[arg(long, value_name = "KIND:NAME", value_parser = credential::parse_subject)]
+    #[arg(long, value_name = "KIND:NAME", value_parser = credential::parse_subject, conflicts_with = "token_lifetime")]
     subject: Vec<Subject>,
     /// With --subject: the kubeconfig that the agent is to use [default: the pod's own OIDC token]
-    #[arg(long, value_name = "FILE", requires = "subject", conflicts_with = "controller_url")]
+    #[arg(long, value_name = "FILE", requires = "subject", conflicts_with_all = ["controller_url", "controller_ca"])]
     agent_kubeconfig: Option<PathBuf>,
-    /// Print the YAML for one cluster or both, without the credential, and change nothing
+    /// Print the YAML for one cluster or both, without the credential, namespaces or CRDs, and change nothing
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "both", value_name = "CLUSTER")]
     dry_run: Option<Sides>,
+    /// Only make the shard's namespaces and copy the CRDs, which Helm or GitOps must not own
+    #[arg(long, conflicts_with = "dry_run")]
+    prepare: bool,
     /// Wait for the agent's heartbeat
     #[arg(long, action = ArgAction::Set, num_args = 0..=1, require_equals = true, value_name = "BOOL")]
     #[arg(default_value = "true", default_missing_value = "true", value_parser = BoolishValueParser::new())]
@@ -98,49 +98,63 @@ impl Args {
         Names { namespace: &controller.namespace, shard: &self.shard }.check()?;
         let shard = connection.shard(&self.shard_context, &controller).await?;
         let fleet = Fleet::snapshot(controller.clone()).await;
-        // YAML for Git may be wanted before anything is installed.
-        let is_preview =
-            self.dry_run.is_some() && fleet.view.listing(&Stream::Shards) == Some(Err(&Outage::NotInstalled));
+        // YAML for Git, and the ground for it, may be wanted before anything is installed.
+        let is_preview = (self.dry_run.is_some() || self.prepare)
+            && fleet.view.listing(&Stream::Shards) == Some(Err(&Outage::NotInstalled));
         let presence = if is_preview { Presence::default() } else { self.check(&fleet, &shard).await? };
-        let plan = self.plan(&fleet, fleet.view.topology.shards.get(&self.shard)).await?;
+        let before = fleet.view.topology.shards.get(&self.shard);
+        let plan = self.plan(&fleet, before).await?;
         let owner = self.owner.clone().unwrap_or_else(|| presence.owner(&fleet, &self.shard));
         let here = plan.for_controller();
         if self.dry_run == Some(Sides::Controller) {
             return setup::print("controller", &here);
         }
-        let mut there = self.for_shard(&plan, &fleet, &shard, &owner).await?;
+        controller.refuse_if_obsolete("controller").await?;
+        shard.refuse_if_obsolete("shard").await?;
+        let (foundation, mut there) = self.for_shard(&plan, &fleet, &shard, &owner).await?;
+        if self.prepare {
+            return setup::apply(&shard, "shard", &foundation.manifests).await;
+        }
         let stored = match Stored::read(&shard, plan.names).await {
             Err(Error::Forbidden(_)) if self.dry_run.is_some() => Stored::default(),
             stored => stored.doing("read the shard's credential")?,
         };
-        let url = self.controller_url(&controller, &stored).await?;
+        let way = self.way(&fleet, &stored).await?;
+        let command = |verb: &str| {
+            controller.aimed(&format!("kubectl nexus {verb} {} --shard-context {}", self.shard, self.shard_context))
+        };
         if let Some(sides) = self.dry_run {
             setup::print("controller", if sides == Sides::Shard { &[] } else { &here })?;
-            setup::print("shard", &there)?;
+            setup::print("shard", &[foundation.for_git(&(command("join") + " --prepare")), there].concat())?;
             let secret = format!("{}/{}", names::SYSTEM_NAMESPACE, credential::secret_name(plan.names));
-            output::note(&format!("left out: Secret {secret} in the shard; run this without --dry-run to issue it"));
+            output::note(&format!("left out: Secret {secret} in the shard; issue it with `{}`", command("credential")));
             return Ok(());
         }
-        let supplied = self.supplied_kubeconfig()?;
+        let also = format!(", and for a new credential run `{}`", command("credential"));
+        for (connection, object) in [(&shard, there.last()), (&controller, here.first())] {
+            if let Some(object) = object {
+                connection.refuse_if_helms(object.address(), &also).await?;
+            }
+        }
         if presence.is_other_than(&fleet, &self.shard) {
             // The cluster that had this name holds a token, which ends only with its service account.
             let account = plan.names.render(&[Part::Account]);
             setup::remove(&controller, "controller", account.iter().map(Manifest::address)).await?;
         }
         setup::apply(&controller, "controller", &here).await?;
+        let secret = match self.credential(&plan, &fleet, &stored, way).await {
+            Ok(secret) => secret,
+            Err(failure) => return plan.take_back(&controller, before).await.and(Err(failure)),
+        };
         let unwanted =
             [(plan.access == Access::Referenced, Part::NamespaceAccess), (!plan.subjects.is_empty(), Part::Account)];
         let unwanted =
             plan.names.render(&unwanted.into_iter().filter_map(|(is, part)| is.then_some(part)).collect::<Vec<_>>());
         setup::remove(&controller, "controller", unwanted.iter().map(Manifest::address)).await?;
 
-        let secret = match supplied {
-            Some(text) => Some(credential::secret(plan.names, &text, None)),
-            None => self.issue(&plan, &controller, &stored, &url).await?,
-        };
         // Before the Deployment, so that its pod finds it.
         there.splice(there.len() - 1..there.len() - 1, secret);
-        setup::apply(&shard, "shard", &there).await?;
+        setup::apply(&shard, "shard", &[foundation.manifests, there].concat()).await?;
         if plan.access == Access::Referenced && !fleet.view.has_coordinator(fleet.now()) {
             output::warn("no coordinator is running yet, and the shard gets no Secret until one is");
         }

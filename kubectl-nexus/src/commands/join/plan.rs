@@ -3,8 +3,8 @@
 use k8s_openapi::api::rbac::v1::Subject;
 use nexus_shared::{
     api::Access,
-    cluster::{Detail, Resource},
-    model::Tags,
+    cluster::{Detail, Error, Resource},
+    model::{Tags, text},
     placement::Member,
 };
 use serde_json::json;
@@ -15,10 +15,11 @@ use crate::{
     failure::{Doing, Outcome},
     fleet::Fleet,
     output,
-    setup::{self, Manifest, Names, Part, crds},
+    setup::{self, Deployed, Foundation, Manifest, Names, Part, crds},
 };
 
 /// The flags, with what an earlier `join` set filled in.
+#[derive(Clone)]
 pub struct Plan<'a> {
     pub names: Names<'a>,
     pub access: Access,
@@ -58,50 +59,78 @@ impl Args {
         Ok(if granted.is_some() { Access::Namespace } else { Access::Referenced })
     }
 
-    /// Ends with the Deployment.
+    /// The manifests end with the Deployment.
     pub(super) async fn for_shard(
         &self,
         plan: &Plan<'_>,
         fleet: &Fleet,
         shard: &Connection,
         owner: &str,
-    ) -> Outcome<Vec<Manifest>> {
+    ) -> Outcome<(Foundation, Vec<Manifest>)> {
         let mut kinds = crds::served(shard, &fleet.view.topology).await.doing(format_args!("see {}", shard.place))?;
-        let mut manifests = plan.names.render(&[Part::Namespaces]);
+        let (mut foundation, mut manifests) = (Foundation::of(shard, "agent").await?, Vec::new());
         for resource in &plan.kinds {
-            if kinds.iter().any(|served| (&served.api_version, &served.kind) == (&resource.api_version, &resource.kind))
-            {
-                continue;
+            let is_same = |it: &&Resource| (&it.api_version, &it.kind) == (&resource.api_version, &resource.kind);
+            let theirs = kinds.iter().find(is_same).cloned();
+            match crd_to_apply(&fleet.connection, shard, resource, theirs.as_ref()).await {
+                // It already serves the kind, and the rest of `join` needs no right to CRDs.
+                Err(Error::Forbidden(_)) if theirs.is_some() => {}
+                crd => match crd.doing(format_args!("compare the {} CRD", resource.kind))? {
+                    Some(crd) if theirs.is_none() => foundation.add(crd),
+                    crd => foundation.manifests.extend(crd),
+                },
             }
-            let crd = crds::definition(&fleet.connection, resource)
-                .await
-                .doing(format_args!("read the {} CRD", resource.kind))?;
-            let has_other_version = match &crd {
-                Some(crd) => crds::has_like(shard, crd).await.doing("read the shard's CRDs")?,
-                None => false,
-            };
-            match crd.filter(|crd| crd.0["spec"]["conversion"]["strategy"] != "Webhook" && !has_other_version) {
-                Some(crd) => manifests.push(crd),
-                None => output::warn(&format!(
-                    "the {} CRD cannot simply be copied; install or upgrade it on the shard",
-                    resource.kind
-                )),
-            }
-            kinds.push(resource.clone());
+            kinds.extend(theirs.is_none().then(|| resource.clone()));
         }
-        let deployed = setup::deployed(shard, &plan.names.system_name("agent")).await?;
+        let deployed = Deployed::read(shard, "agent").await?;
         let image = setup::choose_image(self.image.as_deref(), &deployed);
         for mut manifest in plan.names.render(&[Part::Agent]) {
+            manifest.set_selector(&deployed);
             manifest.set_image(&image);
             manifest.set_variable("NEXUS_OWNER", owner);
             manifest.extend_to(&kinds);
             manifests.push(manifest);
         }
-        Ok(manifests)
+        Ok((foundation, manifests))
     }
 }
 
+/// The controller cluster's CRD, if the shard lacks it or has a copy of ours. `theirs` is what the shard serves.
+async fn crd_to_apply(
+    controller: &Connection,
+    shard: &Connection,
+    resource: &Resource,
+    theirs: Option<&Resource>,
+) -> Result<Option<Manifest>, Error> {
+    let (kind, Some(crd)) = (&resource.kind, crds::definition(controller, resource).await?) else { return Ok(None) };
+    let present = crds::definition(shard, theirs.unwrap_or(resource)).await?;
+    let is_free = crds::is_our_copy(shard, &crd).await? || theirs.is_none() && !crds::has_like(shard, &crd).await?;
+    if is_free && crd.0["spec"]["conversion"]["strategy"] != "Webhook" {
+        return Ok(Some(crd));
+    }
+    match present.filter(|_| theirs.is_some()).map(|it| crds::fields_lacking(&crd, &it, &resource.api_version)) {
+        Some(lacking) if lacking.is_empty() => {}
+        Some(lacking) => output::warn(&format!(
+            "the shard's {kind} CRD is not ours to replace, and lacks {}; upgrade it, or an algorithm that sets one fails there",
+            text::some_of(lacking, 5)
+        )),
+        None => output::warn(&format!("the {kind} CRD cannot simply be copied; install or upgrade it on the shard")),
+    }
+    Ok(None)
+}
+
 impl Plan<'_> {
+    /// For a credential that failed: no Shard is left waiting for an agent, and an earlier identity keeps its access.
+    pub async fn take_back(&self, controller: &Connection, before: Option<&Member>) -> Outcome {
+        match before.map(|member| member.spec.subjects.clone()) {
+            None => setup::revoke(controller, self.names.shard).await.map(drop),
+            Some(subjects) if subjects == self.subjects => Ok(()),
+            Some(subjects) => {
+                setup::apply(controller, "controller", &Self { subjects, ..self.clone() }.for_controller()).await
+            }
+        }
+    }
+
     /// Starts with the Shard: the coordinator removes the access of a shard that has none.
     pub fn for_controller(&self) -> Vec<Manifest> {
         let parts = [

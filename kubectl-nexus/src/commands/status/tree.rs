@@ -92,7 +92,7 @@ fn next_steps(item: &ItemStatus<'_>, connection: &Connection) -> Vec<(String, St
             (State::Unknown, _) => step("find out why a shard is silent", "kubectl nexus doctor".into()),
             (State::Failed, Some(Reason::ErrResourceExists)) if !key.kind.is_dependency() => step(
                 "delete the shard's own object, or let ours overwrite a Secret or ConfigMap",
-                format!("{} annotate {object} {}=true", connection.kubectl(), annotation::ADOPT),
+                connection.annotate_command(&object, annotation::ADOPT, "true"),
             ),
             (State::Failed, Some(Reason::ErrResourceExists)) => item.used_by.iter().take(1).for_each(|user| {
                 step("delete the shard's own object, or see how to adopt it", format!("kubectl nexus status {user}"))

@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
 
-use kube::{api::WatchParams, client::Body};
+use hyper::body::Incoming as Body;
+use kube::{api::WatchParams, core::Status};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::{sync::watch, time::Instant};
@@ -12,7 +13,7 @@ use super::{
     proof::{self, View},
 };
 use crate::{
-    cluster::{Collection, Detail, Error, Target, backoff, error::decode},
+    cluster::{Cause, Collection, Detail, Error, Fault, Target, backoff, error::decode},
     model::{Change, Object, Outage, Stream, Version, blindness},
 };
 
@@ -21,7 +22,10 @@ const WATCH_SECONDS: std::ops::Range<u64> = 25..35;
 /// The server sends a bookmark about two seconds before it ends a watch, and none on a shorter one.
 const BOOKMARK_SECONDS: u64 = 3;
 const WATCH_GRACE: Duration = Duration::from_secs(8);
+/// A watch that a busy server has put off for this long is an outage, since what we know may be old by then.
+const BUSY_PATIENCE: Duration = Duration::from_secs(20);
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(5);
+const BUSY_RETRY: Duration = Duration::from_secs(2);
 const PROOF_RETRY: Duration = Duration::from_secs(2);
 const SHORTEST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(8);
@@ -54,12 +58,7 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
                 retries = 0;
             }
             let absent = matches!(outage, Some(Outage::NotInstalled | Outage::ClusterScoped));
-            if let Some(outage) = outage {
-                let stream = &self.target.stream;
-                *self.progress.blinds.lock() =
-                    blindness(std::slice::from_ref(stream), |_| Some(Err(&outage))).is_some();
-                (self.sink)(stream, Event::Lost(outage));
-            }
+            outage.into_iter().for_each(|outage| self.lose(outage));
             // Feeds of one API group share an answer, so however many kinds are absent it is asked at one rate.
             max_age = if absent { DISCOVERY_INTERVAL } else { SECOND };
             let (first, longest) = match (absent, &self.target.api_version) {
@@ -70,6 +69,12 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
             tokio::time::sleep(backoff(first, longest, retries)).await;
             retries = retries.saturating_add(1);
         }
+    }
+
+    fn lose(&self, outage: Outage) {
+        let stream = &self.target.stream;
+        *self.progress.blinds.lock() = blindness(std::slice::from_ref(stream), |_| Some(Err(&outage))).is_some();
+        (self.sink)(stream, Event::Lost(outage));
     }
 
     /// Ends with `None` when a new list is needed but nothing is wrong.
@@ -83,7 +88,7 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
         let (collection, items, version) = self.target.list(max_age, |object| (self.keep)(stream, object)).await?;
         // A list ends the outage, so one that cannot be followed by a watch would make us look healthy by turns.
         if self.watch_failed {
-            self.try_watching(&collection, version).await.map_err(Outage::from)?;
+            self.await_watch(&collection, version).await.map_err(Outage::from)?;
             self.watch_failed = false;
         }
         *self.progress.collection.lock() = Some(collection.clone());
@@ -91,15 +96,21 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
         let fault = loop {
             tokio::select! {
                 fault = self.keep_watching(&collection, |_, _| {}) => break fault,
-                _ = silences.changed() => break Some(Error::Unreachable("the server stopped answering".into())),
+                _ = silences.changed() => break Some(Error::Unreachable("the server stopped answering".into()).into()),
                 () = self.until_a_list_is_needed(&collection, order.relist) => {}
             }
             order = *self.orders.borrow();
             let (items, version) = self.list_while_watching(&collection).await?;
             self.deliver_list(items, version, order);
         };
+        if let Some(Fault { error, cause: Some(Cause::Busy) }) = fault {
+            self.lose(error.into());
+            let version = self.progress.view.borrow().version;
+            self.watch_failed = self.await_watch(&collection, version).await.is_err();
+            return Err(None);
+        }
         self.watch_failed = fault.is_some();
-        Err(fault.map(Outage::from))
+        Err(fault.map(|fault| fault.error.into()))
     }
 
     /// A list is a quorum read, so it has caught up with the `order` that stood when it began.
@@ -139,8 +150,9 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
     }
 
     /// Ends with `None` when a new list is needed but nothing is wrong.
-    async fn keep_watching(&self, collection: &Collection, mut note: impl FnMut(&Object, bool)) -> Option<Error> {
+    async fn keep_watching(&self, collection: &Collection, mut note: impl FnMut(&Object, bool)) -> Option<Fault> {
         let mut wants_bookmarks = self.progress.wants_bookmarks.subscribe();
+        let mut put_off = None;
         loop {
             let short = *wants_bookmarks.borrow();
             let seconds = if short { BOOKMARK_SECONDS } else { fastrand::u64(WATCH_SECONDS) };
@@ -152,8 +164,14 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
             match ended {
                 // Cut short: the server is shutting down, or the CRD changed or is gone.
                 Ok(()) if started.elapsed() + Duration::from_millis(100) < Duration::from_secs(seconds) => return None,
-                Ok(()) => {}
-                Err(Error::Expired) => return None,
+                Ok(()) => put_off = None,
+                Err(Fault { error: Error::Expired, .. }) => return None,
+                // The server has been there all along, so the watch can go on from its version.
+                Err(Fault { cause: Some(Cause::Busy), .. })
+                    if put_off.get_or_insert(started).elapsed() + BUSY_RETRY < BUSY_PATIENCE =>
+                {
+                    tokio::time::sleep(backoff(BUSY_RETRY, BUSY_RETRY, 0)).await;
+                }
                 Err(error) => return Some(error),
             }
         }
@@ -180,7 +198,7 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
         Ok(brought_forward(items, as_of, meanwhile))
     }
 
-    async fn open(&self, collection: &Collection, version: Version, seconds: u64) -> Result<Body, Error> {
+    async fn open(&self, collection: &Collection, version: Version, seconds: u64) -> Result<Body, Fault> {
         let Target { cluster, filter, detail, .. } = &self.target;
         let (list, timeout) = (filter.params(), seconds.try_into().ok());
         let (label_selector, field_selector) = (list.label_selector, list.field_selector);
@@ -189,11 +207,22 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
             Detail::Whole => api.watch(&params, &version.to_string()),
             Detail::Metadata => api.watch_metadata(&params, &version.to_string()),
         });
-        cluster.read(&request?).await
+        cluster.send(request?).await
+    }
+
+    /// Until a busy server has time for a watch. A list meanwhile would add to its load.
+    async fn await_watch(&self, collection: &Collection, version: Version) -> Result<(), Error> {
+        loop {
+            match self.try_watching(collection, version).await {
+                Err(Fault { error, cause: Some(Cause::Busy) }) => self.lose(error.into()),
+                tried => return Ok(tried?),
+            }
+            tokio::time::sleep(backoff(BUSY_RETRY, BUSY_RETRY, 0)).await;
+        }
     }
 
     /// Sits through the shortest watch, and drops its events.
-    async fn try_watching(&self, collection: &Collection, version: Version) -> Result<(), Error> {
+    async fn try_watching(&self, collection: &Collection, version: Version) -> Result<(), Fault> {
         let (cluster, mut body) = (&self.target.cluster, self.open(collection, version, 1).await?);
         while cluster.chunk(&mut body, WATCH_GRACE).await?.is_some() {}
         Ok(())
@@ -205,7 +234,7 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
         collection: &Collection,
         seconds: u64,
         note: &mut impl FnMut(&Object, bool),
-    ) -> Result<(), Error> {
+    ) -> Result<(), Fault> {
         let (cluster, version) = (&self.target.cluster, self.progress.view.borrow().version);
         let mut body = self.open(collection, version, seconds).await?;
         let (started, mut line) = (Instant::now(), Vec::new());
@@ -222,10 +251,12 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
         }
     }
 
-    fn deliver(&self, line: &[u8], note: &mut impl FnMut(&Object, bool)) -> Result<(), Error> {
+    fn deliver(&self, line: &[u8], note: &mut impl FnMut(&Object, bool)) -> Result<(), Fault> {
         let event: WatchEvent<'_> = decode(line)?;
         if event.r#type == "ERROR" {
-            return Err(Error::from_status(&decode(event.object.get().as_bytes())?, "", false));
+            let status: Status = decode(event.object.get().as_bytes())?;
+            let cause = (status.code == 429).then_some(Cause::Busy);
+            return Err(Fault { error: Error::from_status(&status, "", false), cause });
         }
         let object: Object = decode(event.object.get().as_bytes())?;
         let (version, stream) = (object.meta.resource_version, &self.target.stream);

@@ -1,21 +1,27 @@
 //! Reads kubeconfigs by kubectl's rules, where kube's differ.
 
+mod config;
 mod file;
 mod syntax;
 
 use std::path::PathBuf;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use kube::{
     Config,
-    config::{Context, KubeConfigOptions, Kubeconfig, NamedAuthInfo, NamedCluster, NamedContext},
+    config::{Context, Kubeconfig},
 };
 use secrecy::ExposeSecret;
 
-pub(super) use self::file::decode;
-pub use self::file::{parse, read};
+pub use self::{
+    config::certificates,
+    file::{parse, read},
+};
+pub(super) use self::{
+    config::{fingerprint, inline_files},
+    file::decode,
+};
 use super::Error;
-use crate::model::{Digest, text};
+use crate::model::text;
 
 /// kubectl's connection flags.
 #[derive(Clone, Default)]
@@ -71,7 +77,11 @@ impl Options {
     }
 
     pub async fn load(&self) -> Result<Loaded, Error> {
-        let file = self.merged()?;
+        self.choose(self.merged()?)
+    }
+
+    /// The cluster and the user that the flags and `file` name together.
+    pub(super) fn choose(&self, file: Kubeconfig) -> Result<Loaded, Error> {
         let unknown = |what: &str, name: &str, known: Vec<&String>| {
             let known = if known.is_empty() { "none".into() } else { text::some_of(known, 8) };
             invalid(format!("the kubeconfig has no {what} \"{name}\"; it has: {known}"))
@@ -100,6 +110,7 @@ impl Options {
         drop_blanks([&mut cluster.server, &mut cluster.certificate_authority, &mut cluster.certificate_authority_data]);
         drop_blanks([&mut cluster.tls_server_name, &mut user.token_file, &mut user.username, &mut user.impersonate]);
         drop_blanks([&mut user.client_certificate, &mut user.client_certificate_data, &mut user.client_key]);
+        drop_blanks([&mut cluster.proxy_url]);
         user.token.take_if(|token| token.expose_secret().trim().is_empty());
         user.client_key_data.take_if(|key| key.expose_secret().trim().is_empty());
 
@@ -134,55 +145,12 @@ impl Options {
             return Err(invalid("a group or a UID cannot be impersonated without a user; add --as".into()));
         }
 
-        let name = || "chosen".to_owned();
-        let chosen = Kubeconfig {
-            clusters: vec![NamedCluster { name: name(), cluster: Some(cluster), ..Default::default() }],
-            auth_infos: vec![NamedAuthInfo { name: name(), auth_info: Some(user), ..Default::default() }],
-            contexts: vec![NamedContext {
-                name: name(),
-                context: Some(Context { cluster: name(), user: Some(name()), ..Default::default() }),
-                ..Default::default()
-            }],
-            current_context: Some(name()),
-            ..Default::default()
-        };
-        let config = Config::from_custom_kubeconfig(chosen, &KubeConfigOptions::default()).await;
-        let config = config.map_err(|error| invalid(format!("the kubeconfig cannot be used: {error}")))?;
         Ok(Loaded {
-            config,
+            config: config::assemble(cluster, user)?,
             namespace: context.namespace.filter(|namespace| !namespace.is_empty()),
             context: context_name,
         })
     }
-}
-
-/// Reads the credential files now, so that [`fingerprint`] sees a rotation. kube would not trim a token file.
-pub(super) fn inline_files(config: &mut Config) -> Result<(), Error> {
-    let read = |what: &str, path: String| {
-        std::fs::read(&path).map_err(|error| invalid(format!("cannot read the {what} {path}: {error}")))
-    };
-    let user = &mut config.auth_info;
-    let inline = user.token.take().map(|token| token.expose_secret().as_bytes().to_vec());
-    // As in kubectl, the file wins over an inline token, which remains the fallback.
-    let token = match user.token_file.take() {
-        Some(path) => Some(read("token file", path).or_else(|error| inline.ok_or(error))?),
-        None => inline,
-    };
-    user.token = token.map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.trim().into());
-    if let Some(path) = user.client_certificate.take().filter(|_| user.client_certificate_data.is_none()) {
-        user.client_certificate_data = Some(STANDARD.encode(read("client certificate", path)?));
-    }
-    if let Some(path) = user.client_key.take().filter(|_| user.client_key_data.is_none()) {
-        user.client_key_data = Some(STANDARD.encode(read("client key", path)?).into());
-    }
-    Ok(())
-}
-
-/// Changes with anything that a client is built from. Stays in memory.
-pub(super) fn fingerprint(config: &Config) -> Digest {
-    let urls = (config.cluster_url.to_string(), config.proxy_url.as_ref().map(ToString::to_string));
-    let user = serde_json::to_value(&config.auth_info).unwrap_or_default();
-    Digest::of(&(urls, &config.root_cert, config.accept_invalid_certs, &config.tls_server_name, user))
 }
 
 /// A server's URL without a password that it may carry.

@@ -1,0 +1,98 @@
+//! Our Deployments: what is deployed now, and what of it the next apply keeps.
+
+use nexus_shared::{
+    cluster::{Detail, Error, Resource},
+    model::names::{GROUP, SYSTEM_NAMESPACE},
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Manifest, Names};
+use crate::{
+    connection::Connection,
+    failure::{Doing, Outcome},
+    output,
+};
+
+/// The spec of a Deployment, or `Null`.
+#[derive(Default)]
+pub struct Deployed(Value);
+
+impl Deployed {
+    /// `component` is `agent` or `coordinator`. A failed read must not pass for "no settings".
+    pub async fn read(connection: &Connection, component: &str) -> Outcome<Self> {
+        let deployments = Resource::known("Deployment").within(SYSTEM_NAMESPACE);
+        let name = Names { namespace: &connection.namespace, shard: "" }.system_name(component);
+        let found = match connection.cluster.get(&deployments, &name, Detail::Whole).await {
+            // A viewer, who cannot change it either.
+            Err(Error::Forbidden(_)) => None,
+            found => found.doing(format_args!("read deployment/{name}"))?,
+        };
+        Ok(Self(found.and_then(|found| found.spec().ok()).unwrap_or_default()))
+    }
+
+    pub fn exists(&self) -> bool {
+        !self.0.is_null()
+    }
+
+    fn container(&self) -> &Value {
+        &self.0["template"]["spec"]["containers"][0]
+    }
+
+    /// The server leaves out an empty value.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        let found = self.container()["env"].as_array()?.iter().find(|variable| variable["name"] == name)?;
+        found["valueFrom"].is_null().then(|| found["value"].as_str().unwrap_or_default().into())
+    }
+}
+
+impl Manifest {
+    fn container(&mut self) -> Option<&mut Value> {
+        self.0.pointer_mut("/spec/template/spec/containers/0")
+    }
+
+    pub fn set_image(&mut self, image: &str) {
+        self.container().into_iter().for_each(|container| container["image"] = json!(image));
+    }
+
+    pub fn set_variable(&mut self, name: &str, value: &str) {
+        let variables = self.container().and_then(|container| container["env"].as_array_mut()).into_iter().flatten();
+        variables.filter(|variable| variable["name"] == name).for_each(|variable| variable["value"] = json!(value));
+    }
+
+    /// A selector cannot be changed, so a Deployment keeps its own. A new one does without `instance`, whose usual
+    /// value is the name of Nexus' own release.
+    pub fn set_selector(&mut self, deployed: &Deployed) {
+        let Some(Value::Object(labels)) = self.0.pointer_mut("/spec/selector/matchLabels") else { return };
+        let fleet = labels.remove("app.kubernetes.io/instance");
+        labels.extend(fleet.map(|fleet| (format!("{GROUP}/fleet"), fleet)));
+        if let Some(kept) = deployed.0["selector"]["matchLabels"].as_object() {
+            labels.clone_from(kept);
+        }
+        self.0["spec"]["template"]["metadata"]["labels"] = labels.clone().into();
+    }
+}
+
+/// The image that was asked for; else the deployed one, if someone chose that; else this release's.
+pub fn choose_image(asked: Option<&str>, deployed: &Deployed) -> String {
+    #[derive(Default, Deserialize)]
+    struct Release {
+        image: String,
+    }
+    if let Some(asked) = asked {
+        return asked.into();
+    }
+    let release: Release = serde_saphyr::from_str(include_str!("../../../manifests/release.yaml")).unwrap_or_default();
+    match deployed.container()["image"].as_str() {
+        Some(image) if !image.starts_with(&format!("{}:", release.image)) => {
+            output::note(&format!("keeping the image {image}; pass --image to change it"));
+            image.into()
+        }
+        _ => {
+            if release.image.starts_with("example.com/") {
+                output::warn("no image is published yet; build one and pass --image, or the pod cannot start");
+            }
+            format!("{}:v{}", release.image, env!("CARGO_PKG_VERSION"))
+        }
+    }
+}

@@ -1,0 +1,80 @@
+# Generated from shared/src/api. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: dependencyindexes.nexus.sneaksanddata.com
+spec:
+  group: nexus.sneaksanddata.com
+  names:
+    kind: DependencyIndex
+    plural: dependencyindexes
+    singular: dependencyindex
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: "Written by the coordinator: the versions, never the data, of the Secrets and ConfigMaps that algorithms use."
+        properties:
+          spec:
+            description: One slice of the index.
+            properties:
+              entries:
+                description: The dependencies in this slice.
+                items:
+                  properties:
+                    name:
+                      description: "`secret/NAME` or `configmap/NAME`."
+                      type: string
+                    source:
+                      description: Left out if the object does not exist.
+                      nullable: true
+                      properties:
+                        pause:
+                          nullable: true
+                          properties:
+                            by:
+                              nullable: true
+                              type: string
+                            reason:
+                              nullable: true
+                              type: string
+                            until:
+                              nullable: true
+                              type: string
+                          type: object
+                        resourceVersion:
+                          type: string
+                        unreadable:
+                          description: Which of its annotations cannot be read. Its copies stay as they are.
+                          nullable: true
+                          type: string
+                        withheld:
+                          description: Why it never leaves the controller cluster. Its copies are withdrawn.
+                          nullable: true
+                          type: string
+                      required:
+                      - resourceVersion
+                      type: object
+                  required:
+                  - name
+                  type: object
+                type: array
+              grants:
+                additionalProperties:
+                  type: string
+                description: >-
+                  By shard, a digest of its grants. A change tells its agent to ask again for
+                  what was refused.
+                type: object
+            type: object
+        required:
+        - spec
+        title: DependencyIndex
+        type: object
+    served: true
+    storage: true

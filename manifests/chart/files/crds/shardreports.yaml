@@ -1,0 +1,159 @@
+# Generated from shared/src/api. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: shardreports.nexus.sneaksanddata.com
+spec:
+  group: nexus.sneaksanddata.com
+  names:
+    kind: ShardReport
+    plural: shardreports
+    singular: shardreport
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.labels.nexus\.sneaksanddata\.com/shard
+      name: Shard
+      type: string
+    - jsonPath: .spec.count
+      name: Entries
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: "Written by a shard's agent: what it has applied. Read it with `kubectl nexus status`."
+        properties:
+          spec:
+            description: One slice of a shard's report.
+            properties:
+              count:
+                default: 0
+                description: How many entries this slice has.
+                format: uint32
+                minimum: 0
+                type: integer
+              entries:
+                default: []
+                description: One for each algorithm, and for each dependency whose removal is held.
+                items:
+                  properties:
+                    behind:
+                      description: |-
+                        The algorithm or those of its dependencies that the shard does not hold in that version.
+                        A list of eight may be cut short.
+                      items:
+                        type: string
+                      type: array
+                    busy:
+                      description: A write for it was under way.
+                      type: boolean
+                    hold:
+                      description: The id to put in the Shard's prune annotation to release a held removal.
+                      nullable: true
+                      type: string
+                    inputs:
+                      description: A digest of the resource versions of its dependencies.
+                      nullable: true
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      nullable: true
+                      type: string
+                    name:
+                      description: Kind and name, such as `mla/forecast`.
+                      type: string
+                    pausedIn:
+                      description: The version of the algorithm in which the agent saw it paused.
+                      nullable: true
+                      type: string
+                    proof:
+                      description: Lets a restarted agent see that nothing changed, without reading any Secret.
+                      nullable: true
+                      type: string
+                    ready:
+                      description: When the readiness expression first held.
+                      nullable: true
+                      properties:
+                        at:
+                          description: RFC 3339.
+                          type: string
+                        of:
+                          description: A digest of the source version and the expression.
+                          type: string
+                      required:
+                      - at
+                      - of
+                      type: object
+                    reason:
+                      description: Why it failed, in NCC's words.
+                      nullable: true
+                      type: string
+                    resync:
+                      description: The algorithm's resync token, once that resync is done.
+                      nullable: true
+                      type: string
+                    state:
+                      description: Synced, Pending, Paused, Failed or Held.
+                      type: string
+                    unready:
+                      description: >-
+                        The shard holds it and its dependencies, and its readiness expression does not
+                        hold yet.
+                      type: boolean
+                    version:
+                      description: A digest of the version of the algorithm that this entry speaks of.
+                      nullable: true
+                      type: string
+                  required:
+                  - name
+                  - state
+                  type: object
+                type: array
+              format:
+                default: 0
+                description: The version of this format.
+                format: uint32
+                minimum: 0
+                type: integer
+              shardUid:
+                default: ""
+                description: >-
+                  The Shard that this is about. A report for an earlier Shard of the same name is
+                  ignored.
+                type: string
+              summary:
+                description: Only in slice 0, which is written after the others.
+                nullable: true
+                properties:
+                  fleetResync:
+                    description: The Fleet's resync token, once that resync is done.
+                    nullable: true
+                    type: string
+                  fleetVersion:
+                    default: "0"
+                    description: The version of the Fleet whose annotations are in force.
+                    type: string
+                  shardResync:
+                    description: The Shard's resync token, once that resync is done.
+                    nullable: true
+                    type: string
+                  shardVersion:
+                    default: "0"
+                    description: The version of the Shard whose annotations are in force.
+                    type: string
+                  warnings:
+                    description: Kinds that cannot be synced, each with its fix.
+                    items:
+                      type: string
+                    type: array
+                type: object
+            type: object
+        required:
+        - spec
+        title: ShardReport
+        type: object
+    served: true
+    storage: true
