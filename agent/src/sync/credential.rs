@@ -43,7 +43,7 @@ async fn renew(agent: &Agent, namespace: &str, name: &str, newest: &mut Option<S
     let secrets = Resource::known("Secret").within(namespace);
     let secret = agent.shard.get(&secrets, name, Detail::Whole).await?;
     let secret = secret
-        .with_context(|| format!("the shard has no Secret {namespace}/{name}; run `kubectl nexus join` again"))?;
+        .with_context(|| format!("the shard has no Secret {namespace}/{name}; run `kubectl nexus credential`"))?;
     let text = credential::text(&secret).with_context(|| format!("Secret {namespace}/{name} has no key {KEY}"))?;
     let token = kubeconfig::parse(&text, KEY).ok().and_then(credential::token);
     // A tool that unseals the Secret from Git puts its first token back, which may have run out.
@@ -66,7 +66,7 @@ async fn renew(agent: &Agent, namespace: &str, name: &str, newest: &mut Option<S
     if matches!(fresh, Err(Error::Unauthorized)) {
         *newest = None;
     }
-    let fresh = fresh.context("run `kubectl nexus join` again if this lasts")?;
+    let fresh = fresh.context("run `kubectl nexus credential` if this lasts")?;
     let renewed = credential::data(&text.replace(token.expose_secret(), fresh.expose_secret()));
     let patch = json!({"metadata": {"resourceVersion": secret.meta.resource_version}, "data": renewed});
     let stored = agent.shard.merge_patch(&secrets, name, &patch).await;

@@ -35,7 +35,7 @@ impl Deployed {
         !self.0.is_null()
     }
 
-    fn container(&self) -> &Value {
+    pub fn container(&self) -> &Value {
         &self.0["template"]["spec"]["containers"][0]
     }
 

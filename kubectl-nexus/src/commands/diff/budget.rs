@@ -11,7 +11,7 @@ use crate::{
     connection::Connection,
     failure::Outcome,
     output,
-    setup::{self, Names},
+    setup::{Deployed, Names},
 };
 
 const FLAG: &str = "--delete-budget";
@@ -20,7 +20,7 @@ const VARIABLE: &str = "NEXUS_DELETE_BUDGET";
 /// Says so if the shard has joined and its setting cannot be told.
 pub async fn of_agent(shard: &Connection, has_joined: bool) -> Outcome<Budget> {
     let name = Names { namespace: &shard.namespace, shard: "" }.system_name("agent");
-    let budget = setting(shard, &setup::deployed(shard, &name).await?).await;
+    let budget = setting(shard, Deployed::read(shard, "agent").await?.container()).await;
     if budget.is_none() && has_joined {
         output::note(&format!("cannot read the delete budget of deployment/{name}; supposing {}", Budget::Auto));
     }

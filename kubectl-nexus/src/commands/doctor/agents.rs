@@ -73,8 +73,8 @@ pub fn credentials(fleet: &Fleet) -> Check {
             true => format!("the token of shard {name} is not being renewed and expires in {}", text::span(left)),
             false => format!("the token of shard {name} expired {} ago", text::span(left.abs())),
         };
-        let finding =
-            if left < lifetime / 6 { serious(what, join_again(name)) } else { warning(what, join_again(name)) };
+        let fix = format!("kubectl nexus credential {name} --shard-context CONTEXT");
+        let finding = if left < lifetime / 6 { serious(what, fix) } else { warning(what, fix) };
         (left < lifetime / 2).then_some(finding)
     });
     Ok(ageing.collect())
