@@ -39,6 +39,10 @@ impl Client {
 
         // kubectl reads the aggregated document, which is updated separately.
         let aggregated = self.with_kube(|kube| async move { kube.list_api_groups_aggregated().await }).await?;
+        // A server before 1.30 has none.
+        if aggregated.items.is_empty() {
+            return Ok(());
+        }
         let groups = aggregated.items.iter();
         groups
             .filter(|listed| listed.metadata.as_ref().is_some_and(|metadata| metadata.name.as_deref() == Some(group)))

@@ -5,4 +5,5 @@ resources:
   - namespace-access.yaml
 patches:
   - target: {kind: Shard}
-    patch: '[{op: replace, path: /spec/access, value: Namespace}]'
+    patch: |
+      - {op: replace, path: /spec/access, value: Namespace}

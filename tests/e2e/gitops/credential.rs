@@ -31,7 +31,7 @@ async fn a_credential_that_fails_is_never_stored_and_replaces_none() {
     assert!(join("").expect_code(1).stderr.contains("(401). A gateway"));
     assert_eq!((source.names(SHARD).await.len(), source.names(ROLE).await), (0, roles));
     let direct = format!("--controller-url {}", plane.url());
-    assert!(join(&direct).expect_code(1).stderr.contains("UnknownIssuer"));
+    assert!(join(&direct).expect_code(1).stderr.contains("did not issue it"));
     assert!(join(&format!("--controller-ca {}", file("empty", ""))).expect_code(2).stderr.contains("holds no BEGIN"));
     assert_eq!(credential(&fleet, "eu").await, Value::Null);
 

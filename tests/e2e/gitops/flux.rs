@@ -50,7 +50,7 @@ async fn a_pause_and_the_commands_that_we_print_outlast_flux() {
         fleet.nexus("pause a --wait=false").success();
         assert!(!fleet.nexus("doctor").stdout.contains("Flux will remove"));
         assert!(is_paused().await);
-        fleet.nexus("resume a --wait=false").success();
+        fleet.nexus("resume a").success();
         assert!(!is_paused().await);
     }
 
