@@ -71,7 +71,7 @@ groups:
           severity: warning
         annotations:
           summary: The token of {{ $labels.instance }} is not being renewed, and ends within a week
-          action: See the agent's log; `kubectl nexus join` issues a new one.
+          action: See the agent's log; `kubectl nexus credential` issues a new one.
 
       - alert: NexusCredentialExpired
         expr: nexus_credential_expiry_timestamp_seconds > 0 and nexus_credential_expiry_timestamp_seconds < time()
@@ -80,7 +80,7 @@ groups:
           severity: critical
         annotations:
           summary: The token of {{ $labels.instance }} has expired
-          action: Run `kubectl nexus join` for that shard.
+          action: Run `kubectl nexus credential` for that shard.
 
       - alert: NexusAgentFallingBehind
         expr: nexus_periodic_check_lag_seconds > 300

@@ -53,6 +53,12 @@ impl Args {
         let coordinator = names.render(&[Part::Coordinator]);
         let lease = (controller.collection("Lease"), names::COORDINATOR_LEASE.into());
         setup::remove(controller, "controller", coordinator.iter().rev().map(Manifest::address).chain([lease])).await?;
+        // The garbage collector cannot take the grants of a Shard whose CRD went with it.
+        for kind in ["RoleBinding", "Role"] {
+            let kept = Filter::Labelled(format!("{}=dependencies", names::label::GRANT));
+            let grants = list(controller, controller.collection(kind), kept).await?.into_iter();
+            setup::remove(controller, "controller", grants.map(|name| (controller.collection(kind), name))).await?;
+        }
         for kind in KINDS {
             let objects = names_of(controller, kind).await?.into_iter().map(|name| (controller.collection(kind), name));
             setup::remove(controller, "controller", objects).await?;
