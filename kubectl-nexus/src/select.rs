@@ -73,7 +73,7 @@ impl Selection {
 /// Everything that has a name worth typing.
 pub fn nameable(fleet: &Fleet) -> BTreeSet<Key> {
     let mut keys = fleet.view.keys();
-    keys.extend(fleet.view.referenced().into_iter().cloned());
+    keys.extend(fleet.view.indexed());
     keys
 }
 

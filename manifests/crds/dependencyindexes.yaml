@@ -71,6 +71,32 @@ spec:
                   By shard, a digest of its grants. A change tells its agent to ask again for
                   what was refused.
                 type: object
+              routes:
+                description: "For the entries that have any: the annotations that decide which source each shard gets."
+                items:
+                  properties:
+                    name:
+                      type: string
+                    routing:
+                      nullable: true
+                      properties:
+                        exportTo:
+                          nullable: true
+                          type: string
+                        misplacedSelector:
+                          description: It has `shard-selector`, which does nothing on a dependency.
+                          type: boolean
+                        variantBy:
+                          description: The label keys of `variant-by`, sorted. Empty if it cannot be read.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
+                      type: object
+                  required:
+                  - name
+                  type: object
+                type: array
             type: object
         required:
         - spec

@@ -10,6 +10,9 @@ mod sync;
 // What the agent survives.
 mod survival;
 
+// Shards that differ, and the kinds of other operators.
+mod differ;
+
 // The coordinator and the plugin.
 mod coordinator;
 mod plugin;

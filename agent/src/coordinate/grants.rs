@@ -92,6 +92,7 @@ fn plan(store: &Store, namespace: &str) -> Result<Plan, Error> {
     let shards: Vec<_> = shards.filter(|shard| shard.spec.access == Access::Referenced && !shard.terminating).collect();
     let grants = (!shards.is_empty()).then(|| Grants::new(&store.view));
     index::over_limit(grants.as_ref().map_or(0, Grants::dependencies))?;
+    plan.revisions.extend(grants.as_ref().and_then(Grants::announcement));
     for (shard, grants) in shards.into_iter().zip(grants.iter().cycle()) {
         let (subjects, has_room) = (subjects(shard, namespace), plan.writes.len() < MOST_WRITES);
         let (mut digests, mut complete) = (Vec::new(), true);

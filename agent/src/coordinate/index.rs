@@ -3,23 +3,27 @@
 use std::{collections::BTreeSet, time::Instant};
 
 use nexus_shared::{
-    api::{Access, DependencyIndex, DependencyIndexSpec, index_name},
+    api::{Access, DependencyIndexSpec, Extended, IndexRoutes, index_name},
     cluster::{Error, Mode},
     model::{
         Digest, Key,
         limits::{self, INDEX_SLICES},
+        names::API_VERSION,
     },
 };
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Coordinator, Turn, all, failure};
+
+type Slice = Extended<DependencyIndexSpec, IndexRoutes>;
 
 #[derive(Default)]
 pub struct Index {
     /// The keys in each slice, sorted.
     slices: [Vec<Key>; INDEX_SLICES],
     /// What each slice must say. The view's copy is compared with it, which repairs an edited or deleted one.
-    wanted: [DependencyIndexSpec; INDEX_SLICES],
+    wanted: [Slice; INDEX_SLICES],
     /// Of the last write of each slice that the view does not show yet.
     sent: [Option<Digest>; INDEX_SLICES],
     /// Of each slice that is not as wanted: a digest of what is stored, and since when that has stood.
@@ -50,35 +54,41 @@ impl Index {
         let behind = self.behind.iter().flatten().map(|(_, since)| *since).min();
         coordinator.term.send_modify(|duties| duties.index_behind = behind);
         let sent = all(writes.iter().map(|(slice, spec)| async move {
-            write(coordinator, &index_name(*slice), spec, json!({"entries": spec.entries})).await
+            let routes = Some(&spec.more.routes).filter(|routes| !routes.is_empty());
+            write(coordinator, &index_name(*slice), spec, json!({"entries": spec.spec.entries, "routes": routes})).await
         }));
         sent.await.inspect_err(|_| self.sent = Default::default())?;
         Ok(None)
     }
 
-    fn plan(&mut self, coordinator: &Coordinator) -> Result<Vec<(usize, DependencyIndexSpec)>, Error> {
+    fn plan(&mut self, coordinator: &Coordinator) -> Result<Vec<(usize, Slice)>, Error> {
         let mut store = coordinator.store.lock();
         let in_use = store.view.topology.shards.values().any(|shard| shard.spec.access == Access::Referenced);
         let stale: BTreeSet<_> = match store.unpublished.take().filter(|_| in_use == self.in_use) {
             Some(keys) => keys.iter().map(|key| key.slice(INDEX_SLICES)).collect(),
             None => {
-                let keys = if in_use { store.view.referenced() } else { Vec::new() };
+                let keys = if in_use { store.view.indexed() } else { Vec::new() };
                 over_limit(keys.len())?;
                 (self.slices, self.in_use) = (Default::default(), in_use);
-                keys.into_iter().for_each(|key| self.slices[key.slice(INDEX_SLICES)].push(key.clone()));
+                keys.into_iter().for_each(|key| self.slices[key.slice(INDEX_SLICES)].push(key));
                 (0..INDEX_SLICES).collect()
             }
         };
         store.unpublished = Some(BTreeSet::new());
-        stale.into_iter().for_each(|slice| self.wanted[slice] = store.view.index_slice(&self.slices[slice]));
+        for (slice, keys) in stale.into_iter().map(|slice| (slice, &self.slices[slice])) {
+            self.wanted[slice] = Slice::new(store.view.index_slice(keys), store.view.index_routes(keys));
+        }
         let mut writes = Vec::new();
         for (slice, wanted) in self.wanted.iter().enumerate() {
             let stored = store.view.index.get(&index_name(slice));
-            if stored.map_or(wanted.entries.is_empty(), |stored| stored == wanted) {
+            let routes = store.view.stored_index_routes(&index_name(slice));
+            if stored.map_or(wanted.spec.entries.is_empty(), |stored| *stored == wanted.spec)
+                && routes.map_or(wanted.more.routes.is_empty(), |routes| *routes == wanted.more)
+            {
                 (self.sent[slice], self.behind[slice]) = (None, None);
                 continue;
             }
-            let stored = Digest::of(&stored);
+            let stored = Digest::of(&(stored, routes));
             self.behind[slice] =
                 self.behind[slice].filter(|(was, _)| *was == stored).or(Some((stored, Instant::now())));
             if self.sent[slice].replace(Digest::of(&(wanted, stored))) != self.sent[slice] {
@@ -90,16 +100,13 @@ impl Index {
 }
 
 /// `patch` turns the stored spec into `spec`.
-pub async fn write(
-    coordinator: &Coordinator,
-    name: &str,
-    spec: &DependencyIndexSpec,
-    patch: Value,
-) -> Result<(), Error> {
+pub async fn write(coordinator: &Coordinator, name: &str, spec: &impl Serialize, patch: Value) -> Result<(), Error> {
     let indexes = coordinator.collection("DependencyIndex");
     match coordinator.writer()?.merge_patch(&indexes, name, &json!({"spec": patch})).await {
         Err(Error::NotFound) => {
-            coordinator.writer()?.create(&indexes, &DependencyIndex::new(name, spec.clone()), Mode::Real).await?
+            let index =
+                json!({"apiVersion": API_VERSION, "kind": "DependencyIndex", "metadata": {"name": name}, "spec": spec});
+            coordinator.writer()?.create(&indexes, &index, Mode::Real).await?
         }
         written => written?,
     };

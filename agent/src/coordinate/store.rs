@@ -84,7 +84,9 @@ impl Store {
         if let Some((key, new)) = seen.and_then(Seen::dependency) {
             self.unpublished.iter_mut().for_each(|keys| _ = keys.insert(key.clone()));
             let could_leave = self.view.dependencies.get(key).is_none_or(|old| old.dependency.may_leave());
-            let grants = (could_leave != (deleted || new.may_leave())).then_some(&wake.grants);
+            let is_rerouted = self.view.routing(key) != seen.and_then(Seen::routing).filter(|_| !deleted);
+            self.unpublished.take_if(|_| is_rerouted);
+            let grants = (is_rerouted || could_leave != (deleted || new.may_leave())).then_some(&wake.grants);
             return [&wake.index, &wake.status, &wake.adoption].into_iter().chain(grants).collect();
         }
         if let Some(new) = seen.and_then(Seen::algorithm) {
@@ -102,7 +104,10 @@ impl Store {
             Stream::Grants | Stream::GrantBindings => vec![&wake.grants, &wake.cleanup],
             Stream::PartitionSets => vec![&wake.partitions],
             Stream::Partitions => vec![&wake.partitions, &wake.grants, &wake.status],
-            Stream::Shards => vec![&wake.index, &wake.grants, &wake.status, &wake.cleanup],
+            Stream::Shards => {
+                self.unpublished.take_if(|_| self.view.has_routes());
+                vec![&wake.index, &wake.grants, &wake.status, &wake.cleanup]
+            }
             _ => self.everything(wake),
         }
     }

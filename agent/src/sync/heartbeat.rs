@@ -3,7 +3,7 @@
 use std::{convert::Infallible, time::Duration};
 
 use nexus_shared::{
-    api::{Beat, FORMAT, Heartbeat, STALE_AFTER, heartbeat::excuse},
+    api::{AGENT_FORMAT, Beat, Heartbeat, STALE_AFTER, heartbeat::excuse},
     cluster::{Detail, Error},
     model::{
         Digest, Object, Version, limits,
@@ -152,7 +152,7 @@ impl Heart {
 
     async fn write(&self, agent: &Agent, version: Version, stored_sequence: u64) -> Result<Version, Error> {
         let beat = Beat {
-            format: FORMAT,
+            format: AGENT_FORMAT,
             sequence: agent.ledger.lock().sequence.max(stored_sequence).saturating_add(1),
             cluster: self.cluster.clone(),
             version: env!("CARGO_PKG_VERSION").into(),

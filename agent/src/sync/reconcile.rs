@@ -56,7 +56,7 @@ async fn steps(session: &Session, pass: &mut Pass) -> Result<Option<Duration>, F
         match session.plan(|planner, now| planner.next(pass, now)) {
             Step::Rest(again) => return Ok(again),
             Step::Read(sides) => {
-                let reads = join_all(sides.iter().map(|side| read(session, &key, *side)));
+                let reads = join_all(sides.iter().map(|side| read(session, pass, *side)));
                 let objects: Result<Vec<_>, _> = deadline.run(reads).await.ok_or_else(late)?.into_iter().collect();
                 for (side, object) in sides.iter().zip(objects?) {
                     session.plan(|planner, now| planner.read(pass, *side, object, now));
@@ -90,9 +90,11 @@ fn collection(session: &Session, key: &Key, side: Side) -> Result<Collection, Fa
         .ok_or_else(|| Failure::Error(format!("cannot see {stream}")))
 }
 
-async fn read(session: &Session, key: &Key, side: Side) -> Result<Option<Object>, Failure> {
+async fn read(session: &Session, pass: &Pass, side: Side) -> Result<Option<Object>, Failure> {
+    let key = pass.key();
+    let name = if side == Side::Source { pass.source_name() } else { &key.name };
     let (cluster, _, which) = session.agent.side(side);
-    cluster.get(&collection(session, key, side)?, &key.name, Detail::Whole).await.map_err(|error| match error {
+    cluster.get(&collection(session, key, side)?, name, Detail::Whole).await.map_err(|error| match error {
         Error::Forbidden(_) if side == Side::Source && key.kind.is_dependency() => Failure::Ungranted,
         error => Failure::Error(format!("cannot read it in the {which} cluster: {error}")),
     })

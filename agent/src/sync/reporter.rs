@@ -3,16 +3,18 @@
 use std::{collections::BTreeMap, convert::Infallible, time::Duration};
 
 use nexus_shared::{
-    api::{Entry, FORMAT, ShardReport, ShardReportSpec, State, Summary},
+    api::{Addenda, Addendum, Entry, Extended, FORMAT, ShardReportSpec, State, Summary},
     cluster::{Detail, Error},
     model::{
-        Key, OwnerReference, Version,
+        Key, Version,
         limits::REPORT_SLICES,
         names::{self, label},
     },
     placement::Member,
     sync::Planner,
 };
+use serde::Serialize;
+use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::{Agent, session::Session};
@@ -30,9 +32,19 @@ const LONGEST_VERIFY: Duration = Duration::from_secs(5);
 #[derive(Default)]
 struct Slice {
     entries: BTreeMap<Key, Entry>,
+    addenda: BTreeMap<Key, Addendum>,
     /// Of what is stored; `None` if nothing is, or if that is not known.
     version: Option<Version>,
     dirty: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Report {
+    api_version: &'static str,
+    kind: &'static str,
+    metadata: Value,
+    spec: Extended<ShardReportSpec, Addenda>,
 }
 
 pub struct Reporter {
@@ -60,7 +72,11 @@ impl Reporter {
             slice.dirty = !strays.is_empty();
             slice.entries = in_place.iter().map(|entry| (entry.name.clone(), entry.clone())).collect();
             recalled.extend(in_place);
+            let addenda = stored.spec_part::<Addenda>("addenda").unwrap_or_default().addenda.into_iter();
+            let addenda = addenda.filter(|addendum| addendum.name.slice(REPORT_SLICES) == index);
+            slice.addenda = addenda.map(|addendum| (addendum.name.clone(), addendum)).collect();
         }
+        planner.recall_addenda(reporter.slices.iter().flat_map(|slice| slice.addenda.values().cloned()).collect());
         planner.recall(recalled, &reporter.summary.clone().unwrap_or_default());
         Ok(reporter)
     }
@@ -107,6 +123,9 @@ impl Reporter {
         let counts_may_differ = !entries.is_empty() || summary != self.summary;
         for (key, entry) in entries {
             let slice = &mut self.slices[key.slice(REPORT_SLICES)];
+            let addendum = session.inspect(|planner| planner.addendum(&key));
+            slice.dirty |= slice.addenda.remove(&key) != addendum;
+            slice.addenda.extend(addendum.map(|addendum| (key.clone(), addendum)));
             let old = slice.entries.get(&key);
             if old == entry.as_ref() {
                 continue;
@@ -159,26 +178,20 @@ impl Reporter {
     async fn write(&self, agent: &Agent, index: usize, version: Option<Version>) -> Result<Version, Error> {
         let version = if version.is_some() { version } else { Self::stored_version(agent, index).await? };
         let (reports, name) = (agent.in_controller("ShardReport"), names::report(&agent.args.shard, index));
-        let mut report = ShardReport::new(
-            &name,
-            ShardReportSpec {
-                format: FORMAT,
-                shard_uid: self.shard_uid.clone(),
-                count: 0,
-                entries: self.slices[index].entries.values().cloned().collect(),
-                summary: self.summary.clone().filter(|_| index == 0),
-            },
-        );
-        report.spec.fit();
-        report.metadata.resource_version = version.map(|version| version.to_string());
-        report.metadata.labels = Some([(label::SHARD.into(), agent.args.shard.clone())].into());
-        report.metadata.owner_references = Some(vec![OwnerReference {
-            api_version: names::API_VERSION.into(),
-            kind: "Shard".into(),
-            name: agent.args.shard.clone(),
-            uid: self.shard_uid.clone(),
-            ..OwnerReference::default()
-        }]);
+        let mut spec = ShardReportSpec {
+            format: FORMAT,
+            shard_uid: self.shard_uid.clone(),
+            count: 0,
+            entries: self.slices[index].entries.values().cloned().collect(),
+            summary: self.summary.clone().filter(|_| index == 0),
+        };
+        spec.fit();
+        let shard = &agent.args.shard;
+        let owner = json!({"apiVersion": names::API_VERSION, "kind": "Shard", "name": shard, "uid": self.shard_uid});
+        let mut metadata = json!({"name": name, "labels": {label::SHARD: shard}, "ownerReferences": [owner]});
+        version.inspect(|version| metadata["resourceVersion"] = json!(version));
+        let spec = Extended::new(spec, self.slices[index].addenda.values().cloned().collect());
+        let report = Report { api_version: names::API_VERSION, kind: "ShardReport", metadata, spec };
         let stored = match version {
             Some(_) => agent.controller.update(&reports, &name, &report).await?,
             None => agent.controller.apply(&reports, &name, &report).await?,

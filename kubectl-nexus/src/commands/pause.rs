@@ -74,7 +74,9 @@ impl Args {
         let mut awaited = Vec::new();
         for scope in scopes {
             for (_, earlier) in fleet.view.paused([scope.clone()], fleet.now()) {
-                output::note(&format!("this replaces the pause of {scope} ({})", earlier.summary(fleet.now())));
+                let summary = earlier.summary(fleet.now());
+                let summary = if summary.is_empty() { summary } else { format!(" ({summary})") };
+                output::note(&format!("this replaces the pause of {scope}{summary}"));
             }
             let is_alike = fleet.view.is_paused_alike(&scope, pause.as_ref(), fleet.now());
             let version = fleet.annotate(&scope, &annotations).await?;

@@ -7,12 +7,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    desired::Dependency,
+    desired::{Dependency, Routing},
     model::{Digest, Key},
 };
 
 /// The index object that carries `grants`; the others are named by [`index_name`].
 pub const GRANTS_INDEX: &str = "grants";
+
+/// A key of `grants` that no shard can have. A coordinator that writes it also grants tentative references.
+pub(crate) const GRANTS_TENTATIVE: &str = "_tentative";
 
 pub fn index_name(slice: usize) -> String {
     format!("versions-{slice}")
@@ -47,4 +50,22 @@ pub struct IndexEntry {
     /// Left out if the object does not exist.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<Dependency>,
+}
+
+/// What the spec of a slice has besides, in a fleet whose shards differ.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct IndexRoutes {
+    /// For the entries that have any: the annotations that decide which source each shard gets.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub routes: Vec<IndexRoute>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct IndexRoute {
+    pub name: Key,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub routing: Option<Box<Routing>>,
 }

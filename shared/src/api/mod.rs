@@ -2,6 +2,7 @@
 //!
 //! The CRDs in `manifests/crds/` are generated from these types.
 
+mod addendum;
 mod fleet;
 pub mod heartbeat;
 mod index;
@@ -10,22 +11,67 @@ mod partition;
 mod report;
 mod shard;
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, JSON};
-use kube::CustomResourceExt;
+use std::collections::BTreeMap;
 
-pub use self::{fleet::*, heartbeat::*, index::*, ledger::*, partition::*, report::*, shard::*};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceDefinition, JSON, JSONSchemaProps,
+};
+use kube::{CustomResource, CustomResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-/// The version of the reports, marks, heartbeats and ledgers that this release writes.
+pub use self::{addendum::*, fleet::*, heartbeat::*, index::*, ledger::*, partition::*, report::*, shard::*};
+
+/// The version of the reports, marks and ledgers that this release writes.
 pub const FORMAT: u32 = 1;
+
+/// In a heartbeat, the format says which annotations the agent knows.
+pub const AGENT_FORMAT: u32 = 2;
+
+/// The spec of a slice as it is stored: what format 1 has, and beside it what its readers pass over.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Extended<T, More> {
+    #[serde(flatten)]
+    pub spec: T,
+    #[serde(flatten)]
+    pub more: More,
+}
+
+impl<T, More> Extended<T, More> {
+    pub fn new(spec: T, more: More) -> Self {
+        Self { spec, more }
+    }
+}
+
+#[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "nexus.sneaksanddata.com", version = "v1", kind = "Extensions")]
+struct ExtensionsSpec {
+    #[serde(flatten)]
+    of_a_report: Addenda,
+    #[serde(flatten)]
+    of_the_index: IndexRoutes,
+}
+
+/// Gives the spec of `crd` one field of [`ExtensionsSpec`].
+fn extended(mut crd: CustomResourceDefinition, field: &str) -> CustomResourceDefinition {
+    fn fields(crd: &mut CustomResourceDefinition) -> Option<&mut BTreeMap<String, JSONSchemaProps>> {
+        let schema = crd.spec.versions.first_mut()?.schema.as_mut()?.open_api_v3_schema.as_mut()?;
+        schema.properties.as_mut()?.get_mut("spec")?.properties.as_mut()
+    }
+    let more = fields(&mut Extensions::crd()).and_then(|fields| fields.remove_entry(field));
+    fields(&mut crd).into_iter().zip([more]).for_each(|(fields, more)| fields.extend(more));
+    crd
+}
 
 pub fn crds() -> Vec<CustomResourceDefinition> {
     let mut crds = vec![
         Fleet::crd(),
         Shard::crd(),
-        ShardReport::crd(),
+        extended(ShardReport::crd(), "addenda"),
         PartitionSet::crd(),
         Partition::crd(),
-        DependencyIndex::crd(),
+        extended(DependencyIndex::crd(), "routes"),
     ];
     // A Shard or Fleet that is only a name with labels or annotations is a whole one.
     for version in crds[..2].iter_mut().flat_map(|crd| &mut crd.spec.versions) {

@@ -127,7 +127,11 @@ pub fn pruned(annotations: &Tags) -> Result<BTreeSet<Digest>, Unreadable> {
     Ok(read(annotations, annotation::PRUNE, ids)?.unwrap_or_default())
 }
 
-fn read<T>(annotations: &Tags, name: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Option<T>, Unreadable> {
+pub(super) fn read<T>(
+    annotations: &Tags,
+    name: &str,
+    parse: impl Fn(&str) -> Result<T, String>,
+) -> Result<Option<T>, Unreadable> {
     let Some(value) = annotations.get(name) else { return Ok(None) };
     parse(value.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')).map(Some).map_err(|fix| {
         let (value, fix) = (text::capped(value, 60), text::capped(&fix, 200));
@@ -139,7 +143,13 @@ fn word(value: &str) -> String {
     value.trim_matches(['"', '\'']).to_ascii_lowercase()
 }
 
-fn flag(value: &str) -> Result<bool, String> {
+/// Commas or white space separate the items, and quotes around any part are dropped.
+pub(super) fn list<T: Ord>(value: &str, item: impl Fn(&str) -> Result<T, String>) -> Result<Vec<T>, String> {
+    let items = value.split(|c: char| c == ',' || c.is_whitespace()).map(|item| item.trim_matches(['"', '\'']));
+    items.filter(|item| !item.is_empty()).map(item).collect::<Result<BTreeSet<_>, _>>().map(Vec::from_iter)
+}
+
+pub(super) fn flag(value: &str) -> Result<bool, String> {
     match word(value).as_str() {
         "true" | "t" | "yes" | "y" | "on" | "1" => Ok(true),
         "false" | "f" | "no" | "n" | "off" | "0" => Ok(false),

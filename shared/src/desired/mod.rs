@@ -1,8 +1,13 @@
 //! What a source asks for: its annotations, its references, and what a copy takes from it.
 
 pub mod controls;
+mod fields;
 pub mod readiness;
 pub mod references;
+mod routing;
+mod shapes;
 pub mod source;
+mod terms;
 
-pub use self::{controls::*, readiness::*, references::*, source::*};
+pub use self::{controls::*, readiness::*, references::*, routing::Routing, shapes::surroundings, source::*};
+pub(crate) use terms::{Extras, Terms};

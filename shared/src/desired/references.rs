@@ -8,8 +8,11 @@ use std::{
 use serde_json::Value;
 
 use crate::{
-    desired::Unreadable,
-    model::{Content, Key, Kind, limits, names::is_object_name, text},
+    desired::{
+        Terms, Unreadable,
+        shapes::{self, Since},
+    },
+    model::{Content, Key, Kind, Tags, limits, names::is_object_name, text},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,111 +36,99 @@ pub struct Mention<'a> {
 
 /// The references of an algorithm of `kind`, or of a Job if `None`, and what is wrong with them.
 pub fn of(kind: Option<&Kind>, content: &Content) -> (References, Option<Unreadable>) {
-    let (references, _, problem) = with_keys(kind, content);
+    let Needs { references, problem, .. } = Needs::of(kind, content, &Tags::new(), None);
     (references, problem)
 }
 
 /// The single keys that must exist in dependencies. Sorted.
 pub(crate) type DataKeys = Box<[(Key, Box<str>)]>;
 
-pub(crate) fn with_keys(kind: Option<&Kind>, content: &Content) -> (References, DataKeys, Option<Unreadable>) {
-    let Ok(spec) = content.parse::<Value>("spec") else {
-        let problem = Unreadable("its spec is nested too deeply to be read".into());
-        return (References::default(), DataKeys::default(), Some(problem));
-    };
-    // Anything else is a template that an operator fills in.
-    let is_key = |key: &&str| !key.is_empty() && key.bytes().all(|c| c.is_ascii_alphanumeric() || b"-._".contains(&c));
-    let mut keys = BTreeSet::new();
-    let mut found = BTreeMap::<Key, bool>::new();
-    let mut problem = None;
-    for Mention { kind, name, optional, data_key } in mentions(kind, &spec) {
-        if is_object_name(name) {
-            let entry = found.entry(Key::new(kind, name));
-            keys.extend(data_key.filter(|key| !optional && is_key(key)).map(|key| (entry.key().clone(), key.into())));
-            *entry.or_insert(true) &= optional;
-        } else if !optional {
-            let name = text::capped(name, 80);
-            problem = Some(format!("it refers to {} \"{name}\", which is not a valid name", kind.name()));
+#[derive(Default)]
+pub(crate) struct Needs {
+    /// What is copied for it.
+    pub references: References,
+    pub keys: DataKeys,
+    /// Those of `references` that only a shape names which format 1 did not follow. Sorted.
+    pub tentative: Box<[Key]>,
+    /// What each shard has its own of.
+    pub provided: References,
+    /// The first name that an operator fills in.
+    pub templated: Option<String>,
+    pub problem: Option<Unreadable>,
+}
+
+impl Needs {
+    pub fn of(kind: Option<&Kind>, content: &Content, annotations: &Tags, terms: Option<&Terms>) -> Self {
+        let Ok(spec) = content.parse::<Value>("spec") else {
+            return Self {
+                problem: Some(Unreadable("its spec is nested too deeply to be read".into())),
+                ..Self::default()
+            };
+        };
+        let annotated = annotations.get(shapes::KSERVE_SECRET).filter(|_| kind.is_some_and(Kind::is_custom));
+        let annotated =
+            annotated.map(|name| (Mention { kind: Kind::Secret, name, optional: false, data_key: None }, Since::Later));
+        // Anything else is a template that an operator fills in.
+        let is_key =
+            |key: &&str| !key.is_empty() && key.bytes().all(|c| c.is_ascii_alphanumeric() || b"-._".contains(&c));
+        let (mut needs, mut keys) = (Self::default(), BTreeSet::new());
+        let (mut firm, mut tentative) = (BTreeMap::<Key, bool>::new(), BTreeMap::new());
+        for (Mention { kind, name, optional, data_key }, since) in
+            dated_mentions(kind, &spec).into_iter().chain(annotated)
+        {
+            let shown = || format!("{} \"{}\"", kind.name(), text::capped(name, 80));
+            if is_object_name(name) {
+                let entry = if since == Since::First { &mut firm } else { &mut tentative }.entry(Key::new(kind, name));
+                keys.extend(
+                    data_key.filter(|key| !optional && is_key(key)).map(|key| (entry.key().clone(), key.into())),
+                );
+                *entry.or_insert(true) &= optional;
+            } else if ["{{", "$(", "${"].iter().any(|opening| name.contains(opening)) {
+                needs.templated.get_or_insert_with(shown);
+            } else if !optional && since == Since::First {
+                needs.problem = Some(Unreadable(format!("it refers to {}, which is not a valid name", shown())));
+            }
         }
+        if let Some(terms) = terms {
+            firm.extend(terms.uses.iter().map(|key| (key.clone(), false)));
+            let mut provide = |key: &Key| {
+                let optional = [firm.remove(key), tentative.remove(key)].into_iter().flatten().min();
+                Reference { key: key.clone(), optional: optional.unwrap_or(false) }
+            };
+            needs.provided = terms.provided.iter().map(&mut provide).collect();
+            keys.retain(|(key, _)| firm.contains_key(key));
+        }
+        let (count, limit) = (firm.len() + needs.provided.len(), limits::REFERENCES);
+        if count > limit {
+            let problem = format!("it refers to {count} Secrets and ConfigMaps, and the limit is {limit}; merge some");
+            needs.problem = Some(Unreadable(problem));
+        }
+        let tentative: Vec<_> = tentative.into_iter().filter(|(key, _)| !firm.contains_key(key)).take(limit).collect();
+        needs.tentative = tentative.iter().map(|(key, _)| key.clone()).collect();
+        firm.extend(tentative);
+        let references = firm.into_iter().map(|(key, optional)| Reference { key, optional }).collect();
+        Self { references, keys: keys.into_iter().collect(), ..needs }
     }
-    if found.len() > limits::REFERENCES {
-        let (count, limit) = (found.len(), limits::REFERENCES);
-        problem = Some(format!("it refers to {count} Secrets and ConfigMaps, and the limit is {limit}; merge some"));
-    }
-    let references = found.into_iter().map(|(key, optional)| Reference { key, optional }).collect();
-    (references, keys.into_iter().collect(), problem.map(Unreadable))
 }
 
 pub fn mentions<'a>(kind: Option<&Kind>, spec: &'a Value) -> Vec<Mention<'a>> {
-    let mut found = Found(Vec::new());
-    match kind {
-        Some(Kind::Mla) => found.environment(&spec["env"], &spec["envFrom"]),
-        Some(Kind::Template) => {
-            let runtime = &spec["runtimeEnvironment"];
-            found.environment(&runtime["environmentVariables"], &runtime["mappedEnvironmentVariables"]);
-            found.file_mounts(runtime);
-        }
-        Some(Kind::Workgroup | Kind::Secret | Kind::ConfigMap) => {}
-        Some(Kind::Custom(_)) | None => found.anywhere(spec),
-    }
-    found.0
+    dated_mentions(kind, spec).into_iter().map(|(mention, _)| mention).collect()
 }
 
-struct Found<'a>(Vec<Mention<'a>>);
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-impl<'a> Found<'a> {
-    fn add(&mut self, kind: Kind, reference: &'a Value, name_field: &str) {
+fn dated_mentions<'a>(kind: Option<&Kind>, spec: &'a Value) -> Vec<(Mention<'a>, Since)> {
+    let mut found = Vec::new();
+    shapes::find(kind, spec, |shape, name, reference| {
         // A reference that names a namespace is not one of the standard shapes, which are all local.
-        if let Some(name) = reference[name_field].as_str().filter(|name| !name.is_empty())
-            && reference["namespace"].as_str().is_none_or(str::is_empty)
-        {
+        if reference["namespace"].as_str().is_none_or(str::is_empty) {
             let optional = reference["optional"] == true;
-            let listed = items(&reference["items"]).map(|item| item["key"].as_str());
+            let listed = reference["items"].as_array().into_iter().flatten().map(|item| item["key"].as_str());
             for data_key in [reference["key"].as_str()].into_iter().chain(listed) {
-                self.0.push(Mention { kind: kind.clone(), name, optional, data_key });
+                let data_key = data_key.filter(|_| shape.since == Since::First);
+                found.push((Mention { kind: shape.kind.clone(), name, optional, data_key }, shape.since));
             }
         }
-    }
-
-    fn key_references(&mut self, value_from: &'a Value) {
-        self.add(Kind::Secret, &value_from["secretKeyRef"], "name");
-        self.add(Kind::ConfigMap, &value_from["configMapKeyRef"], "name");
-    }
-
-    fn whole_references(&mut self, source: &'a Value) {
-        self.add(Kind::Secret, &source["secretRef"], "name");
-        self.add(Kind::ConfigMap, &source["configMapRef"], "name");
-    }
-
-    fn environment(&mut self, env: &'a Value, env_from: &'a Value) {
-        items(env).for_each(|variable| self.key_references(&variable["valueFrom"]));
-        items(env_from).for_each(|source| self.whole_references(source));
-    }
-
-    fn file_mounts(&mut self, parent: &'a Value) {
-        for (field, kind) in [("secretFileMounts", Kind::Secret), ("configurationFileMounts", Kind::ConfigMap)] {
-            for name in parent[field].as_object().into_iter().flat_map(|mounts| mounts.keys()) {
-                self.0.push(Mention { kind: kind.clone(), name, optional: false, data_key: None });
-            }
-        }
-    }
-
-    fn anywhere(&mut self, value: &'a Value) {
-        items(value).for_each(|item| self.anywhere(item));
-        let Some(fields) = value.as_object() else { return };
-        self.key_references(value);
-        self.whole_references(value);
-        self.file_mounts(value);
-        self.add(Kind::Secret, &value["secret"], "secretName");
-        self.add(Kind::ConfigMap, &value["configMap"], "name");
-        items(&value["projected"]["sources"]).for_each(|source| self.add(Kind::Secret, &source["secret"], "name"));
-        items(&value["imagePullSecrets"]).for_each(|secret| self.add(Kind::Secret, secret, "name"));
-        fields.values().for_each(|field| self.anywhere(field));
-    }
+    });
+    found
 }
 
 #[cfg(test)]
@@ -197,9 +188,51 @@ mod tests {
             {"secretKeyRef": {"name": "db", "key": "{{inputs.key}}"}},
             {"configMap": {"name": "files", "items": [{"key": "app.toml", "path": "x"}]}},
         ]});
-        let (_, keys, _) = with_keys(None, &object(json!({"spec": spec})).content);
+        let Needs { keys, .. } = Needs::of(None, &object(json!({"spec": spec})).content, &Tags::new(), None);
         let keys: Vec<_> = keys.iter().map(|(dependency, key)| format!("{dependency} {key}")).collect();
         assert_eq!(keys, ["secret/db password", "configmap/files app.toml"]);
+    }
+
+    #[test]
+    fn the_shapes_of_other_operators_are_followed_tentatively() {
+        let key = |name: &str| json!({"name": name, "key": "k"});
+        for (spec, expected) in [
+            (json!({"volumes": [{"azureFile": {"secretName": "s"}}]}), "secret/s"),
+            (json!({"volumes": [{"csi": {"nodePublishSecretRef": {"name": "s"}}}]}), "secret/s"),
+            (json!({"imagePullSecrets": ["s"]}), "secret/s"),
+            (json!({"sparkConfigMap": "a", "hadoopConfigMap": "b"}), "configmap/a configmap/b"),
+            (json!({"driver": {"secrets": [{"name": "s", "path": "/s"}, {"name": "of-a-vault"}]}}), "secret/s"),
+            (json!({"executor": {"configMaps": [{"name": "c", "path": "/c"}]}}), "configmap/c"),
+            (json!({"driver": {"envSecretKeyRefs": {"A": key("a"), "B": key("b")}}}), "secret/a secret/b"),
+            (json!({"sparkUIOptions": {"ingressTLS": [{"secretName": "s"}]}}), "secret/s"),
+            (json!({"s3": {"accessKeySecret": key("a"), "secretKeySecret": key("b")}}), "secret/a secret/b"),
+            (json!({"hdfs": {"krbConfigConfigMap": key("c"), "outputSecret": {"name": "made"}}}), "configmap/c"),
+            (json!({"artifactRepositoryRef": {"configMap": "c", "key": "default"}}), "configmap/c"),
+            (json!({"model": {"storage": {"key": "minio", "path": "m"}}}), "secret/storage-config"),
+            (json!({"imagePullSecrets": ["No Name"], "storage": {"key": "of-something-else"}}), ""),
+        ] {
+            let needs = Needs::of(None, &object(json!({"spec": spec})).content, &Tags::new(), None);
+            assert_eq!(Vec::from_iter(needs.tentative.iter().map(Key::to_string)).join(" "), expected);
+            assert!(
+                needs.references.len() == needs.tentative.len() && needs.keys.is_empty() && needs.problem.is_none()
+            );
+        }
+    }
+
+    #[test]
+    fn a_later_shape_does_not_make_an_optional_reference_required() {
+        let spec = json!({"secretRef": {"name": "s", "optional": true}, "imagePullSecrets": ["s"]});
+        assert_eq!(found(&Kind::of_algorithm("example.com/v1", "Widget"), spec).0, ["secret/s?"]);
+    }
+
+    #[test]
+    fn a_name_that_an_operator_fills_in_is_skipped() {
+        for name in ["{{workflow.parameters.login}}", "db-$(REGION)"] {
+            let content = object(json!({"spec": {"secretRef": {"name": name}}})).content;
+            let needs = Needs::of(None, &content, &Tags::new(), None);
+            assert!(needs.references.is_empty() && needs.problem.is_none());
+            assert_eq!(needs.templated, Some(format!("Secret \"{name}\"")));
+        }
     }
 
     #[test]

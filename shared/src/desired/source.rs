@@ -5,7 +5,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    desired::{AlgorithmControls, DataKeys, Pause, References, Token, Unreadable, controls, references},
+    desired::{
+        AlgorithmControls, DataKeys, Extras, Needs, Pause, Reference, References, Routing, Terms, Token, Unreadable,
+        controls,
+    },
     model::{
         Digest, Key, Kind, Object, Tags, Version,
         names::{self, annotation, label},
@@ -24,8 +27,10 @@ pub struct Algorithm {
     pub controls: Result<AlgorithmControls, Unreadable>,
     pub resync: Option<Token>,
     pub(crate) data_keys: DataKeys,
+    pub(crate) extras: Option<Box<Extras>>,
     /// A digest of its UID.
     pub(crate) identity: Digest,
+    /// Without the fields that belong to the shard.
     pub(crate) content: Digest,
     /// Changes with anything that a copy takes from the source.
     pub(crate) shape: Digest,
@@ -36,13 +41,17 @@ pub struct Algorithm {
 impl Algorithm {
     pub fn new(kind: &Kind, object: &Object) -> Self {
         let meta = &object.meta;
-        let (references, data_keys, problem) = references::with_keys(Some(kind), &object.content);
-        let annotations = copied(&meta.annotations);
-        let content = object.content.digest();
+        let (extras, unreadable) =
+            Extras::read(object).map_or_else(|it| (Extras::default(), Some(it)), |it| (it, None));
+        let Needs { references, keys: data_keys, tentative, provided, templated, problem } =
+            Needs::of(Some(kind), &object.content, &meta.annotations, Some(&extras.terms));
+        let (extras, problem) = (Extras { tentative, provided, templated, ..extras }, problem.or(unreadable));
+        let (annotations, whole) = (copied(&meta.annotations), object.content.digest());
+        let content = extras.terms.digest(&object.content).unwrap_or(whole);
         let shape = Digest::of(&(content, copied(&meta.labels), &annotations));
         // Agents and plugins of every release must agree on the version, so it covers what format 1 copied.
         let then_copied = |tags| without(tags, is_bookkeeping);
-        let quoted = Digest::of(&(content, then_copied(&meta.labels), then_copied(&meta.annotations)));
+        let quoted = Digest::of(&(whole, then_copied(&meta.labels), then_copied(&meta.annotations)));
         let steering: Vec<_> =
             meta.annotations.iter().filter(|(name, _)| name.starts_with(annotation::PREFIX)).collect();
         Self {
@@ -54,6 +63,7 @@ impl Algorithm {
             controls: problem.map_or_else(|| AlgorithmControls::read(&meta.annotations), Err),
             resync: Token::read(&meta.annotations),
             data_keys,
+            extras: (!extras.is_empty()).then(|| Box::new(extras)),
             identity: Digest::of(&meta.uid),
             content,
             shape,
@@ -63,6 +73,47 @@ impl Algorithm {
 
     pub fn pause(&self, now: Timestamp) -> Option<&Pause> {
         self.controls.as_ref().ok()?.pause.as_ref().filter(|pause| pause.holds_at(now))
+    }
+
+    /// What each shard has its own of. None of it is among its `references`.
+    pub fn provided(&self) -> &[Reference] {
+        self.extras.as_ref().map_or(&[], |extras| &extras.provided)
+    }
+
+    /// Whether it names this dependency only in a way that format 1 did not follow, so that a lack of it is a warning.
+    pub fn is_tentative(&self, dependency: &Key) -> bool {
+        self.extras.as_ref().is_some_and(|extras| extras.tentative.binary_search(dependency).is_ok())
+    }
+
+    pub fn runs_once(&self) -> bool {
+        self.run().is_some()
+    }
+
+    /// What its author should know of its references.
+    pub fn caution(&self) -> Option<String> {
+        let Extras { templated, terms, .. } = &**self.extras.as_ref()?;
+        let name = templated.as_ref().filter(|_| terms.uses.is_empty() && terms.provided.is_empty())?;
+        Some(format!(
+            "{} refers to {name}, a template, which is not synced; name what it stands for in {}",
+            self.key,
+            annotation::USES
+        ))
+    }
+
+    pub(crate) fn run(&self) -> Option<Digest> {
+        self.extras.as_ref()?.run
+    }
+
+    pub(crate) fn terms(&self) -> Option<&Terms> {
+        self.extras.as_ref().map(|extras| &extras.terms).filter(|terms| **terms != Terms::default())
+    }
+
+    /// Digests of the versions of its dependencies: of those that format 1 knows, and of the tentative ones if any.
+    pub(crate) fn inputs(&self, input: impl Fn(&Key) -> Input) -> (Digest, Option<Digest>) {
+        let keys = self.references.iter().map(|reference| &reference.key).filter(|key| !is_shard_local(key));
+        let (tentative, firm): (Vec<_>, Vec<_>) = keys.partition(|key| self.is_tentative(key));
+        let digest = |keys: Vec<&Key>| Digest::of(&Vec::from_iter(keys.into_iter().map(&input)));
+        (digest(firm), (!tentative.is_empty()).then(|| digest(tentative)))
     }
 
     pub(crate) fn keys_of(&self, dependency: &Key) -> impl Iterator<Item = &Box<str>> {
@@ -89,18 +140,24 @@ pub struct Dependency {
 impl Dependency {
     /// `object` may be metadata alone.
     pub fn new(kind: &Kind, object: &Object) -> Self {
-        let annotations = &object.meta.annotations;
+        Self::with_routing(kind, object).0
+    }
+
+    pub(crate) fn with_routing(kind: &Kind, object: &Object) -> (Self, Option<Box<Routing>>) {
+        let (annotations, (routing, problem)) = (&object.meta.annotations, Routing::read(&object.meta));
         let (pause, export) = (Pause::read(annotations), controls::may_export(annotations));
         let withheld = match export {
             Ok(false) => Some(format!("is annotated {}=false", annotation::EXPORT)),
             _ => cluster_credential(kind, object).map(|what| format!("is {what}")),
         };
-        Self {
+        let problem = pause.as_ref().err().or(export.as_ref().err()).or(problem.as_ref());
+        let dependency = Self {
             resource_version: object.meta.resource_version,
-            unreadable: pause.as_ref().err().or(export.as_ref().err()).map(|error| error.0.as_str().into()),
+            unreadable: problem.map(|error| error.0.as_str().into()),
             pause: pause.ok().flatten().map(Box::new),
             withheld: withheld.map(Into::into),
-        }
+        };
+        (dependency, routing)
     }
 
     pub fn pause(&self, now: Timestamp) -> Option<&Pause> {
@@ -138,10 +195,14 @@ pub(crate) fn cluster_credential(kind: &Kind, object: &Object) -> Option<&'stati
     }
 }
 
-/// One digest over the versions of an algorithm's dependencies; `None` stands for one that does not exist.
-pub(crate) fn inputs(references: &References, version_of: impl Fn(&Key) -> Option<Version>) -> Digest {
-    let keys = references.iter().map(|reference| &reference.key).filter(|key| !is_shard_local(key));
-    Digest::of(&keys.map(version_of).collect::<Vec<_>>())
+/// Which version of a dependency a report speaks of.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub(crate) enum Input {
+    /// Of the source with its own name; `None` if that does not exist.
+    Own(Option<Version>),
+    /// A digest of its route, and of the version of each source on it.
+    Routed(Digest),
 }
 
 /// The labels or annotations that a copy takes.

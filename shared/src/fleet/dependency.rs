@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::{Item, ShardItem, View};
+use super::{Among, Item, ShardItem, View};
 use crate::{
     api::{Reason, State},
     desired::{Algorithm, Reference, is_shard_local},
@@ -24,15 +24,29 @@ impl View {
 
     /// As [`Self::item`], with a row for each shard on which the dependency has a user.
     pub fn dependency_item(&self, key: &Key, only: Option<&str>, now: Timestamp) -> Item<'_> {
-        let item = self.item(key, only, now);
+        self.dependency_among(key, &Among::from(only), now)
+    }
+
+    pub fn dependency_among(&self, key: &Key, among: &Among, now: Timestamp) -> Item<'_> {
+        let item = self.item_among(key, among, now);
         let mut rows: BTreeMap<_, _> = item.shards.into_iter().map(|row| (row.name, (false, row))).collect();
         for user in self.users(key) {
-            for mut row in self.item(&user.key, only, now).shards.into_iter().filter(|row| !row.leftover) {
-                let holds = row.holds(key);
+            for mut row in self.item_among(&user.key, among, now).shards.into_iter().filter(|row| !row.leftover) {
+                let (Some(key), Some(shard)) =
+                    (self.reference_to(key, user, row.name), self.topology.shards.get(row.name))
+                else {
+                    continue;
+                };
+                let is_beyond = self.has_old_agent(shard)
+                    && (user.is_tentative(key) || row.entry.is_none() && row.state == State::Failed);
+                let holds = row.holds(key).filter(|_| !is_beyond);
                 (row.state, row.reason, row.message) = match (holds, row.state) {
                     (Some(true), _) => (State::Synced, Some(Reason::Synced), None),
                     (_, State::Unknown | State::Paused) => (row.state, row.reason, row.message),
-                    _ if self.culprit(user, &row, now) == Some(key) => (row.state, row.reason, row.message),
+                    (_, State::Synced) => (State::Pending, None, row.message),
+                    _ if is_beyond || self.culprit(user, &row, now) == Some(key) => {
+                        (row.state, row.reason, row.message)
+                    }
                     _ => (State::Pending, None, None),
                 };
                 (row.current, row.ready_at) = (holds == Some(true), None);
@@ -48,7 +62,10 @@ impl View {
             State::Synced if is_frozen => State::Paused,
             state => state,
         };
-        let unused = (shards.is_empty() && self.users(key).next().is_none()).then(|| "no algorithm uses it".into());
+        let unused = match self.users(key).next() {
+            None => shards.is_empty().then(|| "no algorithm uses it".into()),
+            Some(_) => (shards.is_empty() && self.names_of(key).len() > 1).then(|| "it is no shard's variant".into()),
+        };
         Item { state, problem: self.peculiarity(key, now).or(unused), shards, ..item }
     }
 
@@ -58,7 +75,9 @@ impl View {
         row.message.as_ref().and(row.entry?.inputs)?;
         let behind = user.references.iter().filter(|reference| row.holds(&reference.key) != Some(true));
         let best = behind.min_by_key(|Reference { key, optional }| {
-            let source = self.dependency(key, now);
+            let route = self.topology.shards.get(row.name).and_then(|shard| self.route(key, shard));
+            let routed = route.map(|route| route.source(|key| self.dependency(key, now).flatten()));
+            let source = routed.as_ref().map_or_else(|| self.dependency(key, now), |routed| Some(routed.as_ref()));
             let is_absent = source.is_some_and(|source| source.is_none_or(|source| source.withheld.is_some()));
             let is_frozen = source.flatten().is_some_and(|source| source.pause(now).is_some());
             match row.reason {

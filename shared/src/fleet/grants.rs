@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::View;
 use crate::{
-    api::{DependencyIndexSpec, IndexEntry},
+    api::{DependencyIndexSpec, GRANTS_TENTATIVE, IndexEntry},
     desired::{is_shard_local, source::is_helm_release_name},
-    model::{Key, Kind, limits, names},
+    model::{Digest, Key, Kind, limits, names},
     placement::{Member, Target},
 };
 
@@ -25,9 +25,22 @@ pub struct Rule<'a> {
 
 /// Every dependency of the fleet, and the algorithms that use them, ready to be asked about many shards.
 pub struct Grants<'a> {
-    /// Sorted, each with its slice, or `None` if no shard may have it.
-    dependencies: Vec<(&'a Key, Option<usize>)>,
+    view: &'a View,
+    /// Sorted.
+    dependencies: Vec<(&'a Key, Reach)>,
     algorithms: Vec<(Target<'a>, Vec<usize>)>,
+}
+
+#[derive(Clone, Copy)]
+enum Reach {
+    Everywhere,
+    Nowhere,
+    ByRoute,
+}
+
+/// A name is granted whether or not it exists, so that its absence can be told from a refusal.
+fn may_leave(view: &View, key: &Key) -> bool {
+    !is_helm_release_name(&key.name) && view.dependencies.get(key).is_none_or(|found| found.dependency.may_leave())
 }
 
 impl<'a> Grants<'a> {
@@ -39,13 +52,23 @@ impl<'a> Grants<'a> {
             Some((target, references.filter_map(|reference| keys.binary_search(&&reference.key).ok()).collect()))
         });
         let algorithms = algorithms.collect();
-        // A name is granted whether or not it exists, so that its absence can be told from a refusal.
-        let may_leave = |key: &Key| {
-            !is_helm_release_name(&key.name)
-                && view.dependencies.get(key).is_none_or(|found| found.dependency.may_leave())
+        let reach = |key: &Key| match may_leave(view, key) {
+            false => Reach::Nowhere,
+            true if view.is_routed(key) => Reach::ByRoute,
+            true => Reach::Everywhere,
         };
-        let dependencies = keys.into_iter().map(|key| (key, may_leave(key).then(|| key.slice(limits::GRANT_SLICES))));
-        Self { dependencies: dependencies.collect(), algorithms }
+        Self { view, dependencies: keys.into_iter().map(|key| (key, reach(key))).collect(), algorithms }
+    }
+
+    /// The entry of the index by which agents know to wait for the grant of a tentative reference, if any needs it.
+    pub fn announcement(&self) -> Option<(String, Digest)> {
+        (!self.view.topology.fleet.kinds.is_empty()).then(|| (GRANTS_TENTATIVE.into(), Digest::default()))
+    }
+
+    /// The one object that the shard may get for a routed dependency.
+    fn on_route(&self, key: &Key, shard: &Member) -> Option<Key> {
+        let Some(route) = self.view.route(key, shard) else { return Some(key.clone()) };
+        route.object().filter(|_| route.sources.iter().all(|source| may_leave(self.view, source))).cloned()
     }
 
     pub fn dependencies(&self) -> usize {
@@ -58,11 +81,23 @@ impl<'a> Grants<'a> {
         for (_, uses) in self.algorithms.iter().filter(|(target, _)| target.entitles(shard)) {
             uses.iter().for_each(|index| needed[*index] = true);
         }
+        let needed = self.dependencies.iter().zip(needed).filter(|(_, needed)| *needed);
+        let granted = needed.filter_map(|((key, reach), _)| match reach {
+            Reach::Everywhere => Some(Cow::Borrowed(*key)),
+            Reach::Nowhere => None,
+            Reach::ByRoute => self.on_route(key, shard).map(Cow::Owned),
+        });
+        let mut granted: Vec<_> = granted.collect();
+        granted.sort();
+        granted.dedup();
         let mut roles = BTreeMap::<usize, Vec<Rule<'a>>>::new();
-        for ((key, slice), _) in self.dependencies.iter().zip(needed).filter(|(_, needed)| *needed) {
-            let Some(slice) = slice else { continue };
+        for key in granted {
             let resource = if key.kind == Kind::Secret { "secrets" } else { "configmaps" };
-            let (rules, name) = (roles.entry(*slice).or_default(), Cow::Borrowed(&*key.name));
+            let rules = roles.entry(key.slice(limits::GRANT_SLICES)).or_default();
+            let name = match key {
+                Cow::Borrowed(key) => Cow::Borrowed(&*key.name),
+                Cow::Owned(key) => Cow::Owned(key.name.to_string()),
+            };
             match rules.last_mut().filter(|rule| rule.resources == [resource]) {
                 Some(rule) => rule.resource_names.push(name),
                 None => rules.push(Rule {

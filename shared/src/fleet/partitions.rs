@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::{
     api::{PartitionSetSpec, PartitionSpec},
     model::{
-        Digest, Selector, Tags,
-        names::is_object_name,
+        Digest, Selector, Tags, names,
         selector::{is_label_key, is_label_value},
     },
     placement::Topology,
@@ -33,27 +32,13 @@ impl Partitioning {
                 .collect::<Option<Tags>>()
         });
         let partition = |values: Tags| {
-            let (name, mut selector) = (partition_name(set, &values), base.clone());
+            let (name, mut selector) = (names::by_labels(set, values.values().map(String::as_str)), base.clone());
             selector.match_labels.get_or_insert_default().extend(values);
             selector.match_labels.take_if(|labels| labels.is_empty());
             (name, PartitionSpec { selector })
         };
         Ok(Self(combinations.map(partition).collect()))
     }
-}
-
-/// `regions.eu-west.gpu`: the set, then the values in the order of their keys. A name that could not be read back
-/// to one combination is spelled as closely as it can be, and gets a digest.
-fn partition_name(set: &str, values: &Tags) -> String {
-    let parts: Vec<_> = [set].into_iter().chain(values.values().map(String::as_str)).collect();
-    let plain = parts.join(".");
-    if is_object_name(&plain) && !parts.iter().any(|part| part.contains('.')) {
-        return plain;
-    }
-    let spelled = |part: &&str| part.to_ascii_lowercase().replace(['.', '_'], "-");
-    let mut name = parts.iter().filter(|part| !part.is_empty()).map(spelled).collect::<Vec<_>>().join(".");
-    name.truncate(240);
-    format!("{}-{}", name.trim_end_matches(['.', '-']), &Digest::of(&parts).to_string()[..8])
 }
 
 /// The value of the label that ties a Partition to its set.
@@ -68,7 +53,7 @@ mod tests {
     use super::*;
     use crate::{
         fixtures::shard_object,
-        model::{Change, Stream},
+        model::{Change, Stream, names::is_object_name},
     };
 
     fn names(spec: serde_json::Value, shards: &[&[(&str, &str)]]) -> Result<Vec<String>, String> {

@@ -59,8 +59,10 @@ impl View {
         match scope {
             // An entry that is up to date has seen this version of the dependency, and so its pause.
             Scope::Object(key) if key.kind.is_dependency() => {
-                let items = self.users(key).map(|user| self.item(&user.key, None, now));
-                let rows = items.filter(|item| item.problem.is_none()).flat_map(|item| item.shards);
+                let items = self.users(key).map(|user| (user, self.item(&user.key, None, now)));
+                let rows = items.filter(|(_, item)| item.problem.is_none()).flat_map(|(user, item)| {
+                    item.shards.into_iter().filter(move |row| self.reference_to(key, user, row.name).is_some())
+                });
                 let has_stopped = |entry: &Entry| is_seen == Some(true) && entry.inputs.is_some() && !entry.busy;
                 Ok(rows.filter(|row| !row.leftover).map(|row| (row.name, row.entry.is_some_and(has_stopped))).collect())
             }

@@ -20,7 +20,12 @@ impl View {
             match scope {
                 Scope::Object(key) if key.kind.is_dependency() => {
                     self.users(&key).next().ok_or_else(|| format!("no algorithm uses {key}, so no shard has it"))?;
-                    keys.extend(self.users(&key).map(|user| user.key.clone()));
+                    // Their resync would start them again.
+                    let mut users = self.users(&key).filter(|user| !user.runs_once()).peekable();
+                    users
+                        .peek()
+                        .ok_or_else(|| format!("only algorithms that run once use {key}; use --shard or --all"))?;
+                    keys.extend(users.map(|user| user.key.clone()));
                 }
                 Scope::Object(key) => _ = keys.insert(key),
                 Scope::Fleet | Scope::Shard(_) => targets.push(scope),

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::View;
+use super::{View, routes::Inputs};
 use crate::{
     api::{Access, Entry, Reason, State},
-    desired::{Algorithm, Pause, is_shard_local, source},
+    desired::{Algorithm, Pause},
     model::{Digest, Key, Kind, is_default, limits, text},
     placement::{Member, Placement},
 };
@@ -46,6 +46,33 @@ pub struct Item<'a> {
     /// What is wrong with it whatever the shard.
     pub problem: Option<String>,
     pub shards: Vec<ShardItem<'a>>,
+}
+
+/// The shards that a question is about: all, by default.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Among(Option<BTreeSet<String>>);
+
+impl Among {
+    pub fn has(&self, shard: &str) -> bool {
+        self.0.as_ref().is_none_or(|names| names.contains(shard))
+    }
+
+    /// `None` for all.
+    pub fn names(&self) -> Option<&BTreeSet<String>> {
+        self.0.as_ref()
+    }
+}
+
+impl From<Option<&str>> for Among {
+    fn from(only: Option<&str>) -> Self {
+        Self(only.map(|name| [name.to_owned()].into()))
+    }
+}
+
+impl FromIterator<String> for Among {
+    fn from_iter<I: IntoIterator<Item = String>>(names: I) -> Self {
+        Self(Some(names.into_iter().collect()))
+    }
 }
 
 impl<'a> Item<'a> {
@@ -86,29 +113,31 @@ impl View {
         self.algorithms.keys().chain(leftovers.map(|entry| &entry.name)).cloned().collect()
     }
 
-    /// `None` if the version of a dependency is not known, and the report has to be taken at its word.
-    fn inputs(&self, algorithm: &Algorithm, now: Timestamp) -> Option<Digest> {
-        let mut keys = algorithm.references.iter().map(|reference| &reference.key);
-        keys.all(|key| is_shard_local(key) || self.dependency(key, now).is_some()).then(|| {
-            source::inputs(&algorithm.references, |key| {
-                self.dependency(key, now).flatten().map(|found| found.resource_version)
-            })
-        })
+    pub fn among<'a>(&'a self, among: &Among) -> impl Iterator<Item = &'a Member> {
+        self.topology.shards.values().filter(|shard| among.has(&shard.name))
     }
 
     /// `only` narrows it to one shard.
     pub fn item(&self, key: &Key, only: Option<&str>, now: Timestamp) -> Item<'_> {
+        self.item_among(key, &Among::from(only), now)
+    }
+
+    pub fn item_among(&self, key: &Key, among: &Among, now: Timestamp) -> Item<'_> {
         let algorithm = self.algorithms.get(key).map(|source| &source.algorithm);
         let target = algorithm.map(|algorithm| self.topology.place(algorithm));
-        let inputs = algorithm.and_then(|algorithm| self.inputs(algorithm, now));
+        let routed = algorithm.filter(|it| it.references.iter().any(|reference| self.is_routed(&reference.key)));
+        let everywhere = algorithm.filter(|_| routed.is_none()).and_then(|algorithm| self.inputs(algorithm, None, now));
         let on_shard = |shard| {
+            let inputs = routed.map_or(everywhere, |algorithm| self.inputs(algorithm, Some(shard), now));
             let mut row = match algorithm.zip(target.as_ref()) {
-                Some((_, Err(problem))) => {
-                    let (reason, message) = (Some(Reason::ErrResourceSyncError), Some(problem.0.clone()));
-                    ShardItem { reason, message, ..blank(shard, State::Failed) }
-                }
+                Some((_, Err(problem))) => failed(shard, problem.0.clone()),
                 Some((algorithm, Ok(target))) if target.on(shard) == Placement::Here => {
-                    self.placed(algorithm, inputs, shard)
+                    let is_new = routed.is_some() || algorithm.extras.is_some();
+                    match (is_new && self.has_old_agent(shard)).then(|| self.beyond_old_agent(algorithm, shard)) {
+                        Some(Some(why)) => failed(shard, why),
+                        Some(None) => self.placed_on_old_agent(algorithm, shard, now),
+                        None => self.placed(algorithm, inputs, shard),
+                    }
                 }
                 _ => self.leftover(key, shard)?,
             };
@@ -123,12 +152,13 @@ impl View {
             }
             Some(row)
         };
-        let shards: Vec<_> = self.members(only).filter_map(on_shard).collect();
+        let shards: Vec<_> = self.among(among).filter_map(on_shard).collect();
         let (floor, problem) = match &target {
             Some(Err(problem)) => (State::Failed, Some(problem.0.clone())),
             Some(Ok(_)) if self.topology.shards.is_empty() => (State::Pending, Some("the fleet has no shards".into())),
             Some(Ok(_)) if shards.is_empty() => {
-                let problem = only.map_or("no shard takes it".into(), |shard| format!("it is not placed on {shard}"));
+                let names = among.0.as_ref().map(|names| text::some_of(names, 3));
+                let problem = names.map_or("no shard takes it".into(), |names| format!("it is not placed on {names}"));
                 (State::Pending, Some(problem))
             }
             _ => (State::Synced, None),
@@ -137,14 +167,26 @@ impl View {
         Item { key: key.clone(), algorithm, state, problem, shards }
     }
 
-    fn placed<'a>(&'a self, algorithm: &Algorithm, inputs: Option<Digest>, shard: &'a Member) -> ShardItem<'a> {
+    /// It knows nothing of routes, and does not follow tentative references.
+    fn placed_on_old_agent<'a>(&'a self, algorithm: &Algorithm, shard: &'a Member, now: Timestamp) -> ShardItem<'a> {
+        let mut row = self.placed(algorithm, self.inputs(algorithm, None, now).map(|(firm, _)| (firm, None)), shard);
+        if let Some(key) = algorithm.extras.as_ref().and_then(|extras| extras.tentative.first()) {
+            row.message.get_or_insert_with(|| format!("warning: its agent is too old to copy {}", key.described()));
+        }
+        row
+    }
+
+    fn placed<'a>(&'a self, algorithm: &Algorithm, inputs: Option<Inputs>, shard: &'a Member) -> ShardItem<'a> {
         if self.is_report_malformed(shard, &algorithm.key) {
             return ShardItem { message: Some("its report cannot be read".into()), ..blank(shard, State::Unknown) };
         }
         let entry = self.entry(shard, &algorithm.key).filter(|entry| entry.version == Some(algorithm.version));
         let Some(entry) = entry else { return blank(shard, State::Pending) };
         let up_to_date = match entry.inputs {
-            Some(reported) => inputs.is_none_or(|inputs| inputs == reported),
+            Some(reported) => inputs.is_none_or(|(firm, tentative)| {
+                firm == reported
+                    && (tentative.is_none() || tentative == self.addendum(shard, &entry.name).and_then(|it| it.inputs))
+            }),
             None => entry.state != State::Synced,
         };
         let has_seen_scope = |summary: &crate::api::Summary| {
@@ -206,6 +248,10 @@ fn blank(shard: &Member, state: State) -> ShardItem<'_> {
         current: false,
         entry: None,
     }
+}
+
+fn failed(shard: &Member, why: String) -> ShardItem<'_> {
+    ShardItem { reason: Some(Reason::ErrResourceSyncError), message: Some(why), ..blank(shard, State::Failed) }
 }
 
 fn reported<'a>(shard: &'a Member, entry: &Entry) -> ShardItem<'a> {

@@ -95,8 +95,14 @@ impl View {
 
     /// The pauses that cover an algorithm or a dependency on these shards.
     pub fn pauses_over(&self, key: &Key, shards: &[&str], now: Timestamp) -> Vec<(Scope, &Pause)> {
-        let shards = shards.iter().map(|name| Scope::Shard((*name).into()));
-        self.paused([Scope::Object(key.clone()), Scope::Fleet].into_iter().chain(shards), now)
+        let objects = self.covering(key, shards).into_iter().map(Scope::Object);
+        self.paused(objects.chain([Scope::Fleet]).chain(shards.iter().map(|name| Scope::Shard((*name).into()))), now)
+    }
+
+    /// The object, and the bases and variants that its routes to these shards pass.
+    fn covering(&self, key: &Key, shards: &[&str]) -> BTreeSet<Key> {
+        let shards = shards.iter().filter(|_| self.is_routed(key)).filter_map(|name| self.topology.shards.get(*name));
+        shards.filter_map(|shard| self.route(key, shard)).flat_map(|route| route.sources).chain([key.clone()]).collect()
     }
 
     /// A paused algorithm freezes its dependencies, for their other users too.
@@ -116,7 +122,9 @@ impl View {
             let references = item.algorithm.iter().flat_map(|algorithm| algorithm.references.iter());
             for key in references.map(|reference| &reference.key).chain([&item.key]) {
                 let users = named.into_iter().flat_map(|_| self.users(key)).map(|user| &user.key);
-                near.extend(users.chain([key]).cloned().map(Scope::Object));
+                let shards =
+                    Vec::from_iter(self.members(only).filter(|_| self.is_routed(key)).map(|shard| &*shard.name));
+                near.extend(users.cloned().chain(self.covering(key, &shards)).map(Scope::Object));
             }
         }
         self.paused(near, now).into_iter().map(|(scope, _)| scope).collect()

@@ -3,116 +3,17 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use serde::Deserialize;
 
-use super::{NexusStatus, Notice, TimedPause};
-use crate::{
-    api::{DependencyIndexSpec, Entry, Heartbeat, STALE_AFTER, ShardReportSpec, Summary},
-    desired::{Algorithm, Dependency},
-    model::{Change, Key, Kind, Listings, Object, Outage, OwnerReference, Stream, limits, names},
-    placement::{Member, Topology},
+use super::{
+    Notice, Seen, Source, SourceDependency, TimedPause,
+    seen::{Part, Slice},
 };
-
-pub struct Source {
-    pub algorithm: Algorithm,
-    pub uid: String,
-    pub generation: i64,
-    pub terminating: bool,
-    pub status: NexusStatus,
-    /// A template's workgroup, or a workgroup's cluster.
-    pub(super) runs_on: Option<String>,
-}
-
-pub struct SourceDependency {
-    pub dependency: Dependency,
-    pub owners: Vec<OwnerReference>,
-}
-
-/// An object cut down to what a [`View`] keeps.
-pub struct Seen(Part, Option<Box<TimedPause>>);
-
-enum Part {
-    Algorithm(Box<Source>),
-    Dependency(Key, SourceDependency),
-    /// `None` if it cannot be read.
-    Report(String, Option<ShardReportSpec>),
-    Whole(Box<Object>),
-}
-
-impl Seen {
-    pub fn new(stream: &Stream, object: Object) -> Self {
-        let pause = TimedPause::read(stream, &object).map(Box::new);
-        let part = match stream {
-            Stream::Sources(kind) if kind.is_dependency() => {
-                let dependency = Dependency::new(kind, &object);
-                let owners = object.meta.owner_references;
-                Part::Dependency(Key::new(kind.clone(), &object.meta.name), SourceDependency { dependency, owners })
-            }
-            Stream::Sources(kind) => Part::Algorithm(Box::new(Source {
-                algorithm: Algorithm::new(kind, &object),
-                generation: object.meta.generation,
-                terminating: object.meta.deletion_timestamp.is_some(),
-                status: if kind.is_custom() { NexusStatus::default() } else { object.status() },
-                runs_on: runs_on(kind, &object),
-                uid: object.meta.uid,
-            })),
-            Stream::Reports => {
-                let mut slice = object.spec::<ShardReportSpec>().ok();
-                if let Some((slice, (_, number))) = slice.as_mut().zip(names::shard_of_report(&object.meta.name)) {
-                    // An entry in another slice than its own would be listed but never found.
-                    slice.entries.retain(|entry| entry.name.slice(limits::REPORT_SLICES) == number);
-                    slice.entries.sort_by(|a, b| a.name.cmp(&b.name));
-                }
-                Part::Report(object.meta.name, slice)
-            }
-            _ => Part::Whole(Box::new(object)),
-        };
-        Self(part, pause)
-    }
-
-    fn name(&self) -> &str {
-        match &self.0 {
-            Part::Algorithm(source) => &source.algorithm.key.name,
-            Part::Dependency(key, _) => &key.name,
-            Part::Report(name, _) => name,
-            Part::Whole(object) => &object.meta.name,
-        }
-    }
-
-    pub fn timed_pause(&self) -> Option<&TimedPause> {
-        self.1.as_deref()
-    }
-
-    fn into_object(self) -> Option<Object> {
-        if let Part::Whole(object) = self.0 { Some(*object) } else { None }
-    }
-
-    pub fn dependency(&self) -> Option<(&Key, &Dependency)> {
-        if let Part::Dependency(key, found) = &self.0 { Some((key, &found.dependency)) } else { None }
-    }
-
-    pub fn algorithm(&self) -> Option<&Algorithm> {
-        if let Part::Algorithm(source) = &self.0 { Some(&source.algorithm) } else { None }
-    }
-}
-
-fn runs_on(kind: &Kind, object: &Object) -> Option<String> {
-    #[derive(Default, Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Spec {
-        cluster: Option<String>,
-        workgroup_ref: Option<Named>,
-    }
-    #[derive(Deserialize)]
-    struct Named {
-        name: String,
-    }
-    match kind {
-        Kind::Template => object.spec::<Spec>().ok()?.workgroup_ref.map(|workgroup| workgroup.name),
-        Kind::Workgroup => object.spec::<Spec>().ok()?.cluster,
-        _ => None,
-    }
-}
+use crate::{
+    api::{Addendum, DependencyIndexSpec, Entry, Heartbeat, IndexRoutes, STALE_AFTER, ShardReportSpec, Summary},
+    desired::{Algorithm, Dependency},
+    model::{Change, Key, Kind, Listings, Object, Outage, Stream, limits, names},
+    placement::{Member, Routes, Topology},
+};
 
 #[derive(Default)]
 pub struct View {
@@ -124,7 +25,11 @@ pub struct View {
     /// When the coordinator last renewed its Lease.
     pub coordinator: Option<Timestamp>,
     /// By shard and slice.
-    reports: BTreeMap<String, BTreeMap<usize, Option<ShardReportSpec>>>,
+    reports: BTreeMap<String, BTreeMap<usize, Option<Box<Slice>>>>,
+    /// As the sources say, and as the index does.
+    pub(super) routes: Routes,
+    pub(super) published_routes: Routes,
+    pub(super) index_routes: BTreeMap<String, IndexRoutes>,
     listings: Listings,
     /// With the time of the renewal that carried it.
     notice: Option<(Notice, Timestamp)>,
@@ -174,8 +79,14 @@ impl View {
         }
         match stream {
             Stream::Sources(kind) if kind.is_dependency() => {
+                let (objects, gone) = changed(&mut change, || self.routes.forget(kind));
+                for seen in objects {
+                    if let Part::Dependency(key, _, routing) = &mut seen.0 {
+                        self.routes.set(key, routing.take().filter(|_| !gone));
+                    }
+                }
                 let keyed =
-                    |seen: Seen| if let Part::Dependency(key, found) = seen.0 { Some((key, found)) } else { None };
+                    |seen: Seen| if let Part::Dependency(key, found, _) = seen.0 { Some((key, found)) } else { None };
                 apply_kind(&mut self.dependencies, kind, change.filter_map(keyed));
             }
             Stream::Sources(kind) => {
@@ -192,6 +103,9 @@ impl View {
     fn observe_whole(&mut self, stream: &Stream, mut change: Change<Object>) {
         match stream {
             Stream::Index => {
+                let (slices, gone) =
+                    changed(&mut change, || (self.published_routes, self.index_routes) = Default::default());
+                slices.iter().for_each(|slice| self.observe_index_routes(slice, gone));
                 change.apply_to(&mut self.index, |o| Some((o.meta.name.clone(), o.spec().unwrap_or_default())))
             }
             Stream::Leases => {
@@ -287,10 +201,10 @@ impl View {
         self.topology.shards.values().filter(move |shard| only.is_none_or(|name| name == shard.name))
     }
 
-    /// The algorithms that refer to a dependency.
+    /// The algorithms that refer to a dependency, or to the base of a variant.
     pub fn users<'a>(&'a self, dependency: &Key) -> impl Iterator<Item = &'a Algorithm> {
-        let algorithms = self.algorithms.values().map(|source| &source.algorithm);
-        algorithms.filter(move |algorithm| algorithm.references.iter().any(|reference| reference.key == *dependency))
+        let (algorithms, names) = (self.algorithms.values().map(|source| &source.algorithm), self.names_of(dependency));
+        algorithms.filter(move |algorithm| algorithm.references.iter().any(|reference| names.contains(&reference.key)))
     }
 
     /// The shards that have reports, with their slices, whether or not a Shard of that name exists.
@@ -298,8 +212,17 @@ impl View {
         self.reports.iter().flat_map(|(shard, slices)| slices.keys().map(move |slice| (shard.as_str(), *slice)))
     }
 
+    fn whole_slice(&self, shard: &Member, slice: usize) -> Option<&Slice> {
+        self.reports.get(&shard.name)?.get(&slice)?.as_deref().filter(|slice| slice.0.shard_uid == shard.uid)
+    }
+
     fn slice(&self, shard: &Member, slice: usize) -> Option<&ShardReportSpec> {
-        self.reports.get(&shard.name)?.get(&slice)?.as_ref().filter(|slice| slice.shard_uid == shard.uid)
+        self.whole_slice(shard, slice).map(|slice| &slice.0)
+    }
+
+    pub fn addendum(&self, shard: &Member, key: &Key) -> Option<&Addendum> {
+        let addenda = &self.whole_slice(shard, key.slice(limits::REPORT_SLICES))?.1;
+        addenda.binary_search_by(|addendum| addendum.name.cmp(key)).ok().map(|index| &addenda[index])
     }
 
     pub fn summary(&self, shard: &Member) -> Option<&Summary> {

@@ -45,10 +45,17 @@ pub mod annotation {
     pub const READINESS: &str = "nexus.sneaksanddata.com/readiness";
     pub const RECONCILE_INTERVAL: &str = "nexus.sneaksanddata.com/reconcile-interval";
     pub const EXPORT: &str = "nexus.sneaksanddata.com/export";
+    pub const EXPORT_TO: &str = "nexus.sneaksanddata.com/export-to";
+    pub const VARIANT_BY: &str = "nexus.sneaksanddata.com/variant-by";
+    pub const PROVIDED: &str = "nexus.sneaksanddata.com/provided";
+    pub const USES: &str = "nexus.sneaksanddata.com/uses";
+    pub const SHARD_OWNED: &str = "nexus.sneaksanddata.com/shard-owned";
+    pub const RUN_ONCE: &str = "nexus.sneaksanddata.com/run-once";
+    pub const FAILURE: &str = "nexus.sneaksanddata.com/failure";
 
     pub const OF_A_PAUSE: [&str; 4] = [PAUSED, PAUSED_REASON, PAUSED_BY, PAUSED_UNTIL];
 
-    /// What users may set on an algorithm.
+    /// What users may set on an algorithm for an agent of any release.
     pub const ON_ALGORITHMS: [&str; 11] = [
         PAUSED,
         PAUSED_REASON,
@@ -62,6 +69,13 @@ pub mod annotation {
         READINESS,
         RECONCILE_INTERVAL,
     ];
+
+    /// What they may also set on an algorithm, and an agent of format 1 ignores.
+    pub const ON_ALGORITHMS_SINCE_2: &[&str] = &[PROVIDED, USES, SHARD_OWNED, RUN_ONCE, FAILURE];
+
+    /// What users may set on a Secret or ConfigMap.
+    pub const ON_DEPENDENCIES: &[&str] =
+        &[PAUSED, PAUSED_REASON, PAUSED_BY, PAUSED_UNTIL, EXPORT, EXPORT_TO, VARIANT_BY];
 
     pub const MARKS: &str = "nexus.sneaksanddata.com/marks";
     pub const ORPHANED: &str = "nexus.sneaksanddata.com/orphaned";
@@ -99,6 +113,24 @@ pub fn grant(shard: &str, slice: usize) -> String {
 /// The service account, in [`SYSTEM_NAMESPACE`] of the controller cluster, that a shard uses by default.
 pub fn shard_account(namespace: &str, shard: &str) -> String {
     format!("{namespace}-shard-{shard}")
+}
+
+/// `regions.eu-west.gpu`, for a Partition or a variant: `base`, then the values of labels. A name that could not be
+/// read back to one combination is spelled as closely as it can be, and gets a digest.
+pub(crate) fn by_labels<'a>(base: &'a str, values: impl IntoIterator<Item = &'a str>) -> String {
+    let parts: Vec<_> = [base].into_iter().chain(values).collect();
+    let plain = parts.join(".");
+    if is_object_name(&plain) && !parts.iter().any(|part| part.contains('.')) {
+        return plain;
+    }
+    let mut name = parts.iter().filter(|part| !part.is_empty()).map(|part| spelled(part)).collect::<Vec<_>>().join(".");
+    name.truncate(240);
+    format!("{}-{}", name.trim_end_matches(['.', '-']), &super::Digest::of(&parts).to_string()[..8])
+}
+
+/// One part of a name that [`by_labels`] makes.
+pub(crate) fn spelled(part: &str) -> String {
+    part.to_ascii_lowercase().replace(['.', '_'], "-")
 }
 
 /// Whether Kubernetes accepts `name` for a Secret, a ConfigMap or a custom resource (a DNS subdomain).

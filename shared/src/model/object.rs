@@ -154,6 +154,12 @@ impl Object {
         self.content.parse("spec")
     }
 
+    /// The part of the spec that has this one field. A spec without it, as most are, is not parsed again.
+    pub fn spec_part<T: DeserializeOwned + Default>(&self, field: &str) -> Result<T, serde_json::Error> {
+        let has_it = self.content.raw("spec").is_some_and(|spec| spec.contains(&format!("\"{field}\":")));
+        if has_it { self.spec() } else { Ok(T::default()) }
+    }
+
     /// The status, or the default if there is none that reads as `T`.
     pub fn status<T: DeserializeOwned + Default>(&self) -> T {
         self.status.as_ref().and_then(|status| serde_json::from_str(status.get()).ok()).unwrap_or_default()

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    desired::{References, references, source::cluster_credential},
+    desired::{Needs, References, Terms, source::cluster_credential},
     model::{
         Digest, Key, Kind, Meta, Object, OwnerReference, Tags, Version, is_default,
         names::{AGENT_MANAGER, NCC, annotation, label},
@@ -89,6 +89,8 @@ pub(crate) struct Stamp {
     pub of: Option<Key>,
     #[serde(flatten)]
     pub notes: Notes,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub terms: Option<Box<Terms>>,
 }
 
 /// What a restarted agent must know of a copy, as JSON in one annotation. Nothing in it derives from the content.
@@ -156,6 +158,7 @@ pub struct Observed {
     pub ownership: Ownership,
     pub marks: Option<Marks>,
     pub(crate) notes: Notes,
+    pub(crate) terms: Option<Box<Terms>>,
     pub(crate) provenance: Provenance,
     pub(crate) has_labels: bool,
     pub(crate) has_annotations: bool,
@@ -171,12 +174,13 @@ impl Observed {
         #[derive(Default, Deserialize)]
         struct Naming {
             of: Option<Key>,
+            terms: Option<Box<Terms>>,
         }
         fn read<T: serde::de::DeserializeOwned>(json: Option<&str>) -> Option<T> {
             serde_json::from_str(json?).ok()
         }
         let json = meta.annotation(annotation::MARKS);
-        let named = read::<Naming>(json).and_then(|naming| naming.of);
+        let Naming { of: named, terms } = read(json).unwrap_or_default();
         let named = named.map(|key| *key.name == meta.name && kind.is_none_or(|kind| key.kind == *kind));
         let provenance = Provenance::of(meta, named);
         let json = json.filter(|_| provenance.is_some());
@@ -191,6 +195,7 @@ impl Observed {
             },
             marks,
             notes: read(json).unwrap_or_default(),
+            terms: terms.filter(|_| provenance.is_some()),
             provenance: provenance.unwrap_or(Provenance::Unproven),
             has_labels: !meta.labels.is_empty(),
             has_annotations: !meta.annotations.is_empty(),
@@ -217,6 +222,7 @@ impl Observed {
     pub(crate) fn has(&self, stamp: &Stamp) -> bool {
         let is_named = self.provenance == Provenance::Named;
         (self.marks.as_ref(), is_named, self.notes) == (Some(&stamp.marks), stamp.of.is_some(), stamp.notes)
+            && self.terms == stamp.terms
     }
 
     /// Names this one hold, so that a leftover `prune` annotation releases no later one.
@@ -245,14 +251,17 @@ impl AlgorithmCopy {
         let meta = &object.meta;
         let others = meta.annotations.iter().filter(|(name, _)| *name != annotation::MARKS);
         let annotations: Tags = others.map(|(name, value)| (name.clone(), value.clone())).collect();
-        let content = object.content.digest();
+        let observed = Observed::of(Some(kind), meta, owner);
+        let terms = observed.terms.as_deref();
+        let content = terms.and_then(|terms| terms.digest(&object.content)).unwrap_or_else(|| object.content.digest());
+        let Needs { references, .. } = Needs::of(Some(kind), &object.content, &annotations, terms);
         Self {
-            observed: Observed::of(Some(kind), meta, owner),
+            observed,
             admitted: Admitted::of(object),
             shape: Digest::of(&(content, &meta.labels, &annotations)),
             labels: meta.labels.clone(),
             annotations,
-            references: references::of(Some(kind), &object.content).0,
+            references,
             fields: object.content.fields().map(|(name, _)| name.into()).collect(),
             content,
         }

@@ -31,8 +31,11 @@ pub fn dependency(known: Known<'_>, key: &Key, item: &DependencyItem) -> depende
         need: match counts.wanted {
             1.. if counts.required > 0 => Need::Required,
             1.. => Need::Optional,
+            0 if counts.providing > 0 && ours == 0 && is_proven => Need::ShardsOwn,
             0 if counts.orphans > 0 && ours == 0 && is_proven => Need::OrphansOnly,
-            0 if ours + counts.orphans + counts.bystanders > 0 || has_other_owners() => Need::OnShard,
+            0 if ours + counts.providing + counts.orphans + counts.bystanders > 0 || has_other_owners() => {
+                Need::OnShard
+            }
             0 => Need::Nothing,
         },
         freeze: freeze(known, item),
@@ -41,20 +44,25 @@ pub fn dependency(known: Known<'_>, key: &Key, item: &DependencyItem) -> depende
 }
 
 fn source(known: Known<'_>, key: &Key, item: &DependencyItem) -> Source {
-    match item.source.get() {
+    match item.source() {
         _ if is_shard_local(key) => Source::ShardsOwn,
         Some(source) if source.withheld.is_some() => Source::Withheld,
         Some(source) if source.unreadable.is_some() => Source::Unreadable,
         Some(_) => Source::Present,
-        None if item.source.is_heard() || known.cache.watches_dependencies() => Source::Absent,
-        None => Source::Unknown,
+        None => match &item.detour {
+            Some(detour) if detour.is_heard && detour.route.object() == Some(key) => Source::Absent,
+            Some(detour) if detour.is_heard => Source::Lacking,
+            None if item.namesake.is_heard() || known.cache.watches_dependencies() => Source::Absent,
+            _ => Source::Unknown,
+        },
     }
 }
 
 fn copy(item: &DependencyItem) -> Copy {
     let Some(copy) = item.copy.get() else { return Copy::Absent };
+    let may_adopt = item.counts.adopting > 0 && item.counts.providing == 0 && !copy.untouchable;
     match &copy.observed.ownership {
-        ownership if !ownership.is_ours() && (item.counts.adopting == 0 || copy.untouchable) => Copy::Foreign,
+        ownership if !ownership.is_ours() && !may_adopt => Copy::Foreign,
         _ if copy.observed.terminating => Copy::Terminating,
         Ownership::Ours => Copy::Ours,
         Ownership::Stripped => Copy::Stripped,
@@ -81,7 +89,17 @@ pub fn standing(known: Known<'_>, user: &Algorithm, key: &Key) -> Standing {
     };
     let facts = dependency(known, key, item);
     let keys = user.keys_of(key).filter(|_| facts.content != Content::Unknown).filter_map(|name| item.keys.get(name));
-    standing::decide(&facts, effort, keys.map(|required| required.found))
+    let will_be_granted =
+        || known.cache.grants_tentative || !user.is_tentative(key) || known.cache.watches_dependencies();
+    match standing::decide(&facts, effort, keys.map(|required| required.found)) {
+        Standing::Ungranted if !will_be_granted() => Standing::NeverGranted,
+        standing => standing,
+    }
+}
+
+pub fn provided(known: Known<'_>, key: &Key) -> Standing {
+    let item = known.cache.dependencies.get(key);
+    item.map_or(Standing::Working, |item| standing::of_provided(&dependency(known, key, item)))
 }
 
 pub fn algorithm(known: Known<'_>, key: &Key, item: &AlgorithmItem) -> (algorithm::Facts, Blockers) {
@@ -93,6 +111,7 @@ pub fn algorithm(known: Known<'_>, key: &Key, item: &AlgorithmItem) -> (algorith
     };
     let copy = match item.observed() {
         Some(copy) if copy.terminating || matches!(copy.ownership, Ownership::Other(_)) => Untouchable,
+        _ if item.is_spent() => Spent,
         _ if item.is_current() => Current,
         _ if item.must_be_replaced() => Unchangeable,
         _ => Behind,
@@ -101,6 +120,11 @@ pub fn algorithm(known: Known<'_>, key: &Key, item: &AlgorithmItem) -> (algorith
     if let Some(source) = item.source.get().filter(|_| place == Place::Here && copy != Current) {
         for reference in source.references.iter() {
             let standing = standing(known, source, &reference.key);
+            let can_do_without = reference.optional || source.is_tentative(&reference.key);
+            blockers.extend(standing.blocks(can_do_without).then(|| (reference.key.clone(), standing)));
+        }
+        for reference in source.provided() {
+            let standing = provided(known, &reference.key);
             blockers.extend(standing.blocks(reference.optional).then(|| (reference.key.clone(), standing)));
         }
     }

@@ -68,6 +68,9 @@ impl Known<'_> {
 /// One turn of one item.
 pub struct Pass {
     pub(super) key: Key,
+    pub(super) origin: Key,
+    /// The driver read the source by the item's own name, and so cannot follow its route.
+    pub(super) is_misread: bool,
     pub(super) priority: Priority,
     /// By side, what it has read since its last write; the inner `None` is a 404.
     pub(super) bodies: [Option<Option<Object>>; 2],
@@ -113,6 +116,11 @@ impl Pass {
         &self.key
     }
 
+    /// The name under which to read [`Side::Source`](super::Side::Source) in the last step: its own, or a variant's.
+    pub fn source_name(&self) -> &str {
+        &self.origin.name
+    }
+
     /// Whether the write under way undoes drift.
     pub fn is_repair(&self) -> bool {
         self.sent.as_ref().is_some_and(|sent| sent.effect.is_repair)
@@ -121,6 +129,10 @@ impl Pass {
     /// Whether the write under way was counted in the planner's deletions, which must be stored before it is sent.
     pub fn spends_budget(&self) -> bool {
         self.sent.as_ref().is_some_and(|sent| sent.effect.spends_budget)
+    }
+
+    pub(super) fn body(&self, side: super::step::Side) -> Option<&Object> {
+        self.bodies[side as usize].as_ref()?.as_ref()
     }
 
     /// The source and the copy in the versions that the cache has, or else the sides to read.

@@ -218,6 +218,8 @@ impl Model {
                     note_write(&key, action, &write);
                     if self.checked {
                         invariants::check_write(self, &key, &write, action, began_at);
+                    } else if self.world.has_routes {
+                        invariants::check_routed_write(self, &key, &write);
                     }
                     if pass.spends_budget() {
                         self.ledger = self.agent.planner.deletions().clone();
@@ -232,7 +234,7 @@ impl Model {
                     return self.take_work();
                 }
             },
-            Stage::Read(sides) => self.send_read(&key, sides, fault),
+            Stage::Read(sides) => self.send_read(&pass, sides, fault),
             Stage::Answer(side, state, sides) => {
                 self.agent.planner.read(&mut pass, side, state.map(|stored| stored.object()), now);
                 if sides.is_empty() { Stage::Plan } else { Stage::Read(sides) }
@@ -264,8 +266,9 @@ impl Model {
         self.take_work();
     }
 
-    fn send_read(&mut self, key: &Key, mut sides: VecDeque<Side>, fault: Option<Fault>) -> Stage {
-        let side = sides.pop_front().unwrap();
+    fn send_read(&mut self, pass: &Pass, mut sides: VecDeque<Side>, fault: Option<Fault>) -> Stage {
+        let (side, key) = (sides.pop_front().unwrap(), pass.key());
+        let key = &if side == Side::Source { Key::new(key.kind.clone(), pass.source_name()) } else { key.clone() };
         self.record.requests.push((key.clone(), Request::Read(side)));
         match self.world.read(side, key) {
             _ if fault.is_some() => Stage::Fail(Failure::Error("timed out".into())),

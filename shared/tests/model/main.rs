@@ -13,6 +13,7 @@ mod queue;
 mod record;
 mod scenarios;
 mod schedule;
+mod variants;
 mod world;
 mod writes;
 

@@ -108,6 +108,7 @@ pub enum Operation {
     Annotate(Name, &'static str, Option<&'static str>),
     Pause(Scope, Pause),
     Resync(Scope),
+    /// The empty one takes the label off.
     Region(&'static str),
     DeclineNiche(bool),
     Prune,
@@ -206,7 +207,9 @@ impl Model {
             Operation::Annotate(name, annotation, value) => self.annotate(Scope::Item(name), annotation, value),
             Operation::Pause(scope, pause) => self.pause(scope, pause),
             Operation::Resync(scope) => self.annotate(scope, annotation::RESYNC, Some(&tag)),
-            Operation::Region(region) => self.edit(Scope::Shard, |s| set(&mut s.meta.labels, "region", Some(region))),
+            Operation::Region(region) => {
+                self.edit(Scope::Shard, |s| set(&mut s.meta.labels, "region", Some(region).filter(|it| !it.is_empty())))
+            }
             Operation::DeclineNiche(on) => {
                 let selector = on.then(|| json!({"matchExpressions": [{"key": NICHE, "operator": "DoesNotExist"}]}));
                 let fields = json!({"spec": {"access": self.world.access, "selector": selector}});
@@ -264,7 +267,7 @@ impl Model {
         self.agent.feeds.keys().filter(|stream| !unused(stream)).cycle().nth(index).unwrap().clone()
     }
 
-    fn heal(&mut self) {
+    pub fn heal(&mut self) {
         if self.world.terminating {
             self.apply(Operation::Restore);
         }

@@ -19,7 +19,7 @@ use crate::{
     operations::{Drift, Flavour, Likeness, Name, Operation, Pause, Race, Scope, Uses},
     record::Situation,
     schedule::Burst,
-    seed, setting,
+    seed, setting, variants,
     world::World,
     writes::on_record,
 };
@@ -50,7 +50,7 @@ fn scope() -> impl Strategy<Value = Scope> {
     prop_oneof![6 => item().prop_map(Scope::Item), 1 => Just(Scope::Shard), 1 => Just(Scope::Fleet)]
 }
 
-fn annotate(
+pub fn annotate(
     target: impl Strategy<Value = Name>,
     annotation: &'static str,
     values: &'static [Option<&'static str>],
@@ -130,7 +130,7 @@ fn race() -> impl Strategy<Value = Operation> {
     select(&races[..]).prop_map(Operation::Race)
 }
 
-fn burst() -> impl Strategy<Value = Burst> {
+pub fn burst() -> impl Strategy<Value = Burst> {
     (any::<u64>().no_shrink(), select(&[0, 10, 40, 200, 200][..])).prop_map(|(seed, moves)| Burst { seed, moves })
 }
 
@@ -164,14 +164,19 @@ fn run() -> impl Strategy<Value = Run> {
     )
 }
 
-fn explore(access: Access, out_of_reach: &[Situation]) {
-    let cases = setting("NEXUS_MODEL_CASES", CASES);
-    let mut runner = TestRunner::new(Config {
+pub fn runner(cases: u64) -> TestRunner {
+    let rng_seed = RngSeed::Fixed(seed());
+    TestRunner::new(Config {
         cases: cases.try_into().unwrap(),
-        rng_seed: RngSeed::Fixed(seed()),
+        rng_seed,
         failure_persistence: None,
         ..Config::default()
-    });
+    })
+}
+
+fn explore(access: Access, out_of_reach: &[Situation]) {
+    let cases = setting("NEXUS_MODEL_CASES", CASES);
+    let mut runner = runner(cases);
     let reached = RefCell::new(BTreeMap::<Situation, u64>::new());
     let outcome = runner.run(&run(), |Run { defaulting, budget, given, steps }| {
         let mut model = Model::new(World::new(access, defaulting), budget);
@@ -192,7 +197,9 @@ fn explore(access: Access, out_of_reach: &[Situation]) {
     let reached = reached.into_inner();
     println!("runs of {cases} that reached each situation: {reached:?}");
     let missed = Situation::ALL.iter().filter(|situation| !reached.contains_key(situation));
-    let missed: Vec<_> = missed.filter(|situation| !out_of_reach.contains(situation)).collect();
+    let missed: Vec<_> = missed
+        .filter(|situation| !out_of_reach.contains(situation) && !variants::SITUATIONS.contains(situation))
+        .collect();
     assert!(missed.is_empty() || cases < CASES, "no run reached {missed:?}");
 }
 

@@ -38,7 +38,7 @@ situations! {
     KeptForJob, KeptLastGood, KeptStripped, RefusedForeign, FrozenByUser, FrozenShard, SyncedBesideFailed,
     PausedWithWriteUnderWay, Resynced, Conflict, Ungranted, Polled, UnansweredWrite, FailedRound, GarbageCollected,
     CrashInPass, CrashInReplace, RestartedSynced, LandedLate, CrdMadeAnew, KeptForKey, LackedKey, SparedLookalike,
-    HeldDependencyOverBudget,
+    HeldDependencyOverBudget, WroteVariant, KeptForMistake,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -4,14 +4,15 @@ use std::{collections::BTreeSet, rc::Rc};
 
 use jiff::Timestamp;
 use nexus_shared::{
-    api::{Access, DependencyIndexSpec, GRANTS_INDEX, IndexEntry, index_name},
+    api::{Access, DependencyIndexSpec, Extended, GRANTS_INDEX, IndexEntry, index_name},
     desired::source::Dependency,
+    fleet::{Grants, Seen, View},
     model::{
         digest::Digest,
         key::{Key, Kind},
         names::{AGENT_MANAGER, FLEET},
         object::{Manager, Object, Version},
-        stream::Stream,
+        stream::{Change, Stream},
     },
     sync::{Failure, Side, Write},
 };
@@ -64,8 +65,10 @@ pub struct World {
     /// Whether the controller cluster's namespace is being deleted.
     pub terminating: bool,
     pub has_coordinator: bool,
+    /// The coordinator is the product's own, which knows of variants.
+    pub has_routes: bool,
     pub backup: Cluster,
-    granted: BTreeSet<Key>,
+    pub granted: BTreeSet<Key>,
     serial: u64,
 }
 
@@ -82,6 +85,7 @@ impl World {
             definition: 0,
             terminating: false,
             has_coordinator: true,
+            has_routes: false,
             backup: Cluster::default(),
             granted: BTreeSet::new(),
             serial: 0,
@@ -263,11 +267,32 @@ impl World {
         sources.filter(|source| by(source)).flat_map(|source| source.uses.clone()).map(|(key, _)| key).collect()
     }
 
+    /// What the coordinator sees.
+    pub fn view(&self) -> View {
+        let mut view = View::default();
+        for stream in view.streams() {
+            let objects = self.controller.list(&stream).iter().map(|it| Seen::new(&stream, it.object())).collect();
+            view.observe(&stream, Change::Listed(objects, Version(self.controller.revision)));
+        }
+        view
+    }
+
+    fn granted_by_route(&self) -> BTreeSet<Key> {
+        let view = self.view();
+        let rules =
+            Grants::new(&view).rules(&view.topology.shards[SHARD]).into_values().flatten().map(|rule| json!(rule));
+        let names = rules.flat_map(|rule| rule["resourceNames"].as_array().cloned().unwrap());
+        names.map(|name| Key::new(Kind::Secret, name.as_str().unwrap())).collect()
+    }
+
     pub fn grant(&mut self) {
         if self.access == Access::Referenced && self.has_coordinator {
             let member = self.member();
             let mut granted = self.referenced(|source| place(Some(source), &member) == Place::Here);
             granted.retain(|key| self.get(Side::Source, key).is_none_or(|source| is_exported(&source)));
+            if self.has_routes {
+                granted = self.granted_by_route();
+            }
             let grants = [(SHARD.into(), Digest::of(&granted))].into();
             let spec = DependencyIndexSpec { grants, ..DependencyIndexSpec::default() };
             self.define(&Stream::Index, GRANTS_INDEX, &json!({"spec": spec}));
@@ -276,7 +301,16 @@ impl World {
     }
 
     pub fn publish(&mut self) {
-        if self.access == Access::Referenced && self.has_coordinator {
+        if self.access == Access::Referenced && self.has_coordinator && self.has_routes {
+            // A slice for each name, since news of a base and of its variants need not come together.
+            let view = self.view();
+            let indexed = view.indexed();
+            for key in self.dependencies().into_iter().chain(indexed.clone()) {
+                let keys = Vec::from_iter(indexed.contains(&key).then(|| key.clone()));
+                let spec = Extended::new(view.index_slice(&keys), view.index_routes(&keys));
+                self.define(&Stream::Index, &key.name, &json!({"spec": spec}));
+            }
+        } else if self.access == Access::Referenced && self.has_coordinator {
             let entry = |name: Key| IndexEntry {
                 source: self.get(Side::Source, &name).map(|source| Dependency::new(&name.kind, &source)),
                 name,

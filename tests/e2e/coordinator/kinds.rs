@@ -6,11 +6,6 @@ use serde_json::{Value, json};
 use super::support::*;
 use crate::common::{installed, joined};
 
-fn fleet_with(kinds: &[Kind]) -> Value {
-    let kinds: Vec<_> = kinds.iter().map(|(version, kind)| json!({"apiVersion": version, "kind": kind})).collect();
-    object(FLEET, "default", json!({"spec": {"kinds": kinds}}))
-}
-
 #[tokio::test]
 async fn a_kind_is_added_and_dropped_without_a_restart_and_a_wrong_one_is_explained() {
     const WIDGET: Kind = ("kinds.example.com/v1", "Widget");

@@ -1,23 +1,11 @@
 //! Least privilege, with the token that `join` issued.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use http::Method;
-use nexus_tests::{CONFIG_MAP, Client, Fleet, SECRET, SYSTEM_NAMESPACE, eventually, eventually_eq, objects::*};
+use nexus_tests::{CONFIG_MAP, SECRET, eventually, eventually_eq, objects::*};
 use serde_json::{Value, json};
 
 use super::support::*;
 use crate::common::{installed, joined};
-
-/// The controller cluster, as the shard's agent reaches it.
-async fn as_shard(fleet: &Fleet, shard: &str) -> Client {
-    let system = fleet.shard(shard).client.namespace(SYSTEM_NAMESPACE);
-    let deployment = system.get(("apps/v1", "Deployment"), &format!("{}-agent", fleet.namespace)).await.unwrap();
-    let name = deployment["spec"]["template"]["spec"]["volumes"][0]["secret"]["secretName"].as_str().unwrap();
-    let file = STANDARD.decode(system.get(SECRET, name).await.unwrap()["data"]["kubeconfig"].as_str().unwrap());
-    let file: Value = serde_saphyr::from_slice(&file.unwrap()).unwrap();
-    let token = file["users"][0]["user"]["token"].as_str().unwrap();
-    fleet.controller.plane.admin().token(token).namespace(&fleet.namespace).client()
-}
 
 fn code<T>(outcome: kube::Result<T>) -> u16 {
     match outcome {
@@ -25,11 +13,6 @@ fn code<T>(outcome: kube::Result<T>) -> u16 {
         Err(kube::Error::Api(status)) => status.code,
         Err(error) => panic!("{error}"),
     }
-}
-
-/// The answer to a `GET` below the fleet's namespace in the core group.
-async fn get(fleet: &Fleet, client: &Client, path: &str) -> u16 {
-    client.status_of(&format!("/api/v1/namespaces/{}/{path}", fleet.namespace)).await.unwrap().as_u16()
 }
 
 #[tokio::test]

@@ -1,7 +1,8 @@
 //! What the tests of the coordinator and of the plugin share.
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use nexus_tests::{
-    Client, Fleet, Kind, Relay, Running,
+    Client, Fleet, Kind, Relay, Running, SECRET, SYSTEM_NAMESPACE,
     audit::{Mark, Requests},
     eventually, eventually_eq,
     objects::*,
@@ -106,4 +107,61 @@ pub async fn coordinating_through_relay(fleet: &Fleet) -> (Running, Relay) {
     let coordinator = fleet.coordinator().await.through(&relay).start();
     coordinator.says(200, "coordinating").await;
     (coordinator, relay)
+}
+
+/// The controller cluster, as the shard's agent reaches it.
+pub async fn as_shard(fleet: &Fleet, shard: &str) -> Client {
+    let system = fleet.shard(shard).client.namespace(SYSTEM_NAMESPACE);
+    let deployment = system.get(("apps/v1", "Deployment"), &format!("{}-agent", fleet.namespace)).await.unwrap();
+    let name = deployment["spec"]["template"]["spec"]["volumes"][0]["secret"]["secretName"].as_str().unwrap();
+    let file = STANDARD.decode(system.get(SECRET, name).await.unwrap()["data"]["kubeconfig"].as_str().unwrap());
+    let file: Value = serde_saphyr::from_slice(&file.unwrap()).unwrap();
+    let token = file["users"][0]["user"]["token"].as_str().unwrap();
+    fleet.controller.plane.admin().token(token).namespace(&fleet.namespace).client()
+}
+
+/// The answer to a `GET` below the fleet's namespace in the core group.
+pub async fn get(fleet: &Fleet, client: &Client, path: &str) -> u16 {
+    client.status_of(&format!("/api/v1/namespaces/{}/{path}", fleet.namespace)).await.unwrap().as_u16()
+}
+
+/// Waits until the credential of a shard can get exactly `readable` of these Secrets.
+pub async fn can_read(fleet: &Fleet, shard: &str, names: &[&str], readable: &[&str]) {
+    let client = as_shard(fleet, shard).await;
+    eventually_eq(&format!("what {shard} can read"), readable, async || {
+        let mut found = Vec::new();
+        for name in names {
+            found.extend((get(fleet, &client, &format!("secrets/{name}")).await == 200).then_some(*name));
+        }
+        found
+    })
+    .await;
+}
+
+pub async fn has_value(fleet: &Fleet, shard: &str, secret: &str, value: Option<&str>) {
+    let client = &fleet.shard(shard).client;
+    eventually_eq(&format!("{secret} on {shard}"), value.map(str::to_owned), async || {
+        client.secret_value(secret).await
+    })
+    .await;
+}
+
+pub fn fleet_with(kinds: &[Kind]) -> Value {
+    let kinds: Vec<_> = kinds.iter().map(|(version, kind)| json!({"apiVersion": version, "kind": kind})).collect();
+    object(FLEET, "default", json!({"spec": {"kinds": kinds}}))
+}
+
+/// Has the heartbeat of a shard, whose agent has been stopped, say that it is of format 1.
+pub async fn pass_for_format_1(fleet: &Fleet, shard: &str) {
+    let (client, name, beat) =
+        (&fleet.controller.client, format!("nexus-shard-{shard}"), "nexus.sneaksanddata.com/heartbeat");
+    let lease = client.get(LEASE, &name).await.unwrap();
+    let old = lease["metadata"]["annotations"][beat].as_str().unwrap().replace("\"format\":2", "\"format\":1");
+    let patch = json!({"metadata": {"annotations": {beat: old}}}).to_string();
+    fleet
+        .kubectl
+        .command(&format!("patch lease {name} --type merge --field-manager nexus-agent -p"))
+        .arg(patch)
+        .run()
+        .success();
 }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use nexus_tests::{ControlPlane, Etcd, Fleet, Product, Profile, SECRET, assets::Tool, workspace_root};
+use nexus_tests::{
+    ControlPlane, Etcd, Fleet, Product, Profile, SECRET, assets::Tool, objects::decoded, workspace_root,
+};
 use serde_json::Value;
 
 /// Starts three real API servers, syncs the examples between them, and cleans up.
@@ -54,9 +56,7 @@ async fn main() -> Result<()> {
 
 async fn walk_through(fleet: &Fleet) -> Result<()> {
     heading("Two algorithms share a Secret; churn is placed in Europe only");
-    println!("$ kubectl apply -f manifests/examples/");
-    let applied = fleet.kubectl.command("apply -f").arg(workspace_root().join("manifests/examples")).run();
-    ensure!(applied.code == 0, "{applied}");
+    apply(fleet, "manifests/examples/")?;
     show(fleet, "nexus wait --all")?;
     show(fleet, "nexus status")?;
 
@@ -80,7 +80,26 @@ async fn walk_through(fleet: &Fleet) -> Result<()> {
 
     heading("A resync reads both sides again, and waits for every shard");
     show(fleet, "nexus resync --all")?;
-    show(fleet, "nexus status forecast")
+    show(fleet, "nexus status forecast")?;
+
+    heading("One algorithm, with another database in each region");
+    apply(fleet, "manifests/examples/regional/")?;
+    show(fleet, "nexus wait pricing")?;
+    show(fleet, "nexus status pricing")?;
+    for (shard, host) in [("eu-1", "frankfurt.example.com"), ("us-1", "ohio.example.com")] {
+        let copy = fleet.shard(shard).client.get(SECRET, "warehouse").await.context("the shard has no warehouse")?;
+        let held = decoded(&copy["data"]["host"]);
+        println!("On {shard}, the Secret warehouse has the host {held}");
+        ensure!(held == host, "{shard} has another region's database");
+    }
+    Ok(())
+}
+
+fn apply(fleet: &Fleet, path: &str) -> Result<()> {
+    println!("$ kubectl apply -f {path}");
+    let applied = fleet.kubectl.command("apply -f").arg(workspace_root().join(path)).run();
+    ensure!(applied.code == 0, "{applied}");
+    Ok(())
 }
 
 fn heading(text: &str) {

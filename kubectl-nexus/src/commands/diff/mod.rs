@@ -71,8 +71,11 @@ impl Args {
         labels.extend(self.label.iter().cloned());
         let named = select::resolve(&self.names, &fleet, Shared::All)?;
         let sources = named.iter().filter_map(|key| fleet.view.algorithms.get(key));
-        let references = sources.flat_map(|source| source.algorithm.references.iter());
-        let only: BTreeSet<_> = references.map(|reference| &reference.key).chain(&named).cloned().collect();
+        let references =
+            sources.flat_map(|source| source.algorithm.references.iter().chain(source.algorithm.provided()));
+        let references: Vec<_> = references.map(|reference| reference.key.clone()).collect();
+        let named: Vec<_> = named.iter().flat_map(|key| fleet.view.names_of(key)).collect();
+        let only: BTreeSet<_> = references.into_iter().chain(named.iter().cloned()).collect();
         let owner = self.owner.clone().unwrap_or_else(|| presence.owner(&fleet, name));
         let budget = budget::of_agent(&shard, member.is_some()).await?;
         let premise =

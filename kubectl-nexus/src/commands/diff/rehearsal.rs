@@ -104,6 +104,16 @@ pub async fn run(fleet: &Fleet, shard: &Connection, premise: &Premise<'_>) -> Ou
         changes: RefCell::default(),
         unchecked: RefCell::default(),
     };
+    if let Some(member) = premise.member {
+        let addenda = fleet.view.algorithms.keys().filter_map(|key| fleet.view.addendum(member, key));
+        // With the resyncs that are done, since a new one starts a run again.
+        let done = addenda.clone().filter_map(|addendum| fleet.view.entry(member, &addendum.name));
+        stage
+            .planner
+            .get_mut()
+            .recall(done.map(|entry| Entry { proof: None, ..entry.clone() }).collect(), &Default::default());
+        stage.planner.get_mut().recall_addenda(addenda.cloned().collect());
+    }
     stage.list().await?;
     for _ in 0..MOST_ROUNDS {
         let keys: BTreeSet<_> = {
@@ -184,7 +194,8 @@ impl Stage<'_> {
                 Step::Rest(_) => break None,
                 Step::Read(sides) => {
                     for side in sides {
-                        let object = self.read(&key, *side).await?;
+                        let name = if *side == Side::Source { pass.source_name() } else { &key.name };
+                        let object = self.read(&Key::new(key.kind.clone(), name), *side).await?;
                         self.planner.borrow_mut().read(&mut pass, *side, object, now);
                     }
                 }

@@ -7,6 +7,7 @@ mod neighbours;
 mod schemas;
 mod sources;
 mod states;
+mod surroundings;
 
 use nexus_shared::model::{Outage, Stream, text};
 
@@ -79,10 +80,15 @@ impl Args {
         };
         let (sources, inside) = (sources::Sources::read(fleet).await, inside.as_ref());
         let membership = inside.map(|inside| ("the shard's membership", agents::membership(fleet, inside)));
+        let needs = match inside {
+            Some(inside) => Some(("what Jobs need on the shard", surroundings::check(fleet, &sources, inside).await)),
+            None => None,
+        };
         report(
             &fleet.connection,
             membership
                 .into_iter()
+                .chain(needs)
                 .chain([
                     ("Kubernetes versions", neighbours::kubernetes(fleet, inside).await),
                     ("namespaces under GitOps", neighbours::namespaces(fleet, inside).await),
@@ -97,7 +103,7 @@ impl Args {
                     ("versions", agents::versions(fleet)),
                     ("credentials", agents::credentials(fleet)),
                     ("algorithms", states::failures(fleet, &sources)),
-                    ("annotations", sources.annotations()),
+                    ("annotations", sources.annotations(fleet)),
                     ("references and keys", sources.references(fleet)),
                     ("pauses", states::pauses(fleet).await),
                     ("holds", states::holds(fleet)),

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use nexus_shared::{
     api::Access,
     cluster::{Detail, Target},
-    desired::{is_shard_local, references::mentions},
+    desired::{Algorithm, is_shard_local, references::mentions, surroundings},
     fleet::source_owners,
     model::{
         Key, Kind, Object, Outage, Stream, Tags,
@@ -32,6 +32,7 @@ pub struct Sources {
 struct AlgorithmFacts {
     /// The single keys that it requires.
     keys: Vec<(Key, String)>,
+    surroundings: BTreeSet<(&'static str, String)>,
     unknown_annotations: Vec<String>,
     is_flux_and_kubectls: bool,
     written_by_ncc: Option<Timestamp>,
@@ -40,22 +41,35 @@ struct AlgorithmFacts {
 struct DependencyFacts {
     keys: BTreeSet<String>,
     is_kubeconfig: bool,
+    unknown_annotations: Vec<String>,
     is_flux_and_kubectls: bool,
+}
+
+fn known_annotations(kind: &Kind) -> Vec<&'static str> {
+    match kind.is_dependency() {
+        true => annotation::ON_DEPENDENCIES.to_vec(),
+        false => [&annotation::ON_ALGORITHMS[..], annotation::ON_ALGORITHMS_SINCE_2].concat(),
+    }
+}
+
+/// `shard-selector` on a dependency has advice of its own.
+fn unknown_annotations(kind: &Kind, object: &Object) -> Vec<String> {
+    let ours = object.meta.annotations.keys().filter(|name| name.starts_with(annotation::PREFIX));
+    ours.filter(|name| *name != annotation::SHARD_SELECTOR && !known_annotations(kind).contains(&name.as_str()))
+        .cloned()
+        .collect()
 }
 
 impl AlgorithmFacts {
     fn new(kind: &Kind, object: &Object) -> Self {
         let spec: Value = object.spec().unwrap_or_default();
         let required = mentions(Some(kind), &spec).into_iter().filter(|mention| !mention.optional);
-        let ours = object.meta.annotations.keys().filter(|name| name.starts_with(annotation::PREFIX));
         Self {
             keys: required
                 .filter_map(|mention| Some((Key::new(mention.kind, mention.name), mention.data_key?.into())))
                 .collect(),
-            unknown_annotations: ours
-                .filter(|name| !annotation::ON_ALGORITHMS.contains(&name.as_str()))
-                .cloned()
-                .collect(),
+            surroundings: surroundings(&spec).into_iter().map(|(kind, name)| (kind, name.into())).collect(),
+            unknown_annotations: unknown_annotations(kind, object),
             is_flux_and_kubectls: neighbours::is_flux_and_kubectls(&object.meta),
             written_by_ncc: object.meta.written(|manager| manager == names::NCC),
         }
@@ -76,6 +90,7 @@ impl DependencyFacts {
             is_kubeconfig: *kind == Kind::Secret
                 && (object.meta.name == NEXUS_SHARDS || data.values().any(is_kubeconfig)),
             is_flux_and_kubectls: neighbours::is_flux_and_kubectls(&object.meta),
+            unknown_annotations: unknown_annotations(kind, object),
             keys: data.into_keys().chain(binary.into_keys()).collect(),
         }
     }
@@ -120,38 +135,68 @@ impl Sources {
     }
 
     /// A misspelt annotation is ignored, so a pause or a placement would silently not apply.
-    pub fn annotations(&self) -> Check {
+    pub fn annotations(&self, fleet: &Fleet) -> Check {
         let algorithms = self.algorithms.as_ref().map_err(String::as_str)?.iter();
-        let unknown = algorithms.flat_map(|(key, facts)| facts.unknown_annotations.iter().map(move |name| (key, name)));
-        let finding = |(key, name): (&Key, &String)| {
-            let nearest = select::nearest(name, annotation::ON_ALGORITHMS.into_iter().map(Into::into));
-            let fix = nearest.map_or("remove it".into(), |nearest| format!("remove it, or rename it to {nearest}"));
-            warning(format!("{key} has the annotation {name}, which means nothing on an algorithm"), fix)
-        };
-        Ok(unknown.map(finding).collect())
+        let dependencies = self.dependencies.iter().flatten().map(|(key, facts)| (key, &facts.unknown_annotations));
+        let all = algorithms.map(|(key, facts)| (key, &facts.unknown_annotations)).chain(dependencies);
+        let (mut findings, mut cautions) = (Vec::new(), BTreeSet::new());
+        for (key, unknown) in all {
+            let on = if key.kind.is_dependency() { "a dependency" } else { "an algorithm" };
+            for name in unknown {
+                let nearest = select::nearest(name, known_annotations(&key.kind).into_iter().map(Into::into));
+                let fix = nearest.map_or("remove it".into(), |nearest| format!("remove it, or rename it to {nearest}"));
+                findings.push(warning(format!("{key} has the annotation {name}, which means nothing on {on}"), fix));
+            }
+            cautions.extend(fleet.view.cautions(key));
+        }
+        Ok(findings.into_iter().chain(cautions.into_iter().map(|what| warning(what, "as it says"))).collect())
     }
 
-    /// What an algorithm requires that does not exist. Nothing, if that could not be looked at.
-    pub fn missing<'a>(&'a self, fleet: &'a Fleet, key: &Key) -> impl Iterator<Item = &'a Key> {
-        let source = fleet.view.algorithms.get(key).filter(|_| self.algorithms.is_ok());
-        let references = source.into_iter().flat_map(|source| source.algorithm.references.iter());
-        let is_absent = |key: &&Key| self.dependencies.as_ref().is_ok_and(|found| !found.contains_key(*key));
-        references.filter(|it| !it.optional && !is_shard_local(&it.key)).map(|it| &it.key).filter(is_absent)
+    /// The service accounts, volume claims and workgroups that each algorithm names.
+    pub fn surroundings(&self) -> Result<impl Iterator<Item = (&Key, &(&'static str, String))>, &str> {
+        let algorithms = self.algorithms.as_ref().map_err(String::as_str)?.iter();
+        Ok(algorithms.flat_map(|(key, facts)| facts.surroundings.iter().map(move |named| (key, named))))
+    }
+
+    /// The sources that an algorithm's shards get for one of its references.
+    fn behind(fleet: &Fleet, user: &Algorithm, reference: &Key) -> Vec<Key> {
+        if !fleet.view.is_routed(reference) {
+            return vec![reference.clone()];
+        }
+        fleet.view.origins(reference, &[user]).keys().filter_map(|origin| origin.source().cloned()).collect()
+    }
+
+    /// What an algorithm requires that does not exist, after its reference. Nothing, if that could not be looked at.
+    pub fn missing<'a>(&'a self, fleet: &'a Fleet, key: &Key) -> impl Iterator<Item = (&'a Key, Key)> {
+        let user = fleet.view.algorithms.get(key).filter(|_| self.algorithms.is_ok()).map(|source| &source.algorithm);
+        let references = user.into_iter().flat_map(|user| user.references.iter().map(move |it| (user, it)));
+        let sources = references.filter(|(_, it)| !is_shard_local(&it.key)).flat_map(|(user, it)| {
+            let sources = Self::behind(fleet, user, &it.key).into_iter();
+            sources.filter(|source| !it.optional || *source != it.key).map(|source| (&it.key, source))
+        });
+        sources.filter(|(_, source)| self.dependencies.as_ref().is_ok_and(|found| !found.contains_key(source)))
     }
 
     pub fn references(&self, fleet: &Fleet) -> Check {
         let (dependencies, mut findings) = (self.dependencies.as_ref().map_err(String::as_str)?, Vec::new());
         for (key, facts) in self.algorithms.as_ref().map_err(String::as_str)? {
-            for missing in self.missing(fleet, key) {
+            let Some(user) = fleet.view.algorithms.get(key).map(|source| &source.algorithm) else { continue };
+            for (reference, missing) in self.missing(fleet, key) {
                 let what = format!("{key} requires {}, which does not exist", missing.described());
-                findings.push(serious(what, "create it, or mark the reference optional: true"));
+                findings.push(match user.is_tentative(reference) {
+                    _ if *reference != missing => serious(what, format!("create it, as a variant of {reference}")),
+                    true => warning(what, format!("create it, or name it in the annotation {}", annotation::PROVIDED)),
+                    false => serious(what, "create it, or mark the reference optional: true"),
+                });
             }
-            for (dependency, name) in &facts.keys {
-                if dependencies.get(dependency).is_some_and(|found| !found.keys.contains(name)) {
-                    let what = format!(
-                        "{key} reads the key \"{name}\", which {} lacks, so its Jobs cannot start",
-                        dependency.described()
-                    );
+            let copied = facts.keys.iter().filter(|(key, _)| user.references.iter().any(|it| it.key == *key));
+            for (source, name) in
+                copied.flat_map(|(key, name)| Self::behind(fleet, user, key).into_iter().map(move |it| (it, name)))
+            {
+                if dependencies.get(&source).is_some_and(|found| !found.keys.contains(name)) {
+                    let source = source.described();
+                    let what =
+                        format!("{key} reads the key \"{name}\", which {source} lacks, so its Jobs cannot start");
                     findings.push(serious(what, "add the key, or correct the reference"));
                 }
             }

@@ -1,20 +1,20 @@
 //! What `status` shows. Its JSON form is part of the public contract.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use nexus_shared::{
     api::{Access, State},
-    desired::Pause,
+    desired::{Algorithm, Pause, Reference},
     fleet::{Item, Scope, ShardItem, View},
     model::{Key, Tags, text},
-    placement::Member,
+    placement::{Member, Origin},
 };
 use serde::{Serialize, Serializer};
 
-use crate::{connection::Connection, fleet::Fleet};
+use crate::{connection::Connection, fleet::Fleet, output};
 
-const MOST_ENDED_PAUSES: usize = 10;
+const MOST_ALIKE: usize = 10;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -51,6 +51,18 @@ pub struct ItemStatus<'a> {
     /// For a dependency.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub used_by: Vec<&'a Key>,
+    #[serde(skip_serializing_if = "Sources::is_empty")]
+    pub sources: Sources<'a>,
+}
+
+/// For a dependency that differs by shard: the name of the source that each gets, or `None` if it gets none.
+pub type Sources<'a> = BTreeMap<&'a str, Option<String>>;
+
+fn sources<'a>(view: &'a View, key: &Key, users: &[&'a Algorithm], shards: &[ShardItem<'_>]) -> Sources<'a> {
+    let origins = if view.is_routed(key) { view.origins(key, users) } else { BTreeMap::new() };
+    let name = |origin: &Origin| origin.source().map(|key| key.name.to_string());
+    let each = origins.iter().flat_map(|(origin, shards)| shards.iter().map(|shard| (*shard, name(origin))));
+    each.filter(|(name, _)| shards.iter().any(|shard| shard.name == *name)).collect()
 }
 
 /// A pause, and what it is set on.
@@ -70,6 +82,11 @@ pub struct DependencyStatus<'a> {
     pub kind: &'a str,
     pub name: &'a str,
     pub optional: bool,
+    /// Each shard has its own.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub provided: bool,
+    #[serde(skip_serializing_if = "Sources::is_empty")]
+    pub sources: Sources<'a>,
     /// What keeps it from being synced as usual.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
@@ -165,8 +182,10 @@ fn warnings(fleet: &Fleet, members: &[&Member], keys: &[Key]) -> Vec<String> {
     }
     warnings.extend(fleet.shard_warnings(members.iter().copied()));
     warnings.extend(keys.iter().filter_map(|key| view.misplaced(key)));
+    let cautions: BTreeSet<_> = keys.iter().flat_map(|key| view.cautions(key)).collect();
+    warnings.extend(output::at_most(cautions.into_iter(), MOST_ALIKE));
     let mut ended = fleet.ended_pauses().map(|(what, fix)| format!("{what}; run `{}`", fleet.connection.aimed(&fix)));
-    warnings.extend(ended.by_ref().take(MOST_ENDED_PAUSES));
+    warnings.extend(ended.by_ref().take(MOST_ALIKE));
     if let more @ 1.. = ended.count() {
         warnings.push(format!("and {} like that", text::count(more, "more pause")));
     }
@@ -181,14 +200,18 @@ fn warnings(fleet: &Fleet, members: &[&Member], keys: &[Key]) -> Vec<String> {
 impl<'a> ItemStatus<'a> {
     fn new(view: &'a View, item: Item<'a>, now: Timestamp) -> Self {
         let shards: Vec<_> = item.shards.iter().map(|shard| shard.name).collect();
-        let references = item.algorithm.iter().flat_map(|algorithm| algorithm.references.iter());
-        let dependencies = references.map(|reference| DependencyStatus {
-            key: &reference.key,
-            kind: reference.key.kind.name(),
-            name: &reference.key.name,
-            optional: reference.optional,
-            message: view.peculiarity(&reference.key, now),
-        });
+        let (mut dependencies, users) = (Vec::new(), Vec::from_iter(item.algorithm));
+        for (references, provided) in users.iter().flat_map(|it| [(&*it.references, false), (it.provided(), true)]) {
+            dependencies.extend(references.iter().map(|Reference { key, optional }| DependencyStatus {
+                key,
+                kind: key.kind.name(),
+                name: &key.name,
+                optional: *optional,
+                provided,
+                sources: if provided { Sources::new() } else { sources(view, key, &users, &item.shards) },
+                message: if provided { Some("each shard provides its own".into()) } else { view.peculiarity(key, now) },
+            }));
+        }
         let pauses = view.pauses_over(&item.key, &shards, now).into_iter();
         Self {
             kind: item.key.kind.name().into(),
@@ -196,8 +219,9 @@ impl<'a> ItemStatus<'a> {
             state: item.state,
             message: item.cause(),
             pauses: pauses.map(|(on, pause)| Covering { on, pause }).collect(),
-            dependencies: dependencies.collect(),
+            dependencies,
             used_by: Vec::new(),
+            sources: Sources::new(),
             shards: item.shards,
             key: item.key,
         }
@@ -206,7 +230,9 @@ impl<'a> ItemStatus<'a> {
     fn of_dependency(view: &'a View, key: &Key, only: Option<&str>, now: Timestamp) -> Self {
         let mut status = Self::new(view, view.dependency_item(key, only, now), now);
         status.pauses.extend(view.freezers(key, now).into_iter().map(|(on, pause)| Covering { on, pause }));
-        status.used_by = view.users(key).map(|user| &user.key).collect();
+        let users: Vec<_> = view.users(key).collect();
+        status.used_by = users.iter().map(|user| &user.key).collect();
+        status.sources = sources(view, key, &users, &status.shards);
         status
     }
 

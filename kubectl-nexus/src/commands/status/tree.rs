@@ -1,11 +1,13 @@
 //! The close-up of a named algorithm or dependency, and what to run next.
 
+use std::collections::BTreeMap;
+
 use nexus_shared::{
     api::{Reason, State},
-    model::names::annotation,
+    model::{names::annotation, text},
 };
 
-use super::model::{ItemStatus, Status};
+use super::model::{ItemStatus, Sources, Status};
 use crate::{
     connection::Connection,
     output::{self, Page, Span, Table, Tone},
@@ -52,7 +54,8 @@ fn sections(status: &Status<'_>, item: &ItemStatus<'_>) -> Vec<(&'static str, Ro
     let pauses =
         item.pauses.iter().map(|covering| (covering.on.to_string(), vec![status.describe(covering.pause).into()]));
     let dependencies = item.dependencies.iter().map(|dependency| {
-        let notes = [dependency.optional.then_some("optional"), dependency.message.as_deref()];
+        let sources = by_source(&dependency.sources);
+        let notes = [dependency.optional.then_some("optional"), dependency.message.as_deref(), sources.as_deref()];
         (dependency.key.to_string(), vec![notes.into_iter().flatten().collect::<Vec<_>>().join(", ").into()])
     });
     let users =
@@ -60,7 +63,8 @@ fn sections(status: &Status<'_>, item: &ItemStatus<'_>) -> Vec<(&'static str, Ro
     let shards = item.shards.iter().map(|shard| {
         let ready = || shard.ready_at.map(|at| format!("ready since {}", at.strftime("%FT%TZ")));
         let detail = shard.message.clone().or_else(ready).unwrap_or_default();
-        (shard.name.to_owned(), vec![shard.state.into(), detail.into()])
+        let source = item.sources.get(shard.name).map(|source| source.as_deref().unwrap_or("-").into());
+        (shard.name.to_owned(), [shard.state.into()].into_iter().chain(source).chain([detail.into()]).collect())
     });
     let sections = [
         ("note", note.into_iter().collect::<Rows>()),
@@ -70,6 +74,16 @@ fn sections(status: &Status<'_>, item: &ItemStatus<'_>) -> Vec<(&'static str, Ro
         ("shards", shards.collect()),
     ];
     sections.into_iter().filter(|(_, rows)| !rows.is_empty()).collect()
+}
+
+/// `db.eu on eu-1, eu-2; db.us on us-1`
+fn by_source(sources: &Sources<'_>) -> Option<String> {
+    let mut shards = BTreeMap::<_, Vec<_>>::new();
+    sources
+        .iter()
+        .for_each(|(shard, source)| shards.entry(source.as_deref().unwrap_or("none")).or_default().push(shard));
+    let parts = shards.into_iter().map(|(source, shards)| format!("{source} on {}", text::some_of(shards, 3)));
+    (!sources.is_empty()).then(|| Vec::from_iter(output::at_most(parts, 8)).join("; "))
 }
 
 /// Each with its reason.

@@ -29,6 +29,27 @@ spec:
           spec:
             description: One slice of a shard's report.
             properties:
+              addenda:
+                description: Sorted by name.
+                items:
+                  properties:
+                    delivered:
+                      description: "Under run-once: a digest of the spec that was delivered."
+                      nullable: true
+                      type: string
+                    failed:
+                      description: The failure expression held when that copy was last seen.
+                      type: boolean
+                    inputs:
+                      description: As the entry's, for the references that format 1 does not follow.
+                      nullable: true
+                      type: string
+                    name:
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
               count:
                 default: 0
                 description: How many entries this slice has.

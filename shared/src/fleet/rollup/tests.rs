@@ -31,7 +31,7 @@ pub fn report(view: &mut View, shard: &str, state: State, message: Option<&str>)
 /// Has a shard report `mla/a` as Synced in its current version, but for what `change` alters.
 pub fn report_as(view: &mut View, shard: &str, change: impl FnOnce(&mut Entry, &mut Summary)) {
     let algorithm = &view.algorithms[&key()].algorithm;
-    let (version, inputs) = (Some(algorithm.version), view.inputs(algorithm, at(0)));
+    let (version, inputs) = (Some(algorithm.version), view.inputs(algorithm, None, at(0)).map(|(firm, _)| firm));
     let (mut entry, mut summary) = (Entry { version, inputs, ..Entry::new(key(), State::Synced) }, Summary::default());
     change(&mut entry, &mut summary);
     let spec = json!({"shardUid": format!("uid-{shard}"), "entries": [entry], "summary": summary});

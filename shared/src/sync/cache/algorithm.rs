@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::{
     links::Link,
     progress::{Intent, Progress},
+    runs::Judgement,
     slot::Slot,
 };
 use crate::{
@@ -42,6 +43,9 @@ pub struct AlgorithmItem {
     /// The last evaluation of the readiness expression that did not hold: what for, on which copy, and its error.
     pub last_probe: Option<(Digest, Version, Option<String>)>,
     pub next_recheck: Option<Timestamp>,
+    /// Under `run-once`: the run that the shard has had.
+    pub delivered: Option<Digest>,
+    pub judgement: Option<Box<Judgement>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -8,10 +8,11 @@ use super::{
     keys::RequiredKeys,
     links::Link,
     progress::{Intent, Progress},
+    routes::Detour,
     slot::Slot,
 };
 use crate::{
-    desired::Dependency,
+    desired::{Dependency, Input},
     model::{Digest, Key, OwnerReference, Version},
     ownership::{DependencyCopy, Observed},
     sync::decide::{dependency::Content, upkeep::Upkeep},
@@ -19,7 +20,9 @@ use crate::{
 
 #[derive(Default)]
 pub struct DependencyItem {
-    pub source: Slot<Dependency>,
+    /// The object of its own name in the controller cluster. Ask [`Self::source`] for what the copy must equal.
+    pub namesake: Slot<Dependency>,
+    pub detour: Option<Box<Detour>>,
     /// Whether the source exists by the coordinator's index, if that lists it.
     pub published: Option<bool>,
     pub copy: Slot<DependencyCopy>,
@@ -49,6 +52,8 @@ pub struct Counts {
     /// Algorithms, placed here or on the shard, that cannot do without it.
     pub required: u32,
     pub adopting: u32,
+    /// Algorithms that say that the shard has its own.
+    pub providing: u32,
     /// Algorithms on the shard that refer to it: ours, those of ours that are going, orphaned ones, and others.
     pub owners: u32,
     pub leaving: u32,
@@ -66,6 +71,18 @@ pub struct Compared {
 }
 
 impl DependencyItem {
+    pub fn source(&self) -> Option<&Dependency> {
+        self.detour.as_ref().map_or(self.namesake.get(), |detour| detour.source.as_ref())
+    }
+
+    pub fn source_version(&self) -> Option<Version> {
+        self.source().map(|source| source.resource_version)
+    }
+
+    pub fn input(&self) -> Input {
+        self.detour.as_ref().map_or(Input::Own(self.namesake.present()), |detour| detour.input)
+    }
+
     pub fn observed(&self) -> Option<&Observed> {
         self.copy.get().map(|copy| &copy.observed)
     }
@@ -78,14 +95,14 @@ impl DependencyItem {
         self.progress.intent(self.observed())
     }
 
-    /// The body of what may not leave is never asked for.
+    /// Whether its namesake is ever asked for. The body of what may not leave is not.
     pub fn is_readable(&self) -> bool {
-        self.counts.wanted > 0 && self.source.get().is_none_or(|source| source.may_leave())
+        self.counts.wanted > 0 && self.detour.is_none() && self.namesake.get().is_none_or(|source| source.may_leave())
     }
 
     /// The index says that the source is absent, and we have seen it. Either may be the older news.
     pub fn is_disputed(&self) -> bool {
-        self.published == Some(false) && self.source.get().is_some()
+        self.published == Some(false) && self.namesake.get().is_some()
     }
 
     /// Sorted by UID.
@@ -95,7 +112,7 @@ impl DependencyItem {
 
     /// How the two versions now in the cache compare.
     pub fn content(&self) -> Content {
-        let now = self.source.present().zip(self.copy.present());
+        let now = self.source_version().zip(self.copy.present());
         match self.compared.filter(|last| Some((last.source, last.copy)) == now).map(|last| last.content) {
             None => Content::Unknown,
             Some(Content::Same) => Content::Same,
@@ -107,7 +124,7 @@ impl DependencyItem {
     }
 
     pub fn note_comparison(&mut self, content: Content) {
-        let versions = self.source.present().zip(self.copy.present());
+        let versions = self.source_version().zip(self.copy.present());
         self.compared = versions.map(|(source, copy)| Compared { source, copy, content });
     }
 

@@ -1,12 +1,12 @@
 //! Second-hand news of dependencies, for `access: Referenced`: the coordinator's index, and polling while it is away.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Cache, slot::Via};
+use super::{Cache, slot::Via, store::Routed};
 use crate::sync::step::{Cause, Failure, Priority};
 
 use crate::{
-    api::{DependencyIndexSpec, GRANTS_INDEX},
+    api::{DependencyIndexSpec, GRANTS_INDEX, GRANTS_TENTATIVE, IndexRoutes},
     desired::Dependency,
     model::{Change, Digest, Key, Object, Version},
 };
@@ -14,18 +14,19 @@ use crate::{
 impl Cache {
     pub fn polled(&mut self, key: &Key, metadata: Option<&Object>) {
         let is_readable = |source: &Dependency| source.may_leave();
-        let could_be_gone = self.dependencies.get(key).and_then(|item| item.source.get()).is_some_and(is_readable);
+        let could_be_gone = self.dependencies.get(key).and_then(|item| item.namesake.get()).is_some_and(is_readable);
         // A refusal says nothing, so it must not pass for the first news of a source.
         if metadata.is_some() || could_be_gone {
-            self.hint(key, metadata.map(|object| Dependency::new(&key.kind, object)));
+            self.hint(key, metadata.map(|object| Dependency::with_routing(&key.kind, object)));
         }
     }
 
     /// When the index denies a source that we may not ask for, the index has the last word.
     pub fn defer_to_index(&mut self, key: &Key) {
         if let Some(item) = self.dependencies.get_mut(key).filter(|item| item.is_disputed() && !item.is_readable()) {
-            item.source.set(None, Some(Version::default()), Via::List);
+            item.namesake.set(None, Some(Version::default()), Via::List);
             self.dirty.insert(key.clone());
+            self.set_routing(key, None);
         }
     }
 
@@ -39,28 +40,40 @@ impl Cache {
         for slice in slices {
             let spec: DependencyIndexSpec = slice.spec().unwrap_or_default();
             if slice.meta.name == GRANTS_INDEX {
-                self.observe_grants(spec.grants.get(&self.settings.shard).copied());
+                self.observe_grants(
+                    spec.grants.get(&self.settings.shard).copied(),
+                    spec.grants.contains_key(GRANTS_TENTATIVE),
+                );
                 continue;
             }
+            let routes = slice.spec_part::<IndexRoutes>("routes").unwrap_or_default().routes;
+            let mut routings: BTreeMap<_, _> = routes.into_iter().map(|route| (route.name, route.routing)).collect();
             let entries = spec.entries.into_iter().filter(|entry| entry.name.kind.is_dependency());
             let keys: BTreeSet<_> = entries
                 .map(|entry| {
                     self.dependencies.entry(entry.name.clone()).or_default().published = Some(entry.source.is_some());
-                    self.hint(&entry.name, entry.source)
+                    self.hint(&entry.name, entry.source.map(|source| (source, routings.remove(&entry.name).flatten())))
                 })
                 .collect();
             let before = self.published.insert(slice.meta.name, keys.iter().cloned().collect());
             for key in before.iter().flatten().filter(|key| !keys.contains(key)) {
                 if let Some(item) = self.dependencies.get_mut(key) {
                     item.published = None;
+                    // A base that we may not read is known from the index alone.
+                    if !item.is_readable() && self.routes.routing(key).is_some() {
+                        item.namesake.forget();
+                        self.set_routing(key, None);
+                    }
                 }
                 self.tidy(key);
             }
         }
     }
 
-    fn observe_grants(&mut self, grants: Option<Digest>) {
-        if std::mem::replace(&mut self.grants, grants) != grants {
+    fn observe_grants(&mut self, grants: Option<Digest>, covers_tentative: bool) {
+        let before = (self.grants, self.grants_tentative);
+        (self.grants, self.grants_tentative) = (grants, covers_tentative);
+        if before != (grants, covers_tentative) {
             let refused =
                 self.dependencies.iter().filter(|(_, item)| item.progress.failure == Some(Failure::Ungranted));
             let refused: Vec<_> = refused.map(|(key, _)| key.clone()).collect();
@@ -70,33 +83,35 @@ impl Cache {
 
     /// Second-hand news of a source. That it is absent has no version, so it may be old news: we go and look.
     /// Returns the planner's own copy of the key, to save memory.
-    fn hint(&mut self, key: &Key, source: Option<Dependency>) -> Key {
+    fn hint(&mut self, key: &Key, source: Option<Routed>) -> Key {
         let entry = self.dependencies.entry(key.clone());
         let key = entry.key().clone();
         let item = entry.or_default();
         // Either this news is late, or a restore has turned the versions back.
-        let is_older = |source: &Dependency| {
-            source.resource_version <= item.source.version() && item.source.present() != Some(source.resource_version)
+        let is_older = |(source, _): &Routed| {
+            source.resource_version <= item.namesake.version()
+                && item.namesake.present() != Some(source.resource_version)
         };
         match source {
-            Some(source) if is_older(&source) && item.is_readable() => {
-                item.progress.must_reread = true;
-                self.wake(&key, Priority::Change, Cause::Check);
-            }
+            Some(source) if is_older(&source) && item.is_readable() => self.look_again(&key),
             Some(source) => {
-                let version = Some(source.resource_version);
+                let version = Some(source.0.resource_version);
                 if is_older(&source) {
-                    item.source.forget();
+                    item.namesake.forget();
                 }
                 self.set_dependency(&key, Some(source), version, Via::Watch);
             }
-            None if item.source.get().is_some() => {
-                item.progress.must_reread = true;
-                self.wake(&key, Priority::Change, Cause::Check);
-            }
-            None if !item.source.is_heard() => self.set_dependency(&key, None, None, Via::List),
+            None if item.namesake.get().is_some() => self.look_again(&key),
+            None if !item.namesake.is_heard() => self.set_dependency(&key, None, None, Via::List),
             None => {}
         }
         key
+    }
+
+    fn look_again(&mut self, source: &Key) {
+        for key in self.passing.by(source).iter().chain([source]) {
+            self.progress_mut(key).into_iter().for_each(|progress| progress.must_reread = true);
+            self.wake(key, Priority::Change, Cause::Check);
+        }
     }
 }

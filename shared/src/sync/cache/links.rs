@@ -26,6 +26,8 @@ pub struct Link {
     pub requires: bool,
     pub freezes: bool,
     pub adopts: bool,
+    /// The algorithm says that the shard has its own.
+    pub provides: bool,
     /// The single keys that its source requires.
     pub keys: Box<[Box<str>]>,
 }
@@ -54,9 +56,14 @@ impl AlgorithmItem {
             let adopts = source.controls.as_ref().is_ok_and(|controls| controls.adopt);
             for reference in source.references.iter() {
                 let keys = source.keys_of(&reference.key).cloned().collect();
-                let link = Link { wants: true, holder: None, requires: !reference.optional, freezes, adopts, keys };
+                // What worked before its shape was followed may have been the shard's own.
+                let (requires, adopts) = (!reference.optional, adopts && !source.is_tentative(&reference.key));
+                let link = Link { wants: true, holder: None, requires, freezes, adopts, provides: false, keys };
                 // One that is refused asks for nothing, but its entry still quotes its dependencies' versions.
                 links.insert(reference.key.clone(), if refused { Link::default() } else { link });
+            }
+            for reference in source.provided() {
+                links.insert(reference.key.clone(), Link { provides: !refused, ..Link::default() });
             }
         }
         if let Some(copy) = self.copy.get() {
@@ -77,6 +84,11 @@ impl AlgorithmItem {
                 link.holder = Some(holder.clone());
                 link.requires |= !reference.optional;
                 link.freezes |= freezes && ours;
+            }
+            for key in
+                copy.observed.terms.iter().filter(|_| self.role != Role::Wanted).flat_map(|terms| &terms.provided)
+            {
+                links.entry(key.clone()).or_default().provides = true;
             }
         }
         links.into_iter().collect()
@@ -122,6 +134,7 @@ impl DependencyItem {
             (&mut counts.wanted, link.wants),
             (&mut counts.required, link.requires),
             (&mut counts.adopting, link.adopts),
+            (&mut counts.providing, link.provides),
             (&mut counts.owners, matches!(link.holder, Some(Holder::Owner(_)))),
             (&mut counts.leaving, link.holder == Some(Holder::Leaving)),
             (&mut counts.orphans, link.holder == Some(Holder::Orphan)),
@@ -155,6 +168,9 @@ impl Cache {
         let Some(item) = self.algorithms.get_mut(key) else { return false };
         let changed = item.role != role;
         if changed {
+            if matches!(role, Role::Gone | Role::Elsewhere | Role::Declined) {
+                item.delivered = None;
+            }
             item.role = role;
             item.progress.first_round = None;
         }
@@ -192,6 +208,7 @@ impl Cache {
             item.progress.first_round = None;
             let just_arrived = grown && link.map(|link| Link { holder: None, ..link.clone() }).as_ref() == before;
             self.wake(key, if just_arrived { Priority::Bookkeeping } else { priority }, Cause::Changed);
+            self.reroute(key);
         }
     }
 
@@ -212,7 +229,7 @@ impl Cache {
                 item.progress.first_round = None;
                 // A Job that starts on a held copy ends the hold.
                 let is_held = item.observed().is_some_and(|copy| copy.hold().is_some());
-                let is_going = item.our_copy().is_some() && item.source.get().is_none_or(|source| !source.may_leave());
+                let is_going = item.our_copy().is_some() && item.source().is_none_or(|source| !source.may_leave());
                 if is_held || item.counts.jobs == 0 || item.counts.jobs == 1 && is_going {
                     self.wake(&reference.key, Priority::Change, Cause::Check);
                 }

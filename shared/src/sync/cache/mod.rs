@@ -11,6 +11,8 @@ mod progress;
 mod recall;
 mod repairs;
 mod resync;
+mod routes;
+mod runs;
 mod slot;
 mod store;
 mod wake;
@@ -22,14 +24,14 @@ pub use dependency::{Compared, DependencyItem};
 pub use observe::Seen;
 pub use progress::{Activity, Progress};
 
-use self::{owners::Owned, resync::ScopeResync};
+use self::{owners::Owned, resync::ScopeResync, routes::Passing};
 use super::step::{Settings, Work};
 use crate::{
-    api::{Access, Entry},
+    api::{Access, Addendum, Entry},
     desired::References,
     model::{Digest, Key, Kind, Listings, Outage, Stream, Version},
     ownership::{Observed, Provenance},
-    placement::{Member, Topology},
+    placement::{Member, Routes, Topology},
 };
 
 pub struct Cache {
@@ -47,6 +49,10 @@ pub struct Cache {
     /// What each object of the coordinator's index last listed.
     published: BTreeMap<String, Vec<Key>>,
     grants: Option<Digest>,
+    /// The coordinator grants tentative references too.
+    pub grants_tentative: bool,
+    routes: Routes,
+    passing: Passing,
 
     /// Why the planner stands still. It never acts on part of the picture.
     pub blind: Option<String>,
@@ -57,6 +63,7 @@ pub struct Cache {
     pub resync: ScopeResync,
     /// The last reports, until the first lists are whole.
     pub recalled: Vec<Entry>,
+    pub recalled_addenda: Vec<Addendum>,
 
     pub work: Vec<Work>,
     /// Items whose entries, or whose users' entries, may have changed.
@@ -77,11 +84,15 @@ impl Cache {
             jobs: BTreeMap::new(),
             published: BTreeMap::new(),
             grants: None,
+            grants_tentative: false,
+            routes: Routes::default(),
+            passing: Passing::default(),
             blind: Some("starting".into()),
             frozen: None,
             doubted: BTreeSet::new(),
             resync: ScopeResync::default(),
             recalled: Vec::new(),
+            recalled_addenda: Vec::new(),
             work: Vec::new(),
             dirty: BTreeSet::new(),
         }
@@ -145,14 +156,15 @@ impl Cache {
     /// By side, the version of the object if there is one.
     pub fn present(&self, key: &Key) -> [Option<Version>; 2] {
         let algorithm = self.algorithms.get(key).map(|item| [item.source.present(), item.copy.present()]);
-        let dependency = || self.dependencies.get(key).map(|item| [item.source.present(), item.copy.present()]);
+        let dependency = || self.dependencies.get(key).map(|item| [item.source_version(), item.copy.present()]);
         algorithm.or_else(dependency).unwrap_or_default()
     }
 
     /// By side, the version of the last news, which may be of a deletion.
     pub fn versions(&self, key: &Key) -> [Version; 2] {
         let algorithm = self.algorithms.get(key).map(|item| [item.source.version(), item.copy.version()]);
-        let dependency = || self.dependencies.get(key).map(|item| [item.source.version(), item.copy.version()]);
+        let origin = || self.dependencies.get(self.origin(key)?).map(|item| item.namesake.version());
+        let dependency = || self.dependencies.get(key).map(|item| [origin().unwrap_or_default(), item.copy.version()]);
         algorithm.or_else(dependency).unwrap_or_default()
     }
 

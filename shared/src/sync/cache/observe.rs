@@ -141,6 +141,9 @@ impl Cache {
                 self.forget_kind(&kind, &api_version);
             }
         }
+        if *stream == Stream::Shards {
+            self.reroute_all();
+        }
         if pruned.as_ref() != self.member().map(|member| &member.pruned) {
             self.wake_held();
         }

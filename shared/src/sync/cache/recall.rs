@@ -10,6 +10,10 @@ use crate::{
 
 impl Cache {
     pub fn apply_recalled(&mut self) {
+        for addendum in std::mem::take(&mut self.recalled_addenda) {
+            self.algorithms.get_mut(&addendum.name).into_iter().for_each(|item| item.recall_run(&addendum));
+            self.dirty.insert(addendum.name);
+        }
         for entry in std::mem::take(&mut self.recalled) {
             self.dirty.insert(entry.name.clone());
             let proven = entry.proof.is_some()
@@ -39,7 +43,7 @@ impl Cache {
     pub fn proof(&self, item: &AlgorithmItem, behind: &[Key]) -> Option<Digest> {
         let (source, copy) = (item.source.get()?, item.our_copy().map(|copy| copy.shape));
         let versions = source.references.iter().filter(|reference| !is_shard_local(&reference.key)).map(|reference| {
-            self.dependencies.get(&reference.key).map(|item| (item.source.present(), item.copy.present()))
+            self.dependencies.get(&reference.key).map(|item| (item.source_version(), item.copy.present()))
         });
         Some(Digest::of(&(self.settings.epoch, source.shape, copy, versions.collect::<Vec<_>>(), behind)))
     }

@@ -29,7 +29,7 @@ impl Cache {
         if token.is_none() || item.resync_begun == token || item.role != Role::Wanted {
             return;
         }
-        item.resync_begun = token;
+        (item.resync_begun, item.delivered) = (token, None);
         item.resync();
         for key in item.wanted() {
             self.dependencies.get_mut(&key).into_iter().for_each(|item| item.resync());

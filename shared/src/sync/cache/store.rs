@@ -10,16 +10,19 @@ use crate::sync::{
 
 use crate::{
     api::Access,
-    desired::{Algorithm, Dependency},
+    desired::{Algorithm, Dependency, Routing},
     model::{Content, Key, Kind, Object, Version},
     ownership::{AlgorithmCopy, DependencyCopy, Observed},
 };
 
+pub type Routed = (Dependency, Option<Box<Routing>>);
+
 /// One side of an item.
 pub enum Half {
     Algorithm(Box<Algorithm>, Content),
-    AlgorithmCopy(Box<AlgorithmCopy>),
-    Dependency(Dependency),
+    /// With the whole object if its status must be judged.
+    AlgorithmCopy(Box<AlgorithmCopy>, Option<Box<Object>>),
+    Dependency(Routed),
     DependencyCopy(Box<DependencyCopy>),
 }
 
@@ -27,8 +30,12 @@ impl Half {
     pub fn new(kind: &Kind, side: Side, object: &Object, owner: &str) -> Self {
         match (side, kind.is_dependency()) {
             (Side::Source, false) => Self::Algorithm(Box::new(Algorithm::new(kind, object)), object.content.bare()),
-            (Side::Copy, false) => Self::AlgorithmCopy(Box::new(AlgorithmCopy::new(kind, object, owner))),
-            (Side::Source, true) => Self::Dependency(Dependency::new(kind, object)),
+            (Side::Copy, false) => {
+                let copy = AlgorithmCopy::new(kind, object, owner);
+                let is_watched = copy.observed.terms.as_ref().is_some_and(|terms| terms.watched);
+                Self::AlgorithmCopy(Box::new(copy), is_watched.then(|| Box::new(object.clone())))
+            }
+            (Side::Source, true) => Self::Dependency(Dependency::with_routing(kind, object)),
             (Side::Copy, true) => Self::DependencyCopy(Box::new(DependencyCopy::new(kind, object, owner))),
         }
     }
@@ -48,7 +55,10 @@ impl Cache {
             (Some(Half::Algorithm(source, body)), ..) => {
                 self.set_algorithm(key, Some((*source, body)), version, via, now)
             }
-            (Some(Half::AlgorithmCopy(copy)), ..) => self.set_algorithm_copy(key, Some(*copy), version, via, now),
+            (Some(Half::AlgorithmCopy(copy, whole)), ..) => {
+                self.set_algorithm_copy(key, Some(*copy), version, via, now);
+                whole.inspect(|whole| _ = self.judge(key, whole, now));
+            }
             (Some(Half::Dependency(source)), ..) => self.set_dependency(key, Some(source), version, via),
             (Some(Half::DependencyCopy(copy)), ..) => self.set_dependency_copy(key, Some(*copy), version, via),
             (None, Side::Source, false) => self.set_algorithm(key, None, version, via, now),
@@ -57,6 +67,16 @@ impl Cache {
             (None, Side::Copy, true) => self.set_dependency_copy(key, None, version, via),
         }
         self.tidy(key);
+    }
+
+    /// Returns whether `copy` is the version that the cache has.
+    pub fn judge(&mut self, key: &Key, copy: &Object, now: Timestamp) -> bool {
+        let item = self.algorithms.get_mut(key).filter(|item| item.copy.present() == Some(copy.meta.resource_version));
+        let Some((item, api_version)) = item.zip(self.topology.api_version(&key.kind)) else { return false };
+        if item.must_be_judged() && item.is_current() {
+            item.judge(api_version, key.kind.name(), copy, now);
+        }
+        true
     }
 
     fn set_algorithm(
@@ -122,6 +142,7 @@ impl Cache {
                 observed.terminating,
                 observed.marks.clone(),
                 observed.notes,
+                observed.terms.clone(),
                 observed.provenance,
             )
         };
@@ -142,32 +163,52 @@ impl Cache {
             if before != after {
                 before.iter().chain(&after).for_each(|(uid, _)| self.review_owner(uid));
             }
-        } else if !(moved && item.awaits_readiness().is_some()) {
+        } else if !(moved && item.heeds_status()) {
             return;
         }
         self.wake_for_copy(key, via);
     }
 
-    pub fn set_dependency(&mut self, key: &Key, new: Option<Dependency>, version: Option<Version>, via: Via) {
+    pub fn set_dependency(&mut self, key: &Key, new: Option<Routed>, version: Option<Version>, via: Via) {
+        let (new, routing) = new.map_or((None, None), |(new, routing)| (Some(new), routing));
         let item = self.dependencies.entry(key.clone()).or_default();
-        if !item.source.admits(version, via) {
+        if !item.namesake.admits(version, via) {
+            // An upgraded coordinator publishes the routing of a version that is known already.
+            if routing.is_some() && item.namesake.present() == version {
+                self.set_routing(key, routing);
+            }
             return self.passed_over(key, via);
         }
-        let first = !item.source.is_heard();
-        if item.source.set(new, version, via).as_ref() == item.source.get() && !first {
-            return;
+        let first = !item.namesake.is_heard();
+        if (item.namesake.set(new, version, via).as_ref() != item.namesake.get() || first) && item.detour.is_none() {
+            // A pass that asked goes on with the answer by itself.
+            self.note_source(key, !matches!(via, Via::Request(_)) || self.passing.has(key));
         }
-        if let Some(new) = item.source.get() {
-            item.progress.is_unreadable = new.unreadable.is_some();
-            if new.unreadable.is_none() {
-                item.progress.intent = Some(Intent::new(new.pause.as_deref(), false));
+        self.set_routing(key, routing);
+    }
+
+    /// After any news of the source of this name.
+    pub fn set_routing(&mut self, key: &Key, routing: Option<Box<Routing>>) {
+        let is_new = self.routes.set(key, routing);
+        self.reroute(key);
+        self.reroute_around(key, is_new);
+    }
+
+    /// What its copy must equal has changed.
+    pub fn note_source(&mut self, key: &Key, wakes: bool) {
+        let Some(item) = self.dependencies.get_mut(key) else { return };
+        if let Some((is_unreadable, intent)) =
+            item.source().map(|it| (it.unreadable.is_some(), Intent::new(it.pause.as_deref(), false)))
+        {
+            item.progress.is_unreadable = is_unreadable;
+            if !is_unreadable {
+                item.progress.intent = Some(intent);
             }
         }
         item.progress.start_afresh();
         item.progress.first_round = None;
         item.upkeep = Upkeep::Due;
-        // A pass that asked goes on with the answer by itself.
-        if (!item.users.is_empty() || item.our_copy().is_some()) && !matches!(via, Via::Request(_)) {
+        if wakes && (!item.users.is_empty() || item.our_copy().is_some()) {
             self.wake(key, Priority::Change, Cause::Changed);
         }
     }
@@ -195,6 +236,7 @@ impl Cache {
         if moved && (was_ours || !item.users.is_empty() || item.our_copy().is_some()) {
             self.wake_for_copy(key, via);
         }
+        self.reroute(key);
     }
 
     /// A list that is older than our own request was slow, or comes from a restored cluster. Only asking tells which.
@@ -233,18 +275,27 @@ impl Cache {
             }
         } else if let Some(item) = self.dependencies.get_mut(key).filter(|item| item.published.is_none()) {
             // Nothing would tell us if it changed.
-            if self.settings.access == Access::Referenced && item.counts.wanted == 0 && item.progress.is_idle() {
-                let had_source = item.source.get().is_some();
-                item.source.forget();
-                if had_source && (item.our_copy().is_some() || !item.users.is_empty()) {
+            let is_needed = item.counts.wanted > 0 || self.passing.has(key);
+            if self.settings.access == Access::Referenced && !is_needed && item.progress.is_idle() {
+                let had_source = item.source().is_some();
+                let is_concerned = item.our_copy().is_some() || !item.users.is_empty();
+                item.namesake.forget();
+                if self.routes.routing(key).is_some() {
+                    self.set_routing(key, None);
+                }
+                if had_source && is_concerned && self.dependencies.get(key).is_some_and(|item| item.source().is_none())
+                {
                     return self.wake(key, Priority::Background, Cause::Check);
                 }
             }
+            let Some(item) = self.dependencies.get(key).filter(|item| item.detour.is_none() && !is_needed) else {
+                return;
+            };
             let used = !item.users.is_empty()
                 || item.counts.jobs > 0
                 || !item.waiters.is_empty()
                 || !item.expected_owners.is_empty();
-            let exists = item.source.get().is_some() || item.copy.get().is_some();
+            let exists = item.namesake.get().is_some() || item.copy.get().is_some();
             if !exists && !item.copy.is_ahead() && item.progress.is_idle() && !used {
                 self.dependencies.remove(key);
             }

@@ -9,6 +9,7 @@ pub fn decide(facts: &Facts) -> Verdict {
         // Its labels may have been taken off to keep it.
         (Place::NotHere, _) => Verdict::Stay,
         (Place::Here, Copy::Current) => Verdict::Settle,
+        (Place::Here, Copy::Spent) => Verdict::Stay,
         // Paused means frozen.
         _ if facts.is_frozen => Verdict::Keep,
         // Complete: no version of an algorithm arrives before its dependencies.
@@ -66,6 +67,8 @@ pub enum Copy {
     Behind,
     /// Behind a source that was made anew, and the shard has refused the update.
     Unchangeable,
+    /// Removed on the shard after its one run.
+    Spent,
     /// Labelled for another owner, or being deleted.
     Untouchable,
 }

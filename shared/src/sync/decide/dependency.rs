@@ -6,6 +6,8 @@ use crate::sync::step::{Action, Side};
 
 pub fn decide(facts: &Facts) -> Verdict {
     let (is_wanted, is_frozen) = (facts.need.is_wanted(), facts.freeze != Freeze::No);
+    let is_given_up =
+        facts.need == Need::OrphansOnly || facts.need == Need::ShardsOwn && facts.source != Source::Withheld;
     match (facts.source, facts.copy) {
         (Source::ShardsOwn, _) => Verdict::Ignore,
         // Never clobbers.
@@ -27,8 +29,8 @@ pub fn decide(facts: &Facts) -> Verdict {
             Content::NeedsReplacing => Verdict::Apply(Action::Replace),
         },
         (_, Copy::Absent | Copy::Adoptable) => Verdict::Ignore,
-        _ if facts.need == Need::OrphansOnly && is_frozen => Verdict::Keep,
-        _ if facts.need == Need::OrphansOnly => Verdict::Orphan,
+        _ if is_given_up && is_frozen => Verdict::Keep,
+        _ if is_given_up => Verdict::Orphan,
         // Its labels may have been taken off to keep it.
         (_, Copy::Stripped | Copy::Terminating) => Verdict::Keep,
         _ if facts.has_jobs || facts.freeze == Freeze::ByAlgorithm => Verdict::Keep,
@@ -49,7 +51,7 @@ pub enum Verdict {
     Compare,
     /// Make the copy equal to its source.
     Apply(Action),
-    /// Leave it to the orphans that use it, and stop managing it.
+    /// Leave it to the orphans that use it, or to the shard, and stop managing it.
     Orphan,
     /// It should go. [`super::removal`] says whether it may.
     Remove,
@@ -71,6 +73,8 @@ pub struct Facts {
 pub enum Source {
     Present,
     Absent,
+    /// It exists, and the variant for this shard does not. That removes nothing.
+    Lacking,
     /// Under `access: Referenced`, we have not heard of it.
     Unknown,
     /// It may not leave the controller cluster.
@@ -123,6 +127,8 @@ pub enum Need {
     OnShard,
     /// Of our algorithms, only orphaned ones do.
     OrphansOnly,
+    /// Our algorithms that use it all say `provided`.
+    ShardsOwn,
     Nothing,
 }
 

@@ -25,6 +25,7 @@ fn as_a_whole(facts: &Facts, effort: Effort) -> Standing {
         (Source::Unreadable, ..) => Standing::Unreadable,
         (.., Effort::Ungranted) => Standing::Ungranted,
         (Source::Absent, ..) => Standing::Missing,
+        (Source::Lacking, ..) => Standing::LacksVariant,
         (Source::Present, Copy::Foreign, _) => Standing::Foreign,
         (.., Effort::Failed) => Standing::Failing,
         (_, Copy::Terminating, _) => Standing::Terminating,
@@ -40,12 +41,24 @@ fn as_a_whole(facts: &Facts, effort: Effort) -> Standing {
     }
 }
 
+/// For an algorithm that says that the shard has its own.
+pub fn of_provided(facts: &Facts) -> Standing {
+    match facts.copy {
+        Copy::Absent => Standing::Missing,
+        Copy::Ours | Copy::Stripped if facts.need.is_wanted() => Standing::Foreign,
+        _ => Standing::Current,
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
     Current,
     Working,
     Ungranted,
     Missing,
+    LacksVariant,
+    /// It is tentative, and the coordinator is too old to grant it.
+    NeverGranted,
     Withheld,
     Unreadable,
     Foreign,

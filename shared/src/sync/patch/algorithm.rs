@@ -11,7 +11,7 @@ use crate::{
     sync::{
         cache::{AlgorithmItem, Role},
         memory::{Effect, Known},
-        step::{Action, Write},
+        step::{Action, Side, Write},
     },
 };
 
@@ -26,20 +26,32 @@ pub fn upkeep(known: Known<'_>, key: &Key, is_current: bool, held: Option<Hold>)
         None => Sight::None,
     };
     let mut stamp = marks::stamp(known, key, &item.progress, sight, held);
-    stamp.notes.source = source.filter(|_| is_current).map(|source| source.identity).or(stamp.notes.source);
+    if let Some(source) = source.filter(|_| is_current) {
+        (stamp.notes.source, stamp.terms) = (Some(source.identity), source.terms().cloned().map(Box::new));
+    }
     marks::upkeep(&item.progress, copy, Some(&stamp), [&[]; 2])
 }
 
-/// Creates or updates it. `None` if that needs the source's body, and the cache no longer has it.
-pub fn apply(known: Known<'_>, key: &Key) -> Option<Planned> {
+/// Creates or updates it, or names the side to read first. `read` is the copy's body, if the pass has it.
+pub fn apply(known: Known<'_>, key: &Key, read: Option<&Object>) -> Option<Result<Planned, &'static [Side]>> {
     let item = known.cache.algorithms.get(key)?;
-    let Some(copy) = item.copy.get() else {
-        let (edit, effect) = edit(known, key, item, Some(item.body.clone()?))?;
-        return Some(Planned::new(Write::Create(edit.applied_to(Object::named(&key.name))), Action::Create, effect));
+    let owned = item.source.get()?.terms().filter(|terms| !terms.shard_owned.is_empty());
+    let read = read.filter(|read| item.copy.present() == Some(read.meta.resource_version));
+    let content = match (&item.body, item.copy.get(), owned, read) {
+        _ if item.has_content() => None,
+        (None, ..) => return Some(Err(&[Side::Source])),
+        (Some(body), None, ..) => Some(body.clone()),
+        (Some(body), Some(copy), None, _) => Some(copy.admitted.added_to(body)),
+        (Some(body), Some(copy), Some(terms), Some(read)) => {
+            Some(terms.keeping_owned(&copy.admitted.added_to(body), &read.content))
+        }
+        (.., None) => return Some(Err(&[Side::Copy])),
     };
-    let content = if item.has_content() { None } else { Some(copy.admitted.added_to(item.body.as_ref()?)) };
     let (edit, effect) = edit(known, key, item, content)?;
-    Some(Planned::new(Write::Edit(edit), Action::Update, effect))
+    Some(Ok(match item.copy.get() {
+        Some(_) => Planned::new(Write::Edit(edit), Action::Update, effect),
+        None => Planned::new(Write::Create(edit.applied_to(Object::named(&key.name))), Action::Create, effect),
+    }))
 }
 
 pub fn replace(known: Known<'_>, key: &Key, source: &Object, old: &Object) -> Option<Planned> {
@@ -54,7 +66,7 @@ fn edit(known: Known<'_>, key: &Key, item: &AlgorithmItem, content: Option<Conte
     let tags = [&copied(&source.labels), &source.annotations];
     let on_copy = copy.map_or([&none; 2], |copy| [&copy.labels, &copy.annotations]);
     let mut stamp = marks::stamp(known, key, &item.progress, Sight::Copied(tags), None);
-    stamp.notes.source = Some(source.identity);
+    (stamp.notes.source, stamp.terms) = (Some(source.identity), source.terms().cloned().map(Box::new));
     let mut edit = observed.map(Edit::of).unwrap_or_default();
     edit.merge_tags(tags, on_copy, observed.and_then(|copy| copy.marks.as_ref()));
     edit.claim(observed, &stamp);

@@ -96,7 +96,7 @@ pub fn apply(
 /// Leaves the content as it is.
 pub fn upkeep(known: Known<'_>, key: &Key, held: Option<Hold>) -> Option<Planned> {
     let item = known.cache.dependencies.get(key)?;
-    let (copy, source, counts) = (item.observed()?, item.source.get(), &item.counts);
+    let (copy, source, counts) = (item.observed()?, item.source(), &item.counts);
     // What allows the removal of an algorithm also allows that of its dependencies.
     let sight = if source.is_some() || counts.leaving > 0 { Sight::Seen } else { Sight::None };
     let mut stamp = marks::stamp(known, key, &item.progress, sight, held);
@@ -109,4 +109,12 @@ pub fn upkeep(known: Known<'_>, key: &Key, held: Option<Hold>) -> Option<Planned
     let owners = known.cache.right_owners(item);
     let planned = marks::upkeep(&item.progress, copy, stamp, [&owners, item.owners()])?;
     Some(Planned { new_owners: item.lacks(&owners), ..planned })
+}
+
+/// An owner of ours that no longer uses it would have it deleted with itself.
+pub fn release(known: Known<'_>, key: &Key) -> Option<Planned> {
+    let item = known.cache.dependencies.get(key)?;
+    let (mut edit, owners) = (Edit::release(item.observed()?, false), known.cache.right_owners(item));
+    edit.owners = (item.counts.providing > 0 && owners != item.owners()).then_some(owners);
+    Some(Planned::new(Write::Edit(edit), Action::Orphan, Effect::default()))
 }

@@ -46,13 +46,14 @@ pub fn stamp(known: Known<'_>, key: &Key, progress: &Progress, sight: Sight<'_>,
     let fence = unanswered.filter(|named| copy.is_some_and(|copy| copy.resource_version == *named));
     let notes = copy.map(|copy| copy.notes).unwrap_or_default();
     let is_named = is_seen || copy.is_some_and(|copy| copy.provenance == Provenance::Named);
-    Stamp { marks, of: is_named.then(|| key.clone()), notes: Notes { fence: fence.or(notes.fence), ..notes } }
+    let terms = copy.and_then(|copy| copy.terms.clone());
+    Stamp { marks, of: is_named.then(|| key.clone()), notes: Notes { fence: fence.or(notes.fence), ..notes }, terms }
 }
 
 /// A hold's time is left out: it differs on each attempt to write the same hold.
-pub fn digest(Stamp { marks, of, notes }: &Stamp, owners: &[OwnerReference]) -> Digest {
+pub fn digest(Stamp { marks, of, notes, terms }: &Stamp, owners: &[OwnerReference]) -> Digest {
     let uids: Vec<_> = owners.iter().map(|owner| &owner.uid).collect();
-    Digest::of(&(Marks { held: None, ..marks.clone() }, marks.held.map(|hold| hold.reason), of, notes, uids))
+    Digest::of(&(Marks { held: None, ..marks.clone() }, marks.held.map(|hold| hold.reason), of, notes, terms, uids))
 }
 
 /// `None` if the copy has this stamp and these owners already. Without a stamp, only its owners are put right.

@@ -32,7 +32,7 @@ impl Planned {
     }
 
     /// An algorithm is marked, so that its dependencies know to stay with it.
-    pub fn orphan(copy: &Observed, is_algorithm: bool) -> Self {
-        Self::new(Write::Edit(Edit::release(copy, is_algorithm)), Action::Orphan, Effect::default())
+    pub fn orphan(copy: &Observed) -> Self {
+        Self::new(Write::Edit(Edit::release(copy, true)), Action::Orphan, Effect::default())
     }
 }

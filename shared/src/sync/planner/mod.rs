@@ -12,7 +12,7 @@ use super::{
     step::{Cause, Priority, Settings, Work},
 };
 use crate::{
-    api::{Deletions, Entry, Summary},
+    api::{Addendum, Deletions, Entry, Summary},
     desired::is_shard_local,
     model::{Change, Key, Kind, Object, Outage, Stream},
     placement::Topology,
@@ -68,7 +68,7 @@ impl Planner {
     pub fn wanted_dependencies(&self) -> Vec<Key> {
         let wanted =
             self.cache.dependencies.iter().filter(|(key, item)| item.counts.wanted > 0 && !is_shard_local(key));
-        wanted.map(|(key, _)| key.clone()).collect()
+        wanted.filter_map(|(key, _)| self.cache.origin(key).cloned()).collect()
     }
 
     /// Hands over the shard's last report. Call it before the first observation.
@@ -76,6 +76,11 @@ impl Planner {
         self.cache.recalled = entries;
         self.cache.resync.begun = [summary.shard_resync.clone(), summary.fleet_resync.clone()];
         self.cache.resync.done.clone_from(&self.cache.resync.begun);
+    }
+
+    /// The rest of that report. Without it, what ran once runs again.
+    pub fn recall_addenda(&mut self, addenda: Vec<Addendum>) {
+        self.cache.recalled_addenda = addenda;
     }
 
     pub fn observe(&mut self, stream: &Stream, change: Change<Seen>, now: Timestamp) {
@@ -158,5 +163,10 @@ impl Planner {
 
     pub fn entry(&self, key: &Key, now: Timestamp) -> Option<Entry> {
         report::entry(self.known(now), key)
+    }
+
+    /// It changes only for the keys that [`Self::take_report`] names.
+    pub fn addendum(&self, key: &Key) -> Option<Addendum> {
+        report::addendum(&self.cache, key)
     }
 }

@@ -27,7 +27,20 @@ impl Planner {
         });
         let reread = if must_reread { Reread::Due } else { Reread::No };
         let (bodies, asked_at) = Default::default();
-        Pass { key, priority, bodies, asked_at, reread, is_resync, keeps_body: false, writes: 0, sent: None }
+        let (origin, is_misread) = (key.clone(), false);
+        Pass {
+            key,
+            origin,
+            is_misread,
+            priority,
+            bodies,
+            asked_at,
+            reread,
+            is_resync,
+            keeps_body: false,
+            writes: 0,
+            sent: None,
+        }
     }
 
     /// Every write leaves through here. A repair may have to wait.
@@ -65,7 +78,12 @@ impl Planner {
     /// `None` only if the server said that no object has this name.
     pub fn read(&mut self, pass: &mut Pass, side: Side, object: Option<Object>, now: Timestamp) {
         let (cache, key) = (&mut self.cache, &pass.key);
-        cache.answered(key, side, object.as_ref(), pass.asked_at[side as usize], now);
+        let asked = if side == Side::Source { &pass.origin } else { key };
+        if asked != key && object.as_ref().is_some_and(|object| object.meta.name != *asked.name) {
+            pass.is_misread = true;
+            return;
+        }
+        cache.answered(asked, side, object.as_ref(), pass.asked_at[side as usize], now);
         // A 404 that the cache did not take, because it moved meanwhile, has settled nothing.
         if side == Side::Copy && (object.is_some() || cache.observed(key).is_none()) {
             cache.end_doubt(key);
@@ -108,6 +126,9 @@ impl Planner {
             let AlgorithmCopy { content, shape, .. } = AlgorithmCopy::new(&key.kind, stored, &cache.settings.owner);
             item.last_write =
                 Some(LastWrite { source_content, source_shape, copy_content: content, copy_shape: shape });
+            if item.source.get().is_some_and(|source| source.shape == source_shape) {
+                item.note_delivery();
+            }
             // A latch for an earlier spec would come back with that spec, while the status is of this one.
             if item.awaits_readiness().is_some() {
                 item.ready = None;

@@ -6,7 +6,6 @@ use jiff::Timestamp;
 
 use super::Planner;
 use crate::{
-    api::Latch,
     model::Stream,
     ownership::{Hold, HoldReason, Observed},
     sync::{
@@ -30,7 +29,7 @@ impl Planner {
         if pass.reread == Reread::Sent {
             pass.reread = Reread::No;
         }
-        let step = if self.cache.blind.is_some() {
+        let step = if self.cache.blind.is_some() || pass.is_misread {
             pass.keeps_body = true;
             Step::Rest(None)
         } else if pass.writes >= MOST_WRITES {
@@ -52,6 +51,7 @@ impl Planner {
             let step = self.algorithm_step(pass, now);
             step.unwrap_or_else(|| Step::Rest(self.cache.algorithms.get(&pass.key).and_then(|it| it.next_wake(now))))
         };
+        pass.origin = self.cache.origin(&pass.key).unwrap_or(&pass.key).clone();
         pass.asked_at = self.cache.versions(&pass.key);
         step
     }
@@ -88,7 +88,7 @@ impl Planner {
             Ignore => None,
             Keep => self.keep(pass, None, now),
             Compare | Apply(_) => self.compare(pass, facts, now),
-            Orphan => Some(self.send(pass, Planned::orphan(item.observed()?, false), now)),
+            Orphan => patch::dependency::release(self.known(now), &key).map(|planned| self.send(pass, planned, now)),
             Remove => self.remove(pass, now),
         }
     }
@@ -159,15 +159,16 @@ impl Planner {
             Settle => {
                 let item = self.cache.algorithms.get_mut(&key)?;
                 (item.last_write, item.waiting) = (Some(LastWrite::new(item.source.get()?, item.copy.get()?)), None);
+                item.note_delivery();
                 let upkeep = patch::algorithm::upkeep(self.known(now), &key, true, None);
-                upkeep.map(|planned| self.send(pass, planned, now)).or_else(|| self.probe_readiness(pass, now))
+                upkeep.map(|planned| self.send(pass, planned, now)).or_else(|| self.judge(pass, now))
             }
             Apply => {
                 if upkeep_goes_first && let step @ Some(Step::Write(..)) = self.keep(pass, None, now) {
                     return step;
                 }
-                let planned = patch::algorithm::apply(self.known(now), &key);
-                Some(planned.map_or(Step::Read(&[Side::Source]), |planned| self.send(pass, planned, now)))
+                let planned = patch::algorithm::apply(self.known(now), &key, pass.body(Side::Copy))?;
+                Some(planned.map_or_else(Step::Read, |planned| self.send(pass, planned, now)))
             }
             Replace => self.replace(pass, now),
             Remove => self.remove(pass, now),
@@ -222,7 +223,7 @@ impl Planner {
             }
             AwaitDependencies => None,
             AskForSource => Some(Step::Read(&[Side::Source])),
-            Orphan => Some(self.send(pass, Planned::orphan(&copy, true), now)),
+            Orphan => Some(self.send(pass, Planned::orphan(&copy), now)),
             Delete { is_counted } => Some(self.send(pass, Planned::delete(&copy, is_counted), now)),
         }
     }
@@ -242,21 +243,9 @@ impl Planner {
         Some(self.send(pass, planned, now))
     }
 
-    fn probe_readiness(&mut self, pass: &Pass, now: Timestamp) -> Option<Step> {
-        let api_version = self.cache.topology.api_version(&pass.key.kind)?;
-        let item = self.cache.algorithms.get_mut(&pass.key)?;
-        let ((readiness, of), version) = (item.awaits_readiness()?, item.copy.version());
-        if item.last_probe.as_ref().is_some_and(|(probed, on, _)| (*probed, *on) == (of, version)) {
-            return None;
-        }
-        let copy = pass.bodies[Side::Copy as usize].as_ref().and_then(Option::as_ref);
-        let Some(copy) = copy.filter(|copy| copy.meta.resource_version == version) else {
-            return Some(Step::Read(&[Side::Copy]));
-        };
-        match readiness.holds_of(api_version, pass.key.kind.name(), copy) {
-            Ok(true) => item.ready = Some(Latch { of, at: now }),
-            outcome => item.last_probe = Some((of, version, outcome.err())),
-        }
-        None
+    fn judge(&mut self, pass: &Pass, now: Timestamp) -> Option<Step> {
+        self.cache.algorithms.get(&pass.key).filter(|item| item.must_be_judged())?;
+        let is_judged = pass.body(Side::Copy).is_some_and(|copy| self.cache.judge(&pass.key, copy, now));
+        (!is_judged).then_some(Step::Read(&[Side::Copy]))
     }
 }

@@ -29,7 +29,8 @@ impl Model {
         if self.world.access == Access::Namespace || !key.kind.is_dependency() {
             return self.beliefs(&stream, &key.name);
         }
-        let index = self.world.controller.get_at(&Stream::Index, &index_name(0), self.position(&Stream::Index));
+        let slice = if self.world.has_routes { key.name.to_string() } else { index_name(0) };
+        let index = self.world.controller.get_at(&Stream::Index, &slice, self.position(&Stream::Index));
         let entries = index.map(|index| index.spec::<DependencyIndexSpec>().unwrap().entries).unwrap_or_default();
         let published = entries.into_iter().find(|entry| entry.name == *key).and_then(|entry| entry.source);
         self.world.controller.since(&stream, &key.name, published.map_or(0, |source| source.resource_version.0))

@@ -5,10 +5,12 @@
 mod beliefs;
 mod reports;
 mod rest;
+mod routes;
 mod writes;
 
 pub use reports::check_report;
 pub use rest::{check_quiet_restart, check_rest};
+pub use routes::{check_routed_rest, check_routed_write};
 pub use writes::{check_shard, check_write};
 
 type Verdict = Result<(), String>;

@@ -1,8 +1,9 @@
-//! `cargo soak`: three shards under random edits, lookalikes, crashes, refusals and link faults, then a check of them.
+//! `cargo soak`: three shards under random edits, relabelling, lookalikes, crashes, refusals and link faults, then a check of them.
 
 mod member;
 mod refusal;
 mod sources;
+mod variants;
 mod verdict;
 
 use std::{
@@ -16,7 +17,7 @@ use clap::Parser;
 use fastrand::Rng;
 use nexus_tests::{ControlPlane, Etcd, Fleet, Product, Profile, workspace_root};
 
-use crate::{member::Member, refusal::Refusal, sources::Sources};
+use crate::{member::Member, refusal::Refusal, sources::Sources, variants::Variants};
 
 /// Shakes a local fleet of real API servers, and fails unless it ends converged with nothing harmed.
 #[derive(Parser)]
@@ -48,7 +49,8 @@ async fn main() -> Result<()> {
         members.push(Member::join(&fleet, name, region, access).await?);
     }
     let mut rng = Rng::with_seed(seed);
-    let mut sources = Sources::create(fleet.controller.client.clone(), &mut rng).await;
+    let variants = Variants::create(fleet.controller.client.clone(), &members).await;
+    let mut sources = Sources::create(fleet.controller.client.clone(), variants, &mut rng).await;
     verdict::converge(&fleet, &sources, &members).await?;
 
     let mut refusals = prepare_refusals(&fleet).await;
@@ -59,6 +61,7 @@ async fn main() -> Result<()> {
             member.tend()?;
             // Before the step, so that a deletion is judged by what was wanted when it was asked for.
             member.audit(&sources);
+            Variants::check(member).await?;
         }
         for refusal in &mut refusals {
             refusal.end_if_due().await;
@@ -67,7 +70,8 @@ async fn main() -> Result<()> {
         let member = &mut members[rng.usize(..SHARDS.len())];
         let step = match rng.u32(..1000) {
             0..250 => sources.edit(&mut rng).await,
-            250..550 => sources.rotate(&mut rng).await,
+            250..470 => sources.rotate(&mut rng).await,
+            470..550 => sources.variants.change(&member.name, &mut rng).await,
             550..650 => sources.add_or_delete(&mut rng).await,
             650..710 => sources.pause_or_resume(&member.name, &mut rng).await,
             710..925 => member.drift(&sources, &mut rng).await,

@@ -6,6 +6,8 @@ use fastrand::Rng;
 use nexus_tests::{CONFIG_MAP, Client, Kind, SECRET, objects::*};
 use serde_json::json;
 
+use crate::variants::{VARIED, Variants};
+
 /// An algorithm whose Secret, of the same name, exists on every shard and is not ours.
 pub const BLOCKED: &str = "blocked";
 /// An algorithm that exists on every shard under another owner.
@@ -14,6 +16,8 @@ pub const CONTESTED: &str = "contested";
 pub const ANCHOR: &str = "anchor";
 const SHARED: [(Kind, &str); 4] =
     [(SECRET, "shared-a"), (SECRET, "shared-b"), (CONFIG_MAP, "shared-c"), (CONFIG_MAP, "shared-d")];
+/// These are not the same on every shard.
+const DIFFERING: [(Kind, &str); 1] = [(SECRET, VARIED)];
 /// Large enough to take seconds on a slow link.
 const LARGE: &str = "shared-b";
 const USUAL_COUNT: usize = 30;
@@ -23,6 +27,7 @@ pub type Name = (Kind<'static>, String);
 
 pub struct Sources {
     pub client: Client,
+    pub variants: Variants,
     /// With the region that each is placed in, if any. Each has a Secret of its own name. No name is used twice.
     algorithms: BTreeMap<String, Option<&'static str>>,
     paused: BTreeSet<Name>,
@@ -34,13 +39,13 @@ fn reference((kind, name): (Kind, &str)) -> String {
 }
 
 impl Sources {
-    pub async fn create(client: Client, rng: &mut Rng) -> Self {
-        let mut sources = Self { client, algorithms: BTreeMap::new(), paused: BTreeSet::new(), serial: 0 };
+    pub async fn create(client: Client, variants: Variants, rng: &mut Rng) -> Self {
+        let mut sources = Self { client, variants, algorithms: BTreeMap::new(), paused: BTreeSet::new(), serial: 0 };
         for (kind, name) in SHARED.into_iter().chain([(SECRET, BLOCKED)]) {
             sources.write_dependency(kind, name).await;
         }
-        let shared = SHARED.map(reference);
-        sources.client.apply(&mla(ANCHOR, "v0", &shared.each_ref().map(String::as_str))).await;
+        let shared = Vec::from_iter(SHARED.into_iter().chain(DIFFERING).map(reference));
+        sources.client.apply(&mla(ANCHOR, "v0", &Vec::from_iter(shared.iter().map(String::as_str)))).await;
         sources.client.apply(&mla(BLOCKED, "v0", &[&reference((SECRET, BLOCKED))])).await;
         sources.client.apply(&mla(CONTESTED, "v0", &[])).await;
         for _ in 0..USUAL_COUNT {
@@ -57,7 +62,8 @@ impl Sources {
     pub fn wanted(&self, region: &str) -> BTreeSet<Name> {
         let placed = self.algorithms.iter().filter(|(_, place)| place.is_none_or(|place| place == region));
         let own = placed.flat_map(|(name, _)| [(MLA, name.clone()), (SECRET, name.clone())]);
-        own.chain(SHARED.into_iter().chain([(MLA, ANCHOR)]).map(|(kind, name)| (kind, name.into()))).collect()
+        own.chain(SHARED.into_iter().chain(DIFFERING).chain([(MLA, ANCHOR)]).map(|(kind, name)| (kind, name.into())))
+            .collect()
     }
 
     pub async fn edit(&mut self, rng: &mut Rng) -> &'static str {

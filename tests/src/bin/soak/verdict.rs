@@ -12,6 +12,7 @@ use serde_json::Value;
 use crate::{
     member::{Member, OWNER_LABEL, plural},
     sources::{BLOCKED, CONTESTED, Name, Sources},
+    variants::VARIED,
 };
 
 const PATIENCE: Duration = Duration::from_mins(3);
@@ -62,13 +63,16 @@ fn differences(member: &Member, sources: &Sources, originals: &Contents, mut cop
     let foreign: Contents = copies.extract_if(.., |name, _| member.is_foreign(name)).collect();
     let wanted = sources.wanted(member.region);
     let names: BTreeSet<_> = wanted.iter().chain(copies.keys()).collect();
+    let original = |(kind, name): &Name| {
+        &originals[&(*kind, if name == VARIED { sources.variants.source_of(&member.name) } else { name.clone() })]
+    };
     let fault = |name: &Name| match copies.get(name) {
         None => Some("is missing"),
         // The backup of an algorithm keeps the dependencies that it names.
         Some(_) if !wanted.contains(name) => {
             (name.0 == MLA || users(&name.1, &foreign).is_empty()).then_some("is left over")
         }
-        Some(copy) if ["spec", "data"].iter().any(|field| copy[field] != originals[name][field]) => Some("differs"),
+        Some(copy) if ["spec", "data"].iter().any(|field| copy[field] != original(name)[field]) => Some("differs"),
         Some(copy) if copy["metadata"]["labels"][OWNER_LABEL].is_null() => Some("has no owner label"),
         Some(copy) if name.0 != MLA && owners(copy) != users(&name.1, &copies) => Some("has the wrong owners"),
         Some(_) => None,

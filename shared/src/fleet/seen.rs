@@ -1,0 +1,126 @@
+//! What a [`View`](super::View) keeps of each object.
+
+use serde::Deserialize;
+
+use super::{NexusStatus, TimedPause};
+use crate::{
+    api::{Addenda, Addendum, ShardReportSpec},
+    desired::{Algorithm, Dependency, Routing},
+    model::{Key, Kind, Object, OwnerReference, Stream, limits, names},
+};
+
+pub struct Source {
+    pub algorithm: Algorithm,
+    pub uid: String,
+    pub generation: i64,
+    pub terminating: bool,
+    pub status: NexusStatus,
+    /// A template's workgroup, or a workgroup's cluster.
+    pub(super) runs_on: Option<String>,
+}
+
+pub struct SourceDependency {
+    pub dependency: Dependency,
+    pub owners: Vec<OwnerReference>,
+}
+
+/// An object cut down to what a view keeps.
+pub struct Seen(pub(super) Part, Option<Box<TimedPause>>);
+
+pub(super) enum Part {
+    Algorithm(Box<Source>),
+    Dependency(Key, SourceDependency, Option<Box<Routing>>),
+    /// `None` if it cannot be read.
+    Report(String, Option<Box<Slice>>),
+    Whole(Box<Object>),
+}
+
+pub(super) struct Slice(pub ShardReportSpec, pub Vec<Addendum>);
+
+impl Seen {
+    pub fn new(stream: &Stream, object: Object) -> Self {
+        let pause = TimedPause::read(stream, &object).map(Box::new);
+        let part = match stream {
+            Stream::Sources(kind) if kind.is_dependency() => {
+                let (dependency, routing) = Dependency::with_routing(kind, &object);
+                let owners = object.meta.owner_references;
+                Part::Dependency(
+                    Key::new(kind.clone(), &object.meta.name),
+                    SourceDependency { dependency, owners },
+                    routing,
+                )
+            }
+            Stream::Sources(kind) => Part::Algorithm(Box::new(Source {
+                algorithm: Algorithm::new(kind, &object),
+                generation: object.meta.generation,
+                terminating: object.meta.deletion_timestamp.is_some(),
+                status: if kind.is_custom() { NexusStatus::default() } else { object.status() },
+                runs_on: runs_on(kind, &object),
+                uid: object.meta.uid,
+            })),
+            Stream::Reports => {
+                let mut slice = object.spec::<ShardReportSpec>().ok();
+                if let Some((slice, (_, number))) = slice.as_mut().zip(names::shard_of_report(&object.meta.name)) {
+                    // An entry in another slice than its own would be listed but never found.
+                    slice.entries.retain(|entry| entry.name.slice(limits::REPORT_SLICES) == number);
+                    slice.entries.sort_by(|a, b| a.name.cmp(&b.name));
+                }
+                let mut addenda = object.spec_part::<Addenda>("addenda").ok().map(|it| it.addenda);
+                addenda.iter_mut().for_each(|addenda| addenda.sort_by(|a, b| a.name.cmp(&b.name)));
+                Part::Report(
+                    object.meta.name,
+                    slice.zip(addenda).map(|(slice, addenda)| Box::new(Slice(slice, addenda))),
+                )
+            }
+            _ => Part::Whole(Box::new(object)),
+        };
+        Self(part, pause)
+    }
+
+    pub(super) fn name(&self) -> &str {
+        match &self.0 {
+            Part::Algorithm(source) => &source.algorithm.key.name,
+            Part::Dependency(key, ..) => &key.name,
+            Part::Report(name, _) => name,
+            Part::Whole(object) => &object.meta.name,
+        }
+    }
+
+    pub fn timed_pause(&self) -> Option<&TimedPause> {
+        self.1.as_deref()
+    }
+
+    pub(super) fn into_object(self) -> Option<Object> {
+        if let Part::Whole(object) = self.0 { Some(*object) } else { None }
+    }
+
+    pub fn dependency(&self) -> Option<(&Key, &Dependency)> {
+        if let Part::Dependency(key, found, _) = &self.0 { Some((key, &found.dependency)) } else { None }
+    }
+
+    pub fn routing(&self) -> Option<&Routing> {
+        if let Part::Dependency(.., routing) = &self.0 { routing.as_deref() } else { None }
+    }
+
+    pub fn algorithm(&self) -> Option<&Algorithm> {
+        if let Part::Algorithm(source) = &self.0 { Some(&source.algorithm) } else { None }
+    }
+}
+
+fn runs_on(kind: &Kind, object: &Object) -> Option<String> {
+    #[derive(Default, Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Spec {
+        cluster: Option<String>,
+        workgroup_ref: Option<Named>,
+    }
+    #[derive(Deserialize)]
+    struct Named {
+        name: String,
+    }
+    match kind {
+        Kind::Template => object.spec::<Spec>().ok()?.workgroup_ref.map(|workgroup| workgroup.name),
+        Kind::Workgroup => object.spec::<Spec>().ok()?.cluster,
+        _ => None,
+    }
+}

@@ -1,0 +1,94 @@
+//! Keeps each dependency on the route that the shard's labels and the sources' annotations give it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Cache;
+use crate::{
+    desired::{Dependency, Input},
+    model::Key,
+    placement::{Route, Routes},
+};
+
+/// For a dependency whose copy does not simply come from the source of its own name.
+#[derive(PartialEq)]
+pub struct Detour {
+    pub route: Route,
+    pub source: Option<Dependency>,
+    /// Whether the lack of a source means that it is absent.
+    pub is_heard: bool,
+    pub input: Input,
+}
+
+/// By source, the other dependencies whose detours pass it.
+#[derive(Default)]
+pub struct Passing(BTreeMap<Key, BTreeSet<Key>>);
+
+impl Passing {
+    pub fn by(&self, source: &Key) -> Vec<Key> {
+        self.0.get(source).into_iter().flatten().cloned().collect()
+    }
+
+    pub fn has(&self, source: &Key) -> bool {
+        self.0.contains_key(source)
+    }
+}
+
+impl Cache {
+    /// The object in the controller cluster to read for an item.
+    pub fn origin<'a>(&'a self, key: &'a Key) -> Option<&'a Key> {
+        match self.dependencies.get(key).and_then(|item| item.detour.as_ref()) {
+            Some(detour) => detour.route.object(),
+            None => Some(key),
+        }
+    }
+
+    fn detour(&self, key: &Key) -> Option<Box<Detour>> {
+        self.dependencies.get(key).filter(|item| !item.users.is_empty() || item.our_copy().is_some())?;
+        let route = self.routes.route(key, self.member()?, &self.topology)?;
+        let slot = |key: &Key| self.dependencies.get(key).map(|item| &item.namesake);
+        Some(Box::new(Detour {
+            source: route.source(|key| slot(key)?.get()),
+            is_heard: self.watches_dependencies() || route.object().and_then(slot).is_some_and(|slot| slot.is_heard()),
+            input: route.input(|key| slot(key)?.present()),
+            route,
+        }))
+    }
+
+    /// Returns whether its source changed by that.
+    pub fn reroute(&mut self, key: &Key) -> bool {
+        let new = if self.routes.is_empty() { None } else { self.detour(key) };
+        let Some(item) = self.dependencies.get_mut(key).filter(|item| item.detour != new) else { return false };
+        let others = |detour: &Option<Box<Detour>>| -> Vec<Key> {
+            detour.iter().flat_map(|detour| detour.route.objects()).filter(|other| *other != key).cloned().collect()
+        };
+        let (left, passed) = (others(&item.detour), others(&new));
+        item.detour = new;
+        for source in &passed {
+            // Answers about it need a place to go.
+            self.dependencies.entry(source.clone()).or_default();
+            self.passing.0.entry(source.clone()).or_default().insert(key.clone());
+        }
+        self.note_source(key, true);
+        for source in left.iter().filter(|source| !passed.contains(source)) {
+            if self.passing.0.get_mut(source).is_some_and(|keys| keys.remove(key) && keys.is_empty()) {
+                self.passing.0.remove(source);
+                self.tidy(source);
+            }
+        }
+        true
+    }
+
+    /// After news of a source: the dependencies that pass it, and with new annotations also those that may come to.
+    pub fn reroute_around(&mut self, source: &Key, has_new_routing: bool) {
+        let mut keys = self.passing.by(source);
+        if has_new_routing {
+            keys.extend(Routes::variants_among(source, &self.dependencies).cloned());
+        }
+        keys.iter().for_each(|key| _ = self.reroute(key));
+    }
+
+    pub fn reroute_all(&mut self) {
+        let routed = self.dependencies.keys().filter(|key| !self.routes.is_empty() && self.routes.concerns(key));
+        routed.cloned().collect::<Vec<_>>().iter().for_each(|key| _ = self.reroute(key));
+    }
+}
