@@ -120,6 +120,15 @@ groups:
           summary: Shard {{ $labels.shard }} lacks the current version of {{ $value }} algorithms
           action: Run `kubectl nexus status --shard {{ $labels.shard }}`.
 
+      - alert: NexusRolloutHalted
+        expr: nexus_rollouts{phase="Halted"} > 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value }} rollouts are halted"
+          action: Run `kubectl nexus rollout status`, then undo or promote.
+
       # By what was seen before, so that it stays quiet in a Prometheus that scrapes only agents.
       - alert: NexusCoordinatorGone
         expr: count(last_over_time(nexus_shard_online[6h])) unless count(nexus_shard_online)

@@ -155,3 +155,17 @@ tests:
         eval_time: 15m
         exp_samples:
           - {labels: '{alertname="NexusWebhookFailing", instance="a"}', value: 1}
+
+  - name: a halted rollout is an alert, and one that awaits approval is not
+    interval: 1m
+    input_series:
+      - {series: 'nexus_rollouts{instance="a", phase="Halted"}', values: 0x10 1x10}
+      - {series: 'nexus_rollouts{instance="a", phase="AwaitingApproval"}', values: 1x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 10m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="NexusRolloutHalted", instance="a"}', value: 1}

@@ -29,7 +29,7 @@ pub enum Command {
         after_help = "Example:\n  nexus-agent sync --shard eu-1 --controller-kubeconfig controller.yaml --kubeconfig eu-1.yaml"
     )]
     Sync(Box<SyncArgs>),
-    /// Keep statuses, events, partitions and access grants in the controller cluster
+    /// Keep statuses, events, partitions, rollouts and access grants in the controller cluster
     #[command(after_help = "Example:\n  nexus-agent coordinate --kubeconfig controller.yaml --listen :8080")]
     Coordinate(CoordinateArgs),
 }
@@ -149,7 +149,7 @@ pub struct CoordinateArgs {
     /// uses a Secret then deletes the Secret
     #[arg(long, env = "NEXUS_ADOPT_REFERENCES", value_parser = BoolishValueParser::new())]
     pub adopt_references: bool,
-    /// Post failures, holds, offline shards and recoveries here. The URL is a secret: prefer the variable
+    /// Post failures, holds, offline shards, recoveries and rollouts here. The URL is a secret: prefer the variable
     #[arg(long, env = "NEXUS_WEBHOOK_URL", hide_env_values = true, value_name = "URL")]
     pub webhook_url: Option<String>,
     /// The least time between two posts

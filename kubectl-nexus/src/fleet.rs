@@ -71,13 +71,13 @@ impl Fleet {
         fleet.check().map(|()| fleet)
     }
 
-    /// The index is needed only by a viewer who may not list dependencies.
+    /// The index is needed only by a viewer who may not list dependencies, and to stand in for a Rollout.
     fn targets(&self) -> Vec<Target> {
         let is_hidden = |kind| matches!(self.view.listing(&Stream::Sources(kind)), Some(Err(_)));
-        let streams = self.view.streams().into_iter();
-        let streams =
-            streams.filter(|stream| *stream != Stream::Index || Kind::DEPENDENCIES.into_iter().any(is_hidden));
-        streams.map(|stream| self.target(&stream)).collect()
+        let staging = self.view.rollout_streams();
+        let needs_index = !staging.is_empty() || Kind::DEPENDENCIES.into_iter().any(is_hidden);
+        let streams = self.view.streams().into_iter().filter(|stream| *stream != Stream::Index || needs_index);
+        streams.chain(staging).map(|stream| self.target(&stream)).collect()
     }
 
     pub fn target(&self, stream: &Stream) -> Target {
@@ -124,15 +124,17 @@ impl Fleet {
         live.feeds.follow(targets, Seen::new, move |stream, event| _ = sender.send((stream.clone(), event)));
     }
 
-    /// If the states of these algorithms rest on the index, waits for the coordinator to vouch for it, or to be
+    /// If the states of these objects rest on the index, waits for the coordinator to vouch for it, or to be
     /// missed: a rotation made before now is either in the index or in a notice by the renewal after its patience.
-    pub async fn await_index(&mut self, algorithms: impl Iterator<Item = &Key>, deadline: Instant) {
+    pub async fn await_index(&mut self, keys: impl Iterator<Item = &Key>, deadline: Instant) {
         let is_indexed = |key: &Key| {
             let is_hidden = self.view.listing(&Stream::Sources(key.kind.clone())) != Some(Ok(()));
             is_hidden && !is_shard_local(key) && self.view.dependency(key, self.now()).is_some()
         };
-        let sources = algorithms.filter_map(|key| self.view.algorithms.get(key));
-        if !sources.flat_map(|source| source.algorithm.references.iter()).any(|reference| is_indexed(&reference.key)) {
+        let keys = Vec::from_iter(keys);
+        let sources = keys.iter().filter_map(|key| self.view.algorithms.get(key));
+        let references = sources.flat_map(|source| source.algorithm.references.iter()).map(|reference| &reference.key);
+        if !references.chain(keys.iter().copied().filter(|key| key.kind.is_dependency())).any(is_indexed) {
             return;
         }
         let (due, mut renewed) = (Instant::now() + Notice::PATIENCE + Duration::from_secs(1), self.view.coordinator);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use nexus_shared::{
     fleet::Scope,
-    model::{Key, Kind, Selector, text},
+    model::{Key, Kind, Selector, names, text},
 };
 
 use crate::{
@@ -73,11 +73,12 @@ impl Selection {
 /// Everything that has a name worth typing.
 pub fn nameable(fleet: &Fleet) -> BTreeSet<Key> {
     let mut keys = fleet.view.keys();
-    keys.extend(fleet.view.indexed());
+    keys.extend(fleet.view.indexed().into_iter().filter(|key| names::of_revision(&key.name).is_none()));
+    keys.extend(fleet.view.staged());
     keys
 }
 
-fn is_called(kind: &Kind, word: &str) -> bool {
+pub fn is_called(kind: &Kind, word: &str) -> bool {
     let word = word.to_ascii_lowercase();
     let (word, group) = word.split_once('.').map_or((&*word, None), |(word, group)| (word, Some(group)));
     let others = match kind {

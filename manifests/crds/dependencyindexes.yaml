@@ -75,6 +75,54 @@ spec:
                 description: "For the entries that have any: the annotations that decide which source each shard gets."
                 items:
                   properties:
+                    assignment:
+                      description: What agents and viewers must know of a rollout. The index repeats it.
+                      nullable: true
+                      properties:
+                        floor:
+                          default: 0
+                          description: The revision of every shard without a pin. With 0 they keep what they have.
+                          format: uint32
+                          minimum: 0
+                          type: integer
+                        jobs:
+                          description: Agents count finished Jobs up to this many.
+                          format: uint32
+                          minimum: 0
+                          type: integer
+                        lent:
+                          description: >-
+                            The shards that may get the source for now, since their agents are too old to
+                            know revisions.
+                          items:
+                            type: string
+                          type: array
+                        newest:
+                          default: 0
+                          format: uint32
+                          minimum: 0
+                          type: integer
+                        phase:
+                          default: Progressing
+                          enum:
+                          - Progressing
+                          - AwaitingApproval
+                          - Halted
+                          - Undone
+                          - Complete
+                          type: string
+                        pins:
+                          additionalProperties:
+                            format: uint32
+                            minimum: 0
+                            type: integer
+                          description: By a digest of the Shard's UID.
+                          type: object
+                        sourceVersion:
+                          default: "0"
+                          description: The version of the source that was found to have the newest revision's content.
+                          type: string
+                      type: object
                     name:
                       type: string
                     routing:
@@ -86,6 +134,10 @@ spec:
                         misplacedSelector:
                           description: It has `shard-selector`, which does nothing on a dependency.
                           type: boolean
+                        rollout:
+                          description: The name of its RolloutPolicy. Empty if that cannot be read.
+                          nullable: true
+                          type: string
                         variantBy:
                           description: The label keys of `variant-by`, sorted. Empty if it cannot be read.
                           items:

@@ -13,6 +13,9 @@ mod survival;
 // Shards that differ, and the kinds of other operators.
 mod differ;
 
+// Staged rollouts.
+mod rollout;
+
 // The coordinator and the plugin.
 mod coordinator;
 mod plugin;

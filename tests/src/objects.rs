@@ -91,3 +91,22 @@ impl Client {
         self.list(kind).await.iter().filter_map(|object| object["metadata"]["name"].as_str().map(Into::into)).collect()
     }
 }
+
+pub const POLICY: Kind = ("nexus.sneaksanddata.com/v1", "RolloutPolicy");
+pub const ROLLOUT: Kind = ("nexus.sneaksanddata.com/v1", "Rollout");
+
+/// A stage for the shards with the label `region=<region>`, with these further fields.
+pub fn stage(name: &str, region: &str, mut fields: Value) -> Value {
+    (fields["name"], fields["shardSelector"]) = (json!(name), json!({"matchLabels": {"region": region}}));
+    fields
+}
+
+/// The policy `careful`: this stage first, and then the rest on approval.
+pub fn careful(canary: Value) -> Value {
+    object(POLICY, "careful", json!({"spec": {"stages": [canary, {"name": "rest", "approval": true}]}}))
+}
+
+/// [`secret`], under the policy `careful`.
+pub fn staged(name: &str, value: &str) -> Value {
+    annotated(secret(name, value), "rollout", "careful")
+}

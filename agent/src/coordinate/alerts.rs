@@ -51,8 +51,8 @@ impl Alerts {
         self
     }
 
-    /// What is new or over since `told`, grouped by cause, in Slack's markup. A mere change of cause is no news.
-    pub fn news(&self, told: &Self, namespace: &str) -> Option<String> {
+    /// What is new or over since `told`, grouped by cause. A mere change of cause is no news.
+    pub fn news(&self, told: &Self) -> Vec<String> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for (subject, (trouble, cause)) in &self.0 {
             if told.0.get(subject).is_none_or(|(before, _)| before != trouble) {
@@ -70,9 +70,14 @@ impl Alerts {
         if !recovered.is_empty() {
             lines.push(format!("Recovered: {}", text::some_of(recovered, 10)));
         }
-        let lines: Vec<_> = lines.iter().map(|line| escaped(line)).collect();
-        (!lines.is_empty()).then(|| format!("Nexus sync, namespace {namespace}\n{}", lines.join("\n")))
+        lines
     }
+}
+
+/// In Slack's markup.
+pub fn message(lines: Vec<String>, namespace: &str) -> Option<String> {
+    let lines: Vec<_> = lines.iter().map(|line| escaped(line)).collect();
+    (!lines.is_empty()).then(|| format!("Nexus sync, namespace {namespace}\n{}", lines.join("\n")))
 }
 
 /// Slack makes mentions and links of what stands in angle brackets.
@@ -90,13 +95,14 @@ mod tests {
 
     #[test]
     fn news_is_grouped_and_cluster_text_cannot_mention_or_link() {
-        let news = failed(&["mla/a", "mla/b"], "<!channel>\n& <http://x|y>").news(&failed(&["mla/c"], ""), "nexus");
+        let news =
+            message(failed(&["mla/a", "mla/b"], "<!channel>\n& <http://x|y>").news(&failed(&["mla/c"], "")), "nexus");
         let expected = "Nexus sync, namespace nexus\nFailed: mla/a, mla/b (&lt;!channel&gt; &amp; &lt;http://x|y&gt;)\nRecovered: mla/c";
         assert_eq!(news.unwrap(), expected);
     }
 
     #[test]
     fn what_was_told_is_not_told_again() {
-        assert_eq!(failed(&["mla/a"], "new cause").news(&failed(&["mla/a"], "old cause"), "nexus"), None);
+        assert_eq!(message(failed(&["mla/a"], "new cause").news(&failed(&["mla/a"], "old cause")), "nexus"), None);
     }
 }

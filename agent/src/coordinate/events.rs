@@ -18,6 +18,39 @@ use super::{Coordinator, MANAGER, all};
 const OVER_ALL: Quota = Quota::per_second(NonZeroU32::new(20).unwrap()).allow_burst(NonZeroU32::new(50).unwrap());
 const OF_ONE_OBJECT: Quota = Quota::per_minute(NonZeroU32::new(2).unwrap()).allow_burst(NonZeroU32::new(6).unwrap());
 
+/// The object that an Event is about.
+pub struct About<'a> {
+    pub api_version: &'a str,
+    pub kind: &'a str,
+    pub name: &'a str,
+    pub uid: &'a str,
+}
+
+impl About<'_> {
+    pub fn event(&self, is_warning: bool, reason: &str, message: &str) -> Value {
+        let (Self { api_version, kind, name, uid }, time) = (self, Time(Timestamp::now()));
+        let stem = name[..name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
+        json!({
+            "metadata": {"name": format!("{stem}.{}", Digest::random())},
+            "involvedObject": {"apiVersion": api_version, "kind": kind, "name": name, "uid": uid},
+            "type": if is_warning { "Warning" } else { "Normal" },
+            "reason": reason,
+            "message": text::capped(message, 1000),
+            "source": {"component": MANAGER},
+            "count": 1,
+            "firstTimestamp": time,
+            "lastTimestamp": time,
+        })
+    }
+}
+
+pub async fn send(coordinator: &Coordinator, mut event: Value) -> Result<(), Error> {
+    event["involvedObject"]["namespace"] = json!(coordinator.namespace);
+    coordinator.writer()?.create(&coordinator.collection("Event"), &event, Mode::Real).await?;
+    coordinator.metrics.wrote("Event", "create");
+    Ok(())
+}
+
 pub struct Events {
     objects: HashMap<Key, Announced>,
     rate: DefaultDirectRateLimiter,
@@ -72,36 +105,16 @@ impl Events {
         }
         self.has_turn = false;
         announced.last = Some((reason, source.generation));
-        let time = Time(Timestamp::now());
-        let stem = key.name[..key.name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
-        let (severity, lead) = match reason {
-            Reason::Synced => ("Normal", ""),
-            Reason::ReconciliationPaused => ("Normal", "Paused. "),
-            _ => ("Warning", ""),
-        };
-        let (api_version, kind) = (view.topology.api_version(&key.kind), key.kind.name());
-        self.due.push(json!({
-            "metadata": {"name": format!("{stem}.{}", Digest::random())},
-            "involvedObject": {"apiVersion": api_version, "kind": kind, "name": key.name, "uid": source.uid},
-            "type": severity,
-            "reason": reason.to_string(),
-            "message": text::capped(&format!("{lead}{}", verdict.message), 1000),
-            "source": {"component": MANAGER},
-            "count": 1,
-            "firstTimestamp": time,
-            "lastTimestamp": time,
-        }));
+        let lead = if reason == Reason::ReconciliationPaused { "Paused. " } else { "" };
+        let is_warning = !matches!(reason, Reason::Synced | Reason::ReconciliationPaused);
+        let api_version = view.topology.api_version(&key.kind).unwrap_or_default();
+        let about = About { api_version, kind: key.kind.name(), name: &key.name, uid: &source.uid };
+        self.due.push(about.event(is_warning, &reason.to_string(), &format!("{lead}{}", verdict.message)));
         true
     }
 
     /// An Event that cannot be written is dropped; the status says the same.
     pub async fn emit(&mut self, coordinator: &Coordinator) -> Result<(), Error> {
-        all(self.due.drain(..).map(async |mut event| {
-            event["involvedObject"]["namespace"] = json!(coordinator.namespace);
-            coordinator.writer()?.create(&coordinator.collection("Event"), &event, Mode::Real).await?;
-            coordinator.metrics.wrote("Event", "create");
-            Ok(())
-        }))
-        .await
+        all(self.due.drain(..).map(|event| send(coordinator, event))).await
     }
 }

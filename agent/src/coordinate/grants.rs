@@ -87,7 +87,7 @@ fn manifest(stream: &Stream, name: &str, shard: &Member, fields: Value) -> Value
 }
 
 fn plan(store: &Store, namespace: &str) -> Result<Plan, Error> {
-    let (mut plan, mut wanted) = (Plan::default(), BTreeSet::new());
+    let (mut plan, mut wanted, mut unfinished) = (Plan::default(), BTreeSet::new(), BTreeSet::new());
     let shards = store.view.topology.shards.values();
     let shards: Vec<_> = shards.filter(|shard| shard.spec.access == Access::Referenced && !shard.terminating).collect();
     let grants = (!shards.is_empty()).then(|| Grants::new(&store.view));
@@ -95,7 +95,7 @@ fn plan(store: &Store, namespace: &str) -> Result<Plan, Error> {
     plan.revisions.extend(grants.as_ref().and_then(Grants::announcement));
     for (shard, grants) in shards.into_iter().zip(grants.iter().cycle()) {
         let (subjects, has_room) = (subjects(shard, namespace), plan.writes.len() < MOST_WRITES);
-        let (mut digests, mut complete) = (Vec::new(), true);
+        let (mut digests, mut complete, first) = (Vec::new(), true, plan.writes.len());
         for (slice, rules) in grants.rules(shard) {
             let name = names::grant(&shard.name, slice);
             let role = RoleRef { api_group: RBAC.into(), kind: "Role".into(), name: name.clone() };
@@ -118,10 +118,18 @@ fn plan(store: &Store, namespace: &str) -> Result<Plan, Error> {
             }
             wanted.insert(name);
         }
+        // When names move between Roles, each is in its new one before it leaves the old.
+        let (new, changed): (Vec<_>, Vec<_>) = plan.writes.drain(first..).partition(|write| write.observed.is_none());
+        complete &= new.is_empty() || changed.is_empty();
+        if !(complete && new.is_empty() && changed.is_empty()) {
+            unfinished.insert(&shard.name);
+        }
+        plan.writes.extend(if new.is_empty() { changed } else { new });
         plan.revisions.extend(complete.then(|| (shard.name.clone(), Digest::of(&digests))));
     }
     for (stream, stored) in &store.grants {
         let unwanted = stored.iter().filter(|(name, stored)| stored.is_kept_here && !wanted.contains(*name));
+        let unwanted = unwanted.filter(|(_, stored)| !unfinished.contains(&stored.shard));
         plan.writes.extend(unwanted.map(|(name, stored)| Write::new(stream, name, &stored.shard, Some(stored), None)));
     }
     Ok(plan)

@@ -1,4 +1,4 @@
-//! Publishes the versions of dependencies, for the agents that may not watch them.
+//! Publishes the versions of dependencies, for the agents that may not watch them, and the revisions of staged ones.
 
 use std::{collections::BTreeSet, time::Instant};
 
@@ -63,7 +63,8 @@ impl Index {
 
     fn plan(&mut self, coordinator: &Coordinator) -> Result<Vec<(usize, Slice)>, Error> {
         let mut store = coordinator.store.lock();
-        let in_use = store.view.topology.shards.values().any(|shard| shard.spec.access == Access::Referenced);
+        let in_use = store.view.topology.shards.values().any(|shard| shard.spec.access == Access::Referenced)
+            || !store.view.rollout_streams().is_empty();
         let stale: BTreeSet<_> = match store.unpublished.take().filter(|_| in_use == self.in_use) {
             Some(keys) => keys.iter().map(|key| key.slice(INDEX_SLICES)).collect(),
             None => {

@@ -3,12 +3,14 @@
 mod adoption;
 mod alerts;
 mod cleanup;
+mod condition;
 mod events;
 mod grants;
 mod index;
 mod lease;
 mod partitions;
 mod pauses;
+mod rollouts;
 mod schema;
 mod status;
 mod store;
@@ -27,7 +29,10 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use self::{store::Store, webhook::Webhook};
+use self::{
+    store::Store,
+    webhook::{Journal, Webhook},
+};
 use crate::{
     cli::CoordinateArgs, election::Election, health::Health, logging::Complaint, shutdown, telemetry::Metrics,
 };
@@ -42,6 +47,7 @@ struct Coordinator {
     term: lease::Term,
     namespace: String,
     metrics: Arc<Metrics>,
+    journal: Arc<Journal>,
     store: Mutex<Store>,
     feeds: Mutex<Feeds>,
     wake: Wake,
@@ -58,6 +64,7 @@ struct Wake {
     adoption: Notify,
     cleanup: Notify,
     pauses: Notify,
+    rollouts: Notify,
 }
 
 /// A chore's turn is done, and it wants another after this long even if nothing wakes it.
@@ -75,6 +82,7 @@ pub async fn run(args: CoordinateArgs) -> Result<()> {
         Arc::new(Election::new(args.common.source(), MANAGER, &args.common.namespace, names::COORDINATOR_LEASE));
     let mut holder = lease::Holder::start(election.clone(), health.clone())?;
     let (alerts, alerted) = watch::channel(alerts::Alerts::default());
+    let journal = Arc::<Journal>::default();
     let work = async {
         while let Some(term) = holder.terms.recv().await {
             metrics.leader.set(1);
@@ -84,6 +92,7 @@ pub async fn run(args: CoordinateArgs) -> Result<()> {
                 term,
                 namespace: args.common.namespace.clone(),
                 metrics: metrics.clone(),
+                journal: journal.clone(),
                 store: Mutex::default(),
                 feeds: Mutex::default(),
                 wake: Wake::default(),
@@ -99,7 +108,7 @@ pub async fn run(args: CoordinateArgs) -> Result<()> {
     let outcome = tokio::select! {
         () = work => Err(anyhow!("the Lease can no longer be renewed")),
         stopped = server => Err(stopped),
-        never = webhook::run(webhook, alerted, &metrics) => match never {},
+        never = webhook::run(webhook, alerted, &journal, &metrics) => match never {},
         () = stop => Ok(()),
     };
     holder.resign().await;
@@ -114,13 +123,14 @@ impl Coordinator {
         alerts: &watch::Sender<alerts::Alerts>,
     ) -> Infallible {
         let (mut status, mut index, wake) = (status::Statuses::default(), index::Index::default(), &self.wake);
-        let mut cleanup = cleanup::Cleanup::default();
+        let (mut cleanup, mut rollouts) = (cleanup::Cleanup::default(), rollouts::Rollouts::default());
         let soon = Duration::from_millis(20);
         let later = Duration::from_millis(200);
         tokio::select! {
             never = self.supervise(health) => never,
             never = self.repeat("publish versions", &wake.index, Duration::ZERO, async || index.publish(self).await) => never,
-            never = self.repeat("keep grants", &wake.grants, soon, async || grants::keep(self).await) => never,
+            never = self.repeat("keep rollouts", &wake.rollouts, Duration::ZERO, async || rollouts.run(self).await) => never,
+            never = self.repeat("keep grants", &wake.grants, Duration::from_millis(1), async || grants::keep(self).await) => never,
             never = self.repeat("write statuses", &wake.status, later, async || status.write(self, alerts).await) => never,
             never = self.repeat("keep partitions", &wake.partitions, soon, async || partitions::keep(self).await) => never,
             never = self.repeat("own sources", &wake.adoption, later, async || adoption::keep(self, args.adopt_references).await) => never,

@@ -2,21 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use nexus_shared::{
     api::{Partition, PartitionSetSpec, PartitionSetStatus, PartitionSpec},
     cluster::{Detail, Error, Filter, Mode},
     fleet::{Partitioning, partition_set_label},
     model::{
-        Object, OwnerReference, limits,
+        Object, OwnerReference,
         names::{self, label},
         text,
     },
 };
 use serde_json::json;
 
-use super::{Coordinator, Turn};
+use super::{Coordinator, Turn, condition::ready};
 
 fn set_that_owns(partition: &Object) -> Option<&OwnerReference> {
     let mut owners = partition.meta.owner_references.iter();
@@ -142,20 +140,9 @@ async fn delete(coordinator: &Coordinator, partition: &Object) -> Result<(), Err
 
 async fn write_status(coordinator: &Coordinator, set: &Object, count: usize, fault: Fault) -> Result<(), Error> {
     let old: PartitionSetStatus = set.status();
-    let state = if fault.is_none() { "True" } else { "False" };
-    let since = old.conditions.first().filter(|old| old.status == state).map(|old| old.last_transition_time.clone());
-    let (reason, message) = fault.unwrap_or_else(|| ("PartitionsReady", text::count(count, "Partition")));
-    let status = PartitionSetStatus {
-        count: count.try_into().unwrap_or(u32::MAX),
-        conditions: vec![Condition {
-            type_: "Ready".into(),
-            status: state.into(),
-            reason: reason.into(),
-            message: text::capped(&message, limits::MESSAGE),
-            observed_generation: Some(set.meta.generation),
-            last_transition_time: since.unwrap_or_else(|| Time(Timestamp::now())),
-        }],
-    };
+    let outcome = fault.map_or_else(|| Ok(("PartitionsReady", text::count(count, "Partition"))), Err);
+    let conditions = vec![ready(outcome, set.meta.generation, old.conditions.first())];
+    let status = PartitionSetStatus { count: count.try_into().unwrap_or(u32::MAX), conditions };
     if status != old {
         let patch = json!({"metadata": {"resourceVersion": set.meta.resource_version}, "status": status});
         coordinator.writer()?.merge_status(&coordinator.collection("PartitionSet"), &set.meta.name, &patch).await?;

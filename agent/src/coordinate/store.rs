@@ -8,10 +8,11 @@ use std::{
 };
 
 use nexus_shared::{
+    api::revision::content_of,
     cluster::{Cache, Detail, Event, Feeds, Target},
     desired::Algorithm,
     fleet::{Seen, View},
-    model::{Change, Key, Kind, Object, Stream, blindness},
+    model::{Change, Digest, Key, Kind, Object, Stream, blindness},
 };
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::sleep};
@@ -37,10 +38,16 @@ pub struct Store {
     pub changed: bool,
     /// Algorithms that changed in nothing that bears on another, such as their status.
     pub touched: BTreeSet<Key>,
+    /// Staged sources that need a step at once, and whether any other may need one.
+    pub restaged: BTreeSet<Key>,
+    pub is_sweep_due: bool,
+    /// A digest of the content that each dependency last had while any shard was free to take it.
+    pub released: BTreeMap<Key, Digest>,
 }
 
 pub enum Kept {
-    Seen(Seen),
+    /// With a digest of a dependency's content.
+    Seen(Seen, Option<Digest>),
     Grant(String, StoredGrant),
     Whole(Box<Object>),
 }
@@ -70,7 +77,7 @@ impl Store {
             Change::Deleted(kept) => (kept, true),
             Change::Listed(..) => return self.everything(wake),
         };
-        let seen = if let Kept::Seen(seen) = kept { Some(seen) } else { None };
+        let seen = if let Kept::Seen(seen, _) = kept { Some(seen) } else { None };
         if seen.is_some_and(|seen| seen.timed_pause().is_some()) {
             wake.pauses.notify_one();
         }
@@ -81,13 +88,31 @@ impl Store {
             Some(same) => _ = self.touched.insert(same.key.clone()),
             None => self.changed |= *stream != Stream::Leases,
         }
+        if *stream != Stream::Leases && !self.view.rollout_streams().is_empty() {
+            self.is_sweep_due = true;
+            wake.rollouts.notify_one();
+        }
+        if let Some(new) = seen.and_then(Seen::rollout) {
+            self.restaged.insert(new.source.clone());
+            if !deleted && self.view.rollout(&new.source).is_some_and(|old| old.spec.assignment == new.spec.assignment)
+            {
+                return Vec::new();
+            }
+            self.unpublished = None;
+            return vec![&wake.index, &wake.grants, &wake.status];
+        }
         if let Some((key, new)) = seen.and_then(Seen::dependency) {
+            let is_staged = self.view.is_staged(key);
+            self.restaged.extend(is_staged.then(|| key.clone()));
             self.unpublished.iter_mut().for_each(|keys| _ = keys.insert(key.clone()));
             let could_leave = self.view.dependencies.get(key).is_none_or(|old| old.dependency.may_leave());
             let is_rerouted = self.view.routing(key) != seen.and_then(Seen::routing).filter(|_| !deleted);
             self.unpublished.take_if(|_| is_rerouted);
-            let grants = (is_rerouted || could_leave != (deleted || new.may_leave())).then_some(&wake.grants);
-            return [&wake.index, &wake.status, &wake.adoption].into_iter().chain(grants).collect();
+            let grants =
+                (is_rerouted || is_staged || could_leave != (deleted || new.may_leave())).then_some(&wake.grants);
+            // The first staged source calls for more feeds.
+            let feeds = is_rerouted.then_some(&wake.feeds);
+            return [&wake.index, &wake.status, &wake.adoption].into_iter().chain(grants).chain(feeds).collect();
         }
         if let Some(new) = seen.and_then(Seen::algorithm) {
             let old = self.view.algorithms.get(&new.key).map(|old| &old.algorithm);
@@ -100,7 +125,7 @@ impl Store {
         match stream {
             Stream::Leases => vec![&wake.cleanup],
             Stream::Reports => vec![&wake.status, &wake.cleanup],
-            Stream::Index => vec![&wake.index],
+            Stream::Index if !self.view.lacks_a_rollout() => vec![&wake.index],
             Stream::Grants | Stream::GrantBindings => vec![&wake.grants, &wake.cleanup],
             Stream::PartitionSets => vec![&wake.partitions],
             Stream::Partitions => vec![&wake.partitions, &wake.grants, &wake.status],
@@ -113,12 +138,36 @@ impl Store {
     }
 
     fn everything<'a>(&mut self, wake: &'a Wake) -> Vec<&'a Notify> {
-        (self.unpublished, self.changed) = (None, true);
-        let Wake { feeds, status, grants, index, partitions, adoption, cleanup, pauses } = wake;
-        vec![feeds, status, grants, index, partitions, adoption, cleanup, pauses]
+        (self.unpublished, self.changed, self.is_sweep_due) = (None, true, true);
+        let Wake { feeds, status, grants, index, partitions, adoption, cleanup, pauses, rollouts } = wake;
+        vec![feeds, status, grants, index, partitions, adoption, cleanup, pauses, rollouts]
     }
 
     fn observe(&mut self, stream: &Stream, change: Change<Kept>) {
+        let kept = match &change {
+            Change::Listed(kept, _) => kept,
+            Change::Applied(kept) | Change::Deleted(kept) => std::slice::from_ref(kept),
+        };
+        let content = |kept: &Kept| match kept {
+            Kept::Seen(seen, content) => Some((seen.dependency()?.0.clone(), (*content)?)),
+            _ => None,
+        };
+        let (contents, is_list): (Vec<_>, _) =
+            (kept.iter().filter_map(content).collect(), matches!(change, Change::Listed(..)));
+        self.take_in(stream, change);
+        if is_list {
+            self.released.retain(|key, _| self.view.dependencies.contains_key(key));
+        }
+        for (key, content) in contents {
+            match self.view.dependencies.get(&key).filter(|found| found.dependency.may_leave()) {
+                Some(_) if self.view.policy_name(&key).is_some() => None,
+                Some(_) => self.released.insert(key, content),
+                None => self.released.remove(&key),
+            };
+        }
+    }
+
+    fn take_in(&mut self, stream: &Stream, change: Change<Kept>) {
         let named = |object: Object| Some((object.meta.name.clone(), object));
         let whole = |kept| if let Kept::Whole(object) = kept { Some(*object) } else { None };
         if let (Change::Listed(_, version), true) = (&change, OWN_STREAMS.contains(stream)) {
@@ -135,7 +184,7 @@ impl Store {
                 change.clone().apply_to(&mut self.partitions, named);
                 change.filter_map(|object| Some(Seen::new(stream, object)))
             }),
-            _ => change.filter_map(|kept| if let Kept::Seen(seen) = kept { Some(seen) } else { None }),
+            _ => change.filter_map(|kept| if let Kept::Seen(seen, _) = kept { Some(seen) } else { None }),
         };
         for_view.into_iter().for_each(|change| self.view.observe(stream, change));
     }
@@ -152,17 +201,20 @@ impl Cache for Coordinator {
         let store = self.store.lock();
         let target = |stream: &Stream| {
             let target = Target::new(&self.reader, &self.namespace, stream, &store.view.topology);
-            // Only a whole Secret shows its type. Its values are dropped as each one arrives.
-            if stream.kind() == Some(&Kind::Secret) { Target { detail: Detail::Whole, ..target } } else { target }
+            // Only a whole object shows a Secret's type, or whether the content changed. Values are dropped on arrival.
+            Target { detail: Detail::Whole, ..target }
         };
-        store.streams().iter().map(target).collect()
+        store.streams().iter().chain(&store.view.rollout_streams()).map(target).collect()
     }
 
     fn keeper(&self) -> impl Fn(&Stream, Object) -> Kept + Clone + Send + Sync + 'static {
         |stream, object| match stream {
             Stream::Grants | Stream::GrantBindings => Kept::Grant(object.meta.name.clone(), StoredGrant::new(&object)),
             Stream::PartitionSets | Stream::Partitions => Kept::Whole(Box::new(object)),
-            _ => Kept::Seen(Seen::new(stream, object)),
+            _ => {
+                let content = stream.kind().is_some_and(Kind::is_dependency).then(|| content_of(&object));
+                Kept::Seen(Seen::new(stream, object), content)
+            }
         }
     }
 

@@ -4,11 +4,15 @@ use std::{convert::Infallible, time::Duration};
 
 use anyhow::{Context, Result};
 use nexus_shared::cluster::backoff;
+use parking_lot::Mutex;
 use reqwest::{Client, StatusCode, Url, redirect::Policy};
 use serde_json::json;
-use tokio::{sync::watch, time::sleep};
+use tokio::{
+    sync::{Notify, watch},
+    time::sleep,
+};
 
-use super::alerts::Alerts;
+use super::alerts::{Alerts, message};
 use crate::{
     cli::CoordinateArgs,
     logging::Complaint,
@@ -19,6 +23,34 @@ use crate::{
 const SETTLE: Duration = Duration::from_secs(3);
 const TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
+
+/// Things that happened, as opposed to troubles that last. Each is told once.
+#[derive(Default)]
+pub struct Journal {
+    /// The lines, and how many more there were.
+    untold: Mutex<(Vec<String>, usize)>,
+    added: Notify,
+}
+
+impl Journal {
+    const MOST_LINES: usize = 30;
+
+    pub fn add(&self, line: String) {
+        let (lines, more) = &mut *self.untold.lock();
+        if lines.len() < Self::MOST_LINES {
+            lines.push(line)
+        } else {
+            *more += 1
+        }
+        self.added.notify_one();
+    }
+
+    fn forget(&self, (lines, more): &(Vec<String>, usize)) {
+        let mut untold = self.untold.lock();
+        untold.0.drain(..lines.len());
+        untold.1 -= more;
+    }
+}
 
 /// Has no `Debug`: the URL is a secret.
 pub struct Webhook {
@@ -60,22 +92,35 @@ impl Webhook {
     }
 }
 
-/// Nothing queues up: each attempt sends the difference between what is so and what the receiver was last told.
-pub async fn run(webhook: Option<Webhook>, mut alerts: watch::Receiver<Alerts>, metrics: &Metrics) -> Infallible {
+/// No alert queues up: each attempt sends the difference between what is so and what the receiver was last told.
+pub async fn run(
+    webhook: Option<Webhook>,
+    mut alerts: watch::Receiver<Alerts>,
+    journal: &Journal,
+    metrics: &Metrics,
+) -> Infallible {
     let Some(webhook) = webhook else { return std::future::pending().await };
     let (mut told, mut complaint, mut retries) = (Alerts::default(), Complaint::default(), 0);
     loop {
-        let has_news = |alerts: &Alerts| alerts.news(&told, "").is_some();
-        let earlier = alerts.wait_for(has_news).await.map(|alerts| alerts.clone()).unwrap_or_default();
+        if *journal.untold.lock() == Default::default() {
+            tokio::select! {
+                _ = alerts.wait_for(|alerts| !alerts.news(&told).is_empty()) => {}
+                () = journal.added.notified() => {}
+            }
+        }
+        let earlier = alerts.borrow().clone();
         sleep(SETTLE).await;
-        let lasting = alerts.borrow().clone().lasting(&earlier, &told);
-        let Some(news) = lasting.news(&told, &webhook.namespace) else { continue };
+        let (lasting, happened) = (alerts.borrow().clone().lasting(&earlier, &told), journal.untold.lock().clone());
+        let more = (happened.1 > 0).then(|| format!("and {} more; see kubectl nexus rollout status", happened.1));
+        let lines = lasting.news(&told).into_iter().chain(happened.0.iter().cloned()).chain(more).collect();
+        let Some(news) = message(lines, &webhook.namespace) else { continue };
         let posted = webhook.post(&news).await;
         let result = if posted.is_ok() { "success" } else { "error" };
         metrics.webhook_posts.get_or_create(&labels([("result", result)])).inc();
         match posted {
             Ok(()) => {
                 (told, retries) = (lasting, 0);
+                journal.forget(&happened);
                 complaint.clear();
                 sleep(webhook.interval.saturating_sub(SETTLE)).await;
             }

@@ -59,6 +59,8 @@ pub struct Metrics {
     pub online: Family<Labels, Gauge>,
     pub behind: Family<Labels, Gauge>,
     pub webhook_posts: Family<Labels, Counter>,
+    pub rollouts: Family<Labels, Gauge>,
+    pub rollout_transitions: Family<Labels, Counter>,
 }
 
 impl Metrics {
@@ -99,6 +101,8 @@ impl Metrics {
         let help = "Algorithms that a shard lacks in their current version";
         m.registry.register("shard_objects_behind", help, m.behind.clone());
         m.registry.register("webhook_posts", "Posts to the webhook, by result", m.webhook_posts.clone());
+        m.registry.register("rollouts", "Staged dependencies, by phase", m.rollouts.clone());
+        m.registry.register("rollout_transitions", "Phases that rollouts entered", m.rollout_transitions.clone());
         metrics
     }
 
@@ -110,7 +114,9 @@ impl Metrics {
     pub fn stand_down(&self) {
         self.leader.set(0);
         self.check_lag.set(0.0);
-        [&self.objects, &self.queue_depth, &self.online, &self.behind].into_iter().for_each(Family::clear);
+        [&self.objects, &self.queue_depth, &self.online, &self.behind, &self.rollouts]
+            .into_iter()
+            .for_each(Family::clear);
         self.heartbeat_age.clear();
     }
 

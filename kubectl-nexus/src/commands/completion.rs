@@ -47,6 +47,7 @@ pub async fn complete(mut words: Vec<String>) -> Outcome {
     let mut cli = Cli::command();
     cli.build();
     let command = words.iter().find_map(|word| cli.find_subcommand(word));
+    let command = command.map(|outer| words.iter().find_map(|word| outer.find_subcommand(word)).unwrap_or(outer));
     let flag = |word: &str| {
         let is_it = |flag: &&Arg| match word.strip_prefix("--") {
             Some(long) => flag.get_long() == Some(long),
@@ -63,12 +64,12 @@ pub async fn complete(mut words: Vec<String>) -> Outcome {
     let candidates = match (flag, command) {
         (Some(flag), _) => values(flag, &words, typed).await,
         (None, _) if typed.starts_with('-') => flags(command.unwrap_or(&cli)),
-        (None, None) => {
-            cli.get_subcommands().map(|command| described(command.get_name(), command.get_about())).collect()
-        }
-        (None, Some(command)) => match command.get_positionals().next() {
-            Some(positional) if command.get_name() != "join" => values(positional, &words, typed).await,
-            _ => Vec::new(),
+        (None, _) => match command.and_then(|command| Some((command.get_name(), command.get_positionals().next()?))) {
+            Some(("join", _)) => Vec::new(),
+            Some((_, positional)) => values(positional, &words, typed).await,
+            None => {
+                command.unwrap_or(&cli).get_subcommands().map(|it| described(it.get_name(), it.get_about())).collect()
+            }
         },
     };
     let lines =
@@ -104,6 +105,9 @@ async fn values(argument: &Arg, words: &[String], typed: &str) -> Vec<String> {
             connection.options().merged().into_iter().flat_map(|file| file.contexts).map(|c| c.name).collect()
         }
         "shard" => fleet().await.into_iter().flat_map(|fleet| fleet.view.topology.shards.into_keys()).collect(),
+        "staged" => {
+            fleet().await.into_iter().flat_map(|fleet| fleet.view.staged()).map(|key| key.to_string()).collect()
+        }
         "names" => {
             let keys = fleet().await.into_iter().flat_map(|fleet| select::nameable(&fleet));
             let spell = |key: nexus_shared::model::Key| match !key.kind.is_dependency() && key.name.starts_with(typed) {

@@ -11,6 +11,7 @@ pub mod pause;
 pub mod prune;
 pub mod resume;
 pub mod resync;
+pub mod rollout;
 pub mod status;
 pub mod uninstall;
 pub mod wait;

@@ -1,8 +1,9 @@
 //! `uninstall`: takes the fleet's machinery out of the controller cluster, and leaves what it synced.
 
 use nexus_shared::{
+    api::Phase,
     cluster::{Collection, Error, Filter, Resource},
-    model::{names, text},
+    model::{Kind, names, text},
 };
 
 use crate::{
@@ -14,9 +15,10 @@ use crate::{
 };
 
 /// Ours, in the order in which they can go.
-const KINDS: [&str; 6] = ["Shard", "ShardReport", "PartitionSet", "Partition", "DependencyIndex", "Fleet"];
+const KINDS: [&str; 8] =
+    ["Shard", "ShardReport", "Rollout", "RolloutPolicy", "PartitionSet", "Partition", "DependencyIndex", "Fleet"];
 
-/// Remove the coordinator, every shard's access and our CRDs from the controller cluster
+/// Remove the coordinator, every shard's access, all revisions and our CRDs from the controller cluster
 ///
 /// It never removes a CRD of Nexus, an algorithm, a namespace or a copy on a shard. Our CRDs stay while another
 /// namespace has a fleet.
@@ -43,6 +45,16 @@ impl Args {
         } else {
             format!(", and revoke the access of {}", text::some_of(&shards, 8))
         };
+        let behind = fleet.view.rollouts().filter(|stored| stored.spec.assignment.phase != Phase::Complete);
+        if let behind @ [_, ..] =
+            &*Vec::from_iter(behind.map(|it| format!("{} ({})", it.source, it.spec.assignment.phase)))
+        {
+            output::warn(&format!(
+                "every revision is deleted, and whatever syncs next without stages gives every shard what the source has: {}; \
+                 correct those sources first",
+                text::some_of(behind, 8)
+            ));
+        }
         output::confirm(
             &format!("Remove the fleet in {}{access}? Algorithms and copies stay.", controller.place),
             self.yes,
@@ -58,6 +70,12 @@ impl Args {
             let kept = Filter::Labelled(format!("{}=dependencies", names::label::GRANT));
             let grants = list(controller, controller.collection(kind), kept).await?.into_iter();
             setup::remove(controller, "controller", grants.map(|name| (controller.collection(kind), name))).await?;
+        }
+        for collection in Kind::DEPENDENCIES.map(|kind| controller.collection(kind.name())) {
+            let labelled =
+                list(controller, collection.clone(), Filter::Labelled(names::label::REVISION.into())).await?;
+            let revisions = labelled.into_iter().filter(|name| names::of_revision(name).is_some());
+            setup::remove(controller, "controller", revisions.map(|name| (collection.clone(), name))).await?;
         }
         for kind in KINDS {
             let objects = names_of(controller, kind).await?.into_iter().map(|name| (controller.collection(kind), name));
@@ -94,7 +112,7 @@ async fn is_used_elsewhere(controller: &Connection) -> Outcome<bool> {
         Filter::Labelled("app.kubernetes.io/name=nexus-sync,app.kubernetes.io/component=coordinator".into());
     let mut left =
         list(controller, Resource::known("Deployment").within(names::SYSTEM_NAMESPACE), coordinators).await?;
-    for kind in ["Shard", "Fleet", "PartitionSet"] {
+    for kind in ["Shard", "Fleet", "PartitionSet", "RolloutPolicy"] {
         left.extend(list(controller, Resource::known(kind).cluster_wide(), Filter::All).await?);
     }
     Ok(!left.is_empty())

@@ -42,6 +42,19 @@ pub fn at_most(lines: impl ExactSizeIterator<Item = String>, most: usize) -> imp
     lines.take(most).chain((more > 0).then(|| format!("and {more} more")))
 }
 
+/// A format for programs.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Data {
+    Json,
+    Yaml,
+}
+
+impl Data {
+    pub fn page(self, value: &impl Serialize) -> Outcome<Page> {
+        if self == Self::Json { json(value) } else { yaml(value).map(Page::verbatim) }
+    }
+}
+
 pub fn json(value: &impl Serialize) -> Outcome<Page> {
     let text = serde_json::to_string_pretty(value).map_err(|error| Failure::Error(error.to_string()))?;
     // JSON itself escapes only the first 32 characters. The others can stand only inside strings.

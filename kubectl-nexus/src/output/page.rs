@@ -1,10 +1,13 @@
 //! Text for standard output, in colour and folded to fit only on a terminal.
 
-use nexus_shared::{api::State, model::text::printable};
+use nexus_shared::{
+    api::{Phase, State},
+    model::text::printable,
+};
 use owo_colors::{OwoColorize, Style};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::failure::Outcome;
+use crate::{connection::Connection, failure::Outcome};
 
 /// Narrower than this, folded text is harder to read than a long line.
 pub(super) const NARROWEST: usize = 28;
@@ -43,6 +46,18 @@ impl From<State> for Span {
             State::Failed => Tone::Bad,
         };
         tone.of(state)
+    }
+}
+
+impl From<Phase> for Span {
+    fn from(phase: Phase) -> Self {
+        let tone = match phase {
+            Phase::Complete => Tone::Good,
+            Phase::Halted => Tone::Bad,
+            Phase::Undone => Tone::Warning,
+            _ => Tone::Notice,
+        };
+        tone.of(phase)
     }
 }
 
@@ -115,6 +130,21 @@ impl Page {
         for piece in fold(&text.text, room.unwrap_or(usize::MAX)) {
             let lead = lead.take().unwrap_or_else(|| vec![" ".repeat(indent).into()]);
             self.line(lead.into_iter().chain([Span { text: piece.into(), tone: text.tone }]));
+        }
+    }
+
+    /// Commands to paste, each under its purpose and only once.
+    pub fn next_steps(&mut self, connection: &Connection, steps: impl IntoIterator<Item = (String, String)>) {
+        let mut shown = std::collections::BTreeSet::new();
+        for (why, command) in steps {
+            if shown.is_empty() {
+                self.blank();
+                self.line([Tone::Heading.of("Next:")]);
+            }
+            if shown.insert(command.clone()) {
+                self.hanging(vec![Tone::Faint.of("  # ")], &Tone::Faint.of(why));
+                self.line([format!("  {}", connection.aimed(&command)).into()]);
+            }
         }
     }
 

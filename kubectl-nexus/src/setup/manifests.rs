@@ -42,6 +42,8 @@ impl Part {
                 "crds/fleets.yaml",
                 "crds/partitions.yaml",
                 "crds/partitionsets.yaml",
+                "crds/rolloutpolicies.yaml",
+                "crds/rollouts.yaml",
                 "crds/shardreports.yaml",
                 "crds/shards.yaml"
             ],

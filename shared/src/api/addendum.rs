@@ -1,5 +1,8 @@
 //! What a report says of an item beyond its entry. Most items have nothing to add.
 
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -34,10 +37,34 @@ pub struct Addendum {
     /// The failure expression held when that copy was last seen.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failed: bool,
+    /// For a staged dependency.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub holding: Option<Box<Holding>>,
+    /// For a staged dependency with no revision for this shard yet: the shard has no copy either.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub absent: bool,
+}
+
+/// The revision that a copy last had, and how Jobs have fared with it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Holding {
+    pub source: Key,
+    pub revision: u32,
+    #[schemars(with = "String")]
+    pub since: Timestamp,
+    /// How many Jobs of each outcome are worth listing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub counts: u32,
+    /// Digests of their UIDs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub succeeded: BTreeSet<Digest>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed: BTreeSet<Digest>,
 }
 
 impl Addendum {
     pub(crate) fn new(name: Key) -> Self {
-        Self { name, inputs: None, delivered: None, failed: false }
+        Self { name, inputs: None, delivered: None, failed: false, holding: None, absent: false }
     }
 }

@@ -68,4 +68,6 @@ pub struct IndexRoute {
     pub name: Key,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub routing: Option<Box<Routing>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub assignment: Option<Box<super::Assignment>>,
 }

@@ -8,7 +8,10 @@ pub mod heartbeat;
 mod index;
 pub mod ledger;
 mod partition;
+pub(crate) mod policy;
 mod report;
+pub mod revision;
+mod rollout;
 mod shard;
 
 use std::collections::BTreeMap;
@@ -21,6 +24,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::{addendum::*, fleet::*, heartbeat::*, index::*, ledger::*, partition::*, report::*, shard::*};
+pub use self::{
+    revision::Record,
+    rollout::{Assignment, Outcome, Past, Phase, RolloutSpec, StageProgress, StageState},
+};
 
 /// The version of the reports, marks and ledgers that this release writes.
 pub const FORMAT: u32 = 1;
@@ -68,13 +75,15 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
     let mut crds = vec![
         Fleet::crd(),
         Shard::crd(),
+        policy::RolloutPolicy::crd(),
+        rollout::Rollout::crd(),
         extended(ShardReport::crd(), "addenda"),
         PartitionSet::crd(),
         Partition::crd(),
         extended(DependencyIndex::crd(), "routes"),
     ];
-    // A Shard or Fleet that is only a name with labels or annotations is a whole one.
-    for version in crds[..2].iter_mut().flat_map(|crd| &mut crd.spec.versions) {
+    // A Shard, Fleet or policy that is only a name with labels or annotations is a whole one.
+    for version in crds[..3].iter_mut().flat_map(|crd| &mut crd.spec.versions) {
         if let Some(schema) = version.schema.as_mut().and_then(|schema| schema.open_api_v3_schema.as_mut()) {
             schema.required = None;
             if let Some(spec) = schema.properties.as_mut().and_then(|properties| properties.get_mut("spec")) {

@@ -23,7 +23,10 @@ impl Resource {
             "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
             _ => API_VERSION,
         };
-        let plural = kind.to_ascii_lowercase() + if kind.ends_with('x') { "es" } else { "s" };
+        let plural = match kind.to_ascii_lowercase() {
+            name if name.ends_with('x') => name + "es",
+            name => name.strip_suffix("cy").map_or_else(|| format!("{name}s"), |stem| format!("{stem}cies")),
+        };
         Self { api_version: api_version.into(), kind: kind.into(), plural }
     }
 

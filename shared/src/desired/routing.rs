@@ -9,7 +9,11 @@ use super::{
     Unreadable,
     controls::{list, read},
 };
-use crate::model::{Meta, Selector, Tags, is_default, names::annotation, selector::is_label_key};
+use crate::model::{
+    Meta, Selector, Tags, is_default,
+    names::{self, annotation},
+    selector::is_label_key,
+};
 
 const MOST_LABELS: usize = 4;
 /// A longer name would be cut in its variants' names, and they could not be told for its own.
@@ -24,6 +28,9 @@ pub struct Routing {
     pub(crate) variant_by: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) export_to: Option<Shards>,
+    /// The name of its RolloutPolicy. Empty if that cannot be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) rollout: Option<String>,
     /// It has `shard-selector`, which does nothing on a dependency.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) misplaced_selector: bool,
@@ -44,10 +51,15 @@ impl Routing {
         };
         let variant_by = read(&meta.annotations, annotation::VARIANT_BY, labels);
         let export_to = read(&meta.annotations, annotation::EXPORT_TO, str::parse);
-        let problem = variant_by.as_ref().err().or(export_to.as_ref().err()).cloned();
+        let rollout = read(&meta.annotations, annotation::ROLLOUT, |name| match name.trim_matches(['"', '\'']) {
+            name if names::is_object_name(name) => Ok(name.to_owned()),
+            _ => Err("give the name of a RolloutPolicy, or remove the annotation".into()),
+        });
+        let problem = variant_by.as_ref().err().or(export_to.as_ref().err()).or(rollout.as_ref().err()).cloned();
         let routing = Self {
             variant_by: variant_by.unwrap_or(Some(Vec::new())),
             export_to: export_to.unwrap_or_default(),
+            rollout: rollout.unwrap_or(Some(String::new())),
             misplaced_selector: meta.annotations.contains_key(annotation::SHARD_SELECTOR),
         };
         ((routing != Self::default()).then(|| Box::new(routing)), problem)

@@ -147,6 +147,7 @@ impl Dependency {
         let (annotations, (routing, problem)) = (&object.meta.annotations, Routing::read(&object.meta));
         let (pause, export) = (Pause::read(annotations), controls::may_export(annotations));
         let withheld = match export {
+            _ if names::of_revision(&object.meta.name).is_some() => Some("is a revision".into()),
             Ok(false) => Some(format!("is annotated {}=false", annotation::EXPORT)),
             _ => cluster_credential(kind, object).map(|what| format!("is {what}")),
         };

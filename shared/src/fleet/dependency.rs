@@ -50,6 +50,9 @@ impl View {
                     _ => (State::Pending, None, None),
                 };
                 (row.current, row.ready_at) = (holds == Some(true), None);
+                if row.state != State::Unknown {
+                    self.stage_row(key, shard, &mut row, now);
+                }
                 // An entry that says whether the shard holds it outranks one that does not; then the worst counts.
                 if rows.get(row.name).is_none_or(|(says, old)| (holds.is_some(), row.state) > (*says, old.state)) {
                     rows.insert(row.name, (holds.is_some(), row));

@@ -10,8 +10,11 @@ use crate::{
     api::{DependencyIndexSpec, GRANTS_TENTATIVE, IndexEntry},
     desired::{is_shard_local, source::is_helm_release_name},
     model::{Digest, Key, Kind, limits, names},
-    placement::{Member, Target},
+    placement::{Member, Origin, Target},
 };
+
+/// Of the longest names, this many fit in an object.
+const NAMES_IN_ONE_ROLE: usize = 4_000;
 
 /// A rule of a Role.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -40,7 +43,9 @@ enum Reach {
 
 /// A name is granted whether or not it exists, so that its absence can be told from a refusal.
 fn may_leave(view: &View, key: &Key) -> bool {
-    !is_helm_release_name(&key.name) && view.dependencies.get(key).is_none_or(|found| found.dependency.may_leave())
+    !is_helm_release_name(&key.name)
+        && names::of_revision(&key.name).is_none()
+        && view.dependencies.get(key).is_none_or(|found| found.dependency.may_leave())
 }
 
 impl<'a> Grants<'a> {
@@ -68,7 +73,16 @@ impl<'a> Grants<'a> {
     /// The one object that the shard may get for a routed dependency.
     fn on_route(&self, key: &Key, shard: &Member) -> Option<Key> {
         let Some(route) = self.view.route(key, shard) else { return Some(key.clone()) };
-        route.object().filter(|_| route.sources.iter().all(|source| may_leave(self.view, source))).cloned()
+        route.sources.iter().all(|source| may_leave(self.view, source)).then_some(())?;
+        let Some(source) = route.origin.staged() else { return route.object().cloned() };
+        let (version, assignment) =
+            (self.view.dependencies.get(source)?.dependency.resource_version, self.view.assignment(source)?);
+        let is_lent = source == key && assignment.source_version == version && assignment.lent.contains(&shard.id());
+        match &route.origin {
+            _ if is_lent => Some(source.clone()),
+            Origin::Revision { object, .. } => Some(object.clone()),
+            _ => None,
+        }
     }
 
     pub fn dependencies(&self) -> usize {
@@ -91,9 +105,11 @@ impl<'a> Grants<'a> {
         granted.sort();
         granted.dedup();
         let mut roles = BTreeMap::<usize, Vec<Rule<'a>>>::new();
+        // The server looks through every binding of the namespace for each request, so there are few.
+        let slices = if granted.len() <= NAMES_IN_ONE_ROLE { 1 } else { limits::GRANT_SLICES };
         for key in granted {
             let resource = if key.kind == Kind::Secret { "secrets" } else { "configmaps" };
-            let rules = roles.entry(key.slice(limits::GRANT_SLICES)).or_default();
+            let rules = roles.entry(key.slice(slices)).or_default();
             let name = match key {
                 Cow::Borrowed(key) => Cow::Borrowed(&*key.name),
                 Cow::Owned(key) => Cow::Owned(key.name.to_string()),

@@ -11,6 +11,7 @@ mod partitions;
 mod pauses;
 mod progress;
 mod resync;
+pub mod rollout;
 mod rollup;
 mod routes;
 mod scope;

@@ -24,7 +24,8 @@ impl TimedPause {
     /// `None` also if the pause cannot be read: that freezes, until a person corrects it.
     pub(super) fn read(stream: &Stream, object: &Object) -> Option<Self> {
         let meta = &object.meta;
-        let can_pause = matches!(stream, Stream::Sources(_) | Stream::Shards)
+        let can_pause = matches!(stream, Stream::Sources(_)) && stream.kind().is_some()
+            || *stream == Stream::Shards
             || *stream == Stream::Fleet && meta.name == names::FLEET;
         let until = Pause::read_end(&meta.annotations).ok()??;
         (can_pause && Pause::read(&meta.annotations).is_ok()).then(|| Self {

@@ -4,8 +4,12 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::{Item, Progress, Scope, View};
-use crate::{api::State, desired::Token, model::Version};
+use super::{Item, Progress, Scope, ShardItem, View};
+use crate::{
+    api::{Entry, State},
+    desired::Token,
+    model::Version,
+};
 
 impl View {
     /// A dependency stands for its users. Fails, with the fix, if a resync of any of them could do nothing.
@@ -95,6 +99,15 @@ impl Progress {
     fn of_algorithm(&mut self, view: &View, item: &Item<'_>, tokens: Option<&[&Token]>, now: Timestamp) {
         let (key, named) = (&item.key, tokens.is_some());
         self.failed.extend(item.algorithm.is_none().then(|| format!("{key}: it was deleted")));
+        let is_held_back = |row: &ShardItem<'_>| {
+            let mut references = item.algorithm.iter().flat_map(|algorithm| algorithm.references.iter());
+            let is_calm = |entry: &Entry| {
+                entry.state == State::Synced || entry.state == State::Pending && entry.message.is_some()
+            };
+            row.state != State::Unknown
+                && row.entry.is_some_and(is_calm)
+                && references.any(|reference| view.holding_back(&reference.key, row, now).is_some())
+        };
         for shard in item.targeted() {
             let done = shard.entry.and_then(|entry| entry.resync.as_ref());
             let has_answered = tokens.is_none_or(|tokens| done.is_some_and(|done| tokens.contains(&done)));
@@ -102,6 +115,8 @@ impl Progress {
             self.asked.extend(named.then(|| shard.name.into()));
             match shard.state {
                 State::Synced if has_answered => {}
+                // A resync never skips a stage.
+                _ if has_answered && is_held_back(shard) => {}
                 // Readiness is for `wait` to await.
                 State::Pending if has_answered && shard.entry.is_some_and(|entry| entry.unready) => {}
                 State::Paused if !named => _ = self.skipped.insert(key.to_string()),

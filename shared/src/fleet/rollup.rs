@@ -133,11 +133,16 @@ impl View {
                 Some((_, Err(problem))) => failed(shard, problem.0.clone()),
                 Some((algorithm, Ok(target))) if target.on(shard) == Placement::Here => {
                     let is_new = routed.is_some() || algorithm.extras.is_some();
-                    match (is_new && self.has_old_agent(shard)).then(|| self.beyond_old_agent(algorithm, shard)) {
-                        Some(Some(why)) => failed(shard, why),
-                        Some(None) => self.placed_on_old_agent(algorithm, shard, now),
-                        None => self.placed(algorithm, inputs, shard),
+                    let mut row =
+                        match (is_new && self.has_old_agent(shard)).then(|| self.beyond_old_agent(algorithm, shard)) {
+                            Some(Some(why)) => failed(shard, why),
+                            Some(None) => self.placed_on_old_agent(algorithm, shard, now),
+                            None => self.placed(algorithm, inputs, shard),
+                        };
+                    for reference in routed.iter().flat_map(|algorithm| algorithm.references.iter()) {
+                        self.stage_row(&reference.key, shard, &mut row, now);
                     }
+                    row
                 }
                 _ => self.leftover(key, shard)?,
             };

@@ -6,9 +6,12 @@ use jiff::Timestamp;
 
 use super::View;
 use crate::{
-    api::{AGENT_FORMAT, IndexRoute, IndexRoutes},
+    api::{AGENT_FORMAT, Assignment, IndexRoute, IndexRoutes},
     desired::{Algorithm, Input, Routing, is_shard_local},
-    model::{Digest, Key, Kind, Object, Stream, names::annotation},
+    model::{
+        Digest, Key, Kind, Object, Stream,
+        names::{self, annotation},
+    },
     placement::{Member, Origin, Placement, Route, Routes},
 };
 
@@ -17,18 +20,25 @@ pub(super) type Inputs = (Digest, Option<Digest>);
 
 impl View {
     pub(super) fn observe_index_routes(&mut self, slice: &Object, gone: bool) {
-        for old in self.index_routes.remove(&slice.meta.name).into_iter().flat_map(|old| old.routes) {
-            self.published_routes.set(&old.name, None);
+        let old = self.index_routes.remove(&slice.meta.name).unwrap_or_default();
+        let new = slice.spec_part::<IndexRoutes>("routes").ok().filter(|_| !gone).unwrap_or_default();
+        for route in &old.routes {
+            self.published_routes.set(&route.name, None);
+            self.published_routes.assign(&route.name, None);
         }
-        let new = slice.spec_part::<IndexRoutes>("routes").unwrap_or_default();
-        if !gone && !new.routes.is_empty() {
-            new.routes.iter().for_each(|route| _ = self.published_routes.set(&route.name, route.routing.clone()));
+        for route in &new.routes {
+            self.published_routes.set(&route.name, route.routing.clone());
+            self.published_routes.assign(&route.name, route.assignment.as_deref());
+            self.rollouts.are_in_use |= self.published_routes.is_staged(&route.name);
+        }
+        old.routes.iter().chain(&new.routes).for_each(|route| self.reassign(&route.name));
+        if !new.routes.is_empty() {
             self.index_routes.insert(slice.meta.name.clone(), new);
         }
     }
 
     /// A viewer who may not list the sources has only the index.
-    fn routes_of(&self, kind: &Kind) -> &Routes {
+    pub(super) fn routes_of(&self, kind: &Kind) -> &Routes {
         let is_hidden =
             !self.published_routes.is_empty() && self.listing(&Stream::Sources(kind.clone())) != Some(Ok(()));
         if is_hidden { &self.published_routes } else { &self.routes }
@@ -71,6 +81,7 @@ impl View {
         let mut origins = BTreeMap::<_, Vec<_>>::new();
         for shard in self.members(None).filter(|shard| targets.iter().any(|it| it.on(shard) == Placement::Here)) {
             let origin = self.route(key, shard).map_or_else(|| Origin::Source(key.clone()), |route| route.origin);
+            let origin = origin.staged().cloned().map_or(origin, Origin::Source);
             origins.entry(origin).or_default().push(&*shard.name);
         }
         origins
@@ -80,7 +91,10 @@ impl View {
     pub fn indexed(&self) -> Vec<Key> {
         let mut keys: Vec<_> = self.referenced().into_iter().cloned().collect();
         for key in Vec::from_iter(keys.iter().filter(|key| self.is_routed(key)).cloned()) {
-            let routes = self.members(None).filter_map(|shard| self.route(&key, shard));
+            let revisions = self.assignment(&key).into_iter().flat_map(Assignment::revisions);
+            keys.extend(revisions.map(|number| names::revision(&key, number)));
+            let varies = self.routes_of(&key.kind).has_variants(&key);
+            let routes = self.members(None).filter(|_| varies).filter_map(|shard| self.route(&key, shard));
             let mut passed: Vec<_> = routes.flat_map(|route| Vec::from_iter(route.objects().cloned())).collect();
             passed.sort_unstable();
             passed.dedup();
@@ -94,7 +108,9 @@ impl View {
     /// What the index must say of `keys` besides [`Self::index_slice`].
     pub fn index_routes(&self, keys: &[Key]) -> IndexRoutes {
         let route = |key: &Key| {
-            Some(IndexRoute { name: key.clone(), routing: Some(Box::new(self.routes.routing(key)?.clone())) })
+            let routing = self.routes.routing(key).cloned().map(Box::new);
+            let assignment = self.routes.assignment(key).filter(|_| self.keeps_assignment(key)).cloned().map(Box::new);
+            (routing.is_some() || assignment.is_some()).then(|| IndexRoute { name: key.clone(), routing, assignment })
         };
         IndexRoutes { routes: keys.iter().filter_map(route).collect() }
     }
@@ -128,7 +144,7 @@ impl View {
         let own =
             algorithm.extras.as_ref().and_then(|extras| extras.annotation()).map(|name| format!("annotation {name}"));
         let mut keys = algorithm.references.iter().map(|reference| &reference.key).filter(|key| !is_shard_local(key));
-        let is_elsewhere = |key: &&Key| self.route(key, shard).is_some_and(|route| route.object() != Some(key));
+        let is_elsewhere = |key: &&Key| self.route(key, shard).is_some_and(|route| route.origin.source() != Some(key));
         let routed = || keys.find(is_elsewhere).map(|key| format!("how {} differs by shard", key.described()));
         let upgrade = format!("upgrade it with `kubectl nexus join {}`", shard.name);
         own.or_else(routed).map(|what| format!("its agent is too old to know {what}; {upgrade}"))

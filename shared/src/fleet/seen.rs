@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{NexusStatus, TimedPause};
+use super::{NexusStatus, TimedPause, rollout::Stored};
 use crate::{
     api::{Addenda, Addendum, ShardReportSpec},
     desired::{Algorithm, Dependency, Routing},
@@ -32,6 +32,7 @@ pub(super) enum Part {
     Dependency(Key, SourceDependency, Option<Box<Routing>>),
     /// `None` if it cannot be read.
     Report(String, Option<Box<Slice>>),
+    Rollout(Box<Stored>),
     Whole(Box<Object>),
 }
 
@@ -41,6 +42,10 @@ impl Seen {
     pub fn new(stream: &Stream, object: Object) -> Self {
         let pause = TimedPause::read(stream, &object).map(Box::new);
         let part = match stream {
+            Stream::Sources(_) if *stream == Stream::rollouts() => {
+                Stored::read(object).map_or_else(|| Part::Whole(Box::default()), |it| Part::Rollout(Box::new(it)))
+            }
+            Stream::Sources(_) if stream.kind().is_none() => Part::Whole(Box::new(object)),
             Stream::Sources(kind) if kind.is_dependency() => {
                 let (dependency, routing) = Dependency::with_routing(kind, &object);
                 let owners = object.meta.owner_references;
@@ -82,6 +87,7 @@ impl Seen {
             Part::Algorithm(source) => &source.algorithm.key.name,
             Part::Dependency(key, ..) => &key.name,
             Part::Report(name, _) => name,
+            Part::Rollout(stored) => &stored.source.name,
             Part::Whole(object) => &object.meta.name,
         }
     }
@@ -100,6 +106,10 @@ impl Seen {
 
     pub fn routing(&self) -> Option<&Routing> {
         if let Part::Dependency(.., routing) = &self.0 { routing.as_deref() } else { None }
+    }
+
+    pub fn rollout(&self) -> Option<&Stored> {
+        if let Part::Rollout(stored) = &self.0 { Some(stored) } else { None }
     }
 
     pub fn algorithm(&self) -> Option<&Algorithm> {

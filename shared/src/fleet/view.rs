@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::{
     Notice, Seen, Source, SourceDependency, TimedPause,
+    rollout::Rollouts,
     seen::{Part, Slice},
 };
 use crate::{
@@ -30,6 +31,7 @@ pub struct View {
     pub(super) routes: Routes,
     pub(super) published_routes: Routes,
     pub(super) index_routes: BTreeMap<String, IndexRoutes>,
+    pub(super) rollouts: Rollouts,
     listings: Listings,
     /// With the time of the renewal that carried it.
     notice: Option<(Notice, Timestamp)>,
@@ -78,10 +80,19 @@ impl View {
             pauses.extend(seen.timed_pause().filter(|_| !gone).map(|pause| (pause.name.clone(), pause.clone())));
         }
         match stream {
+            Stream::Sources(_) if *stream == Stream::rollouts() => {
+                let stored = |seen: Seen| if let Part::Rollout(stored) = seen.0 { Some(stored) } else { None };
+                change.filter_map(stored).into_iter().for_each(|change| self.observe_rollouts(change));
+            }
+            Stream::Sources(_) if stream.kind().is_none() => {
+                change.filter_map(Seen::into_object).into_iter().for_each(|change| self.observe_policies(change));
+            }
             Stream::Sources(kind) if kind.is_dependency() => {
                 let (objects, gone) = changed(&mut change, || self.routes.forget(kind));
                 for seen in objects {
                     if let Part::Dependency(key, _, routing) = &mut seen.0 {
+                        self.rollouts.are_in_use |= names::of_revision(&key.name).is_some()
+                            || routing.as_ref().is_some_and(|routing| routing.rollout.is_some());
                         self.routes.set(key, routing.take().filter(|_| !gone));
                     }
                 }
@@ -106,6 +117,9 @@ impl View {
                 let (slices, gone) =
                     changed(&mut change, || (self.published_routes, self.index_routes) = Default::default());
                 slices.iter().for_each(|slice| self.observe_index_routes(slice, gone));
+                if matches!(change, Change::Listed(..)) {
+                    Vec::from_iter(self.routes.assigned().cloned()).iter().for_each(|source| self.reassign(source));
+                }
                 change.apply_to(&mut self.index, |o| Some((o.meta.name.clone(), o.spec().unwrap_or_default())))
             }
             Stream::Leases => {

@@ -15,6 +15,8 @@ pub const MESSAGE: usize = 400;
 /// Bytes of one report slice.
 pub const REPORT: usize = 900_000;
 
+/// Secrets and ConfigMaps with a rollout, each variant counted: past it, their pins would not fit the index.
+pub const STAGED: usize = 2_000;
 pub const REPORT_SLICES: usize = 8;
 pub const GRANT_SLICES: usize = 8;
 pub const INDEX_SLICES: usize = 32;

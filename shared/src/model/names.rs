@@ -28,6 +28,8 @@ pub mod label {
     /// On the Roles and RoleBindings that the coordinator keeps.
     pub const GRANT: &str = "nexus.sneaksanddata.com/grant";
     pub const PARTITION_SET: &str = "nexus.sneaksanddata.com/partition-set";
+    /// On a revision: its number.
+    pub const REVISION: &str = "nexus.sneaksanddata.com/revision";
 }
 
 pub mod annotation {
@@ -52,6 +54,10 @@ pub mod annotation {
     pub const SHARD_OWNED: &str = "nexus.sneaksanddata.com/shard-owned";
     pub const RUN_ONCE: &str = "nexus.sneaksanddata.com/run-once";
     pub const FAILURE: &str = "nexus.sneaksanddata.com/failure";
+    pub const ROLLOUT: &str = "nexus.sneaksanddata.com/rollout";
+    pub const PROMOTE: &str = "nexus.sneaksanddata.com/promote";
+    pub const UNDO: &str = "nexus.sneaksanddata.com/undo";
+    pub const UNDO_REASON: &str = "nexus.sneaksanddata.com/undo-reason";
 
     pub const OF_A_PAUSE: [&str; 4] = [PAUSED, PAUSED_REASON, PAUSED_BY, PAUSED_UNTIL];
 
@@ -75,13 +81,14 @@ pub mod annotation {
 
     /// What users may set on a Secret or ConfigMap.
     pub const ON_DEPENDENCIES: &[&str] =
-        &[PAUSED, PAUSED_REASON, PAUSED_BY, PAUSED_UNTIL, EXPORT, EXPORT_TO, VARIANT_BY];
+        &[PAUSED, PAUSED_REASON, PAUSED_BY, PAUSED_UNTIL, EXPORT, EXPORT_TO, VARIANT_BY, ROLLOUT];
 
     pub const MARKS: &str = "nexus.sneaksanddata.com/marks";
     pub const ORPHANED: &str = "nexus.sneaksanddata.com/orphaned";
     pub const HEARTBEAT: &str = "nexus.sneaksanddata.com/heartbeat";
     pub const LEDGER: &str = "nexus.sneaksanddata.com/ledger";
     pub const NOTICE: &str = "nexus.sneaksanddata.com/notice";
+    pub const RECORD: &str = "nexus.sneaksanddata.com/record";
     pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 }
 
@@ -108,6 +115,32 @@ pub fn shard_of_report(report: &str) -> Option<(&str, usize)> {
 
 pub fn grant(shard: &str, slice: usize) -> String {
     format!("{SHARD_PREFIX}{shard}:dependencies-{slice}")
+}
+
+const REVISION_PREFIX: &str = "nexus-revision.";
+
+/// Leaves room for what stands around it in the names of a Rollout and of revisions.
+fn shortened(name: &str) -> String {
+    match name.get(..200).filter(|_| name.len() > 220) {
+        Some(start) => format!("{}-{}", start.trim_end_matches(['.', '-']), super::Digest::of(&name)),
+        None => name.into(),
+    }
+}
+
+/// `secret.db`
+pub fn rollout(source: &super::Key) -> String {
+    format!("{}.{}", source.kind, shortened(&source.name))
+}
+
+/// `nexus-revision.db.3`, of the source's own kind.
+pub fn revision(source: &super::Key, number: u32) -> super::Key {
+    super::Key::new(source.kind.clone(), &format!("{REVISION_PREFIX}{}.{number}", shortened(&source.name)))
+}
+
+/// What all revisions of one source have in common, and the number of this one.
+pub fn of_revision(name: &str) -> Option<(&str, u32)> {
+    let (series, number) = name.strip_prefix(REVISION_PREFIX)?.rsplit_once('.')?;
+    Some((series, number.parse().ok()?))
 }
 
 /// The service account, in [`SYSTEM_NAMESPACE`] of the controller cluster, that a shard uses by default.

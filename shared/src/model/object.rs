@@ -81,7 +81,7 @@ impl Meta {
 /// It has no `Debug` that shows them.
 #[derive(Clone, Default, Serialize)]
 #[serde(transparent)]
-pub struct Content(Fields, #[serde(skip)] Box<[Box<RawValue>]>);
+pub struct Content(Fields, #[serde(skip)] Box<[Box<RawValue>]>, #[serde(skip)] Option<Timestamp>);
 
 #[derive(Clone, Default)]
 struct Fields(Vec<(Box<str>, Box<RawValue>)>);
@@ -119,7 +119,7 @@ impl Content {
 
     /// Without the record of who owns what.
     pub(crate) fn bare(&self) -> Self {
-        Self(self.0.clone(), Box::default())
+        Self(self.0.clone(), Box::default(), None)
     }
 
     pub(crate) fn to_map(&self) -> Map<String, Value> {
@@ -128,7 +128,15 @@ impl Content {
 
     pub(crate) fn from_map(fields: &Map<String, Value>) -> Self {
         let fields = fields.iter().filter_map(|(name, value)| Some((name.as_str().into(), to_raw_value(value).ok()?)));
-        Self(Fields(fields.collect()), Box::default())
+        Self(Fields(fields.collect()), Box::default(), None)
+    }
+
+    /// With one field set to a value, or taken out.
+    pub(crate) fn with(&self, name: &str, value: Option<Value>) -> Self {
+        let mut fields: Vec<_> = self.0.0.iter().filter(|(field, _)| **field != *name).cloned().collect();
+        fields.extend(value.and_then(|value| Some((name.into(), to_raw_value(&value).ok()?))));
+        fields.sort_by(|a, b| a.0.cmp(&b.0));
+        Self(Fields(fields), Box::default(), None)
     }
 }
 
@@ -148,6 +156,10 @@ pub struct Object {
 impl Object {
     pub fn named(name: &str) -> Self {
         Self { meta: Meta { name: name.into(), ..Meta::default() }, ..Self::default() }
+    }
+
+    pub(crate) fn created(&self) -> Option<Timestamp> {
+        self.content.2
     }
 
     pub fn spec<T: DeserializeOwned + Default>(&self) -> Result<T, serde_json::Error> {
@@ -208,6 +220,7 @@ struct StoredMeta {
     uid: String,
     resource_version: Version,
     generation: i64,
+    creation_timestamp: Option<Timestamp>,
     deletion_timestamp: Option<Timestamp>,
     labels: Tags,
     annotations: Tags,
@@ -272,6 +285,7 @@ impl<'de> Deserialize<'de> for Object {
                         _ => object.content.0.0.push((name, map.next_value()?)),
                     }
                 }
+                object.content.2 = meta.creation_timestamp;
                 (object.meta, object.content.1) = meta.split(&api_version);
                 object.content.0.0.sort_by(|a, b| a.0.cmp(&b.0));
                 object.content.0.0.shrink_to_fit();

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use crate::model::{Kind, Version};
+use crate::model::{Kind, Version, names};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stream {
@@ -24,12 +24,22 @@ pub enum Stream {
 }
 
 impl Stream {
+    /// Rollouts and their policies go by their kind, as algorithms do, but have no [`Self::kind`].
+    pub fn rollouts() -> Self {
+        Self::Sources(Kind::of_algorithm(names::API_VERSION, "Rollout"))
+    }
+
+    pub fn policies() -> Self {
+        Self::Sources(Kind::of_algorithm(names::API_VERSION, "RolloutPolicy"))
+    }
+
     pub fn is_in_shard(&self) -> bool {
         matches!(self, Self::Copies(_) | Self::Jobs)
     }
 
     pub fn kind(&self) -> Option<&Kind> {
         match self {
+            Self::Sources(Kind::Custom(ours)) if ours.group == names::GROUP => None,
             Self::Sources(kind) | Self::Copies(kind) => Some(kind),
             _ => None,
         }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Member, Topology};
 use crate::{
+    api::Assignment,
     desired::{Dependency, Input, Routing},
     model::{
         Digest, Key, Kind, Version,
@@ -17,12 +18,21 @@ pub(crate) struct Routes {
     routings: BTreeMap<Key, Box<Routing>>,
     /// The sources that have variants, by what their variants' names have before the first dot.
     bases: BTreeMap<Key, BTreeSet<Key>>,
+    assignments: BTreeMap<Key, Box<Assignment>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Origin {
     Source(Key),
+    /// What a staged source once was. `object` has it.
+    Revision {
+        source: Key,
+        number: u32,
+        object: Key,
+    },
+    /// A staged source with no revision for this shard yet. The copy stays as it is.
+    Unreleased(Key),
     /// The shard may not have it, and its copy is withdrawn. Says why, after the dependency's name.
     Withheld(String),
     /// Something must be corrected first, and the copy stays as it is.
@@ -43,7 +53,42 @@ fn stem(key: &Key) -> Key {
 
 impl Routes {
     pub fn is_empty(&self) -> bool {
-        self.routings.is_empty()
+        self.routings.is_empty() && self.assignments.is_empty()
+    }
+
+    pub fn assignment(&self, source: &Key) -> Option<&Assignment> {
+        self.assignments.get(source).map(|assignment| &**assignment)
+    }
+
+    pub fn assigned(&self) -> impl Iterator<Item = &Key> {
+        self.assignments.keys()
+    }
+
+    /// Returns whether that is news.
+    pub fn assign(&mut self, source: &Key, assignment: Option<&Assignment>) -> bool {
+        let is_news = self.assignment(source) != assignment;
+        match assignment {
+            Some(new) if is_news => self.assignments.insert(source.clone(), Box::new(new.clone())),
+            Some(_) => None,
+            None => self.assignments.remove(source),
+        };
+        is_news
+    }
+
+    /// The policy that a source names, or else its base does.
+    pub fn policy(&self, source: &Key) -> Option<&str> {
+        let named = |key: &Key| self.routing(key)?.rollout.as_deref();
+        named(source).or_else(|| self.bases_of(source).find_map(named))
+    }
+
+    /// The sources that name a policy.
+    pub fn naming_a_policy(&self) -> impl Iterator<Item = &Key> {
+        self.routings.iter().filter(|(_, routing)| routing.rollout.is_some()).map(|(key, _)| key)
+    }
+
+    /// It fails closed: a source that is deleted, or loses its annotation, is staged until the coordinator lets it go.
+    pub fn is_staged(&self, source: &Key) -> bool {
+        self.assignments.contains_key(source) || self.policy(source).is_some()
     }
 
     pub fn routing(&self, key: &Key) -> Option<&Routing> {
@@ -86,11 +131,32 @@ impl Routes {
 
     /// Whether its route may differ between shards.
     pub fn concerns(&self, key: &Key) -> bool {
-        self.routings.contains_key(key) || self.bases_of(key).next().is_some()
+        self.routings.contains_key(key) || self.assignments.contains_key(key) || self.bases_of(key).next().is_some()
+    }
+
+    /// Whether the shard's labels can lead it to another source.
+    pub fn has_variants(&self, key: &Key) -> bool {
+        self.routing(key).is_some_and(|it| it.variant_by.is_some()) || self.bases_of(key).next().is_some()
     }
 
     /// `None` if the copy simply comes from the source of its own name.
     pub fn route(&self, key: &Key, shard: &Member, topology: &Topology) -> Option<Route> {
+        let own =
+            || self.is_staged(key).then(|| Route { origin: Origin::Source(key.clone()), sources: vec![key.clone()] });
+        let Route { origin, sources } = self.by_labels(key, shard, topology).or_else(own)?;
+        let origin = match origin {
+            Origin::Source(source) if self.is_staged(&source) => {
+                match self.assignment(&source).and_then(|assignment| assignment.revision_of(shard.id())) {
+                    Some(number) => Origin::Revision { object: names::revision(&source, number), source, number },
+                    None => Origin::Unreleased(source),
+                }
+            }
+            origin => origin,
+        };
+        Some(Route { origin, sources })
+    }
+
+    fn by_labels(&self, key: &Key, shard: &Member, topology: &Topology) -> Option<Route> {
         let from = |base: &Key| {
             let mut sources = vec![base.clone()];
             let origin = self.follow(base, &mut sources, shard, topology).map_or_else(|end| end, Origin::Source);
@@ -159,19 +225,31 @@ impl Routes {
 impl Origin {
     /// The source whose content the shard gets.
     pub fn source(&self) -> Option<&Key> {
-        if let Self::Source(key) = self { Some(key) } else { None }
+        if let Self::Source(key) = self { Some(key) } else { self.staged() }
+    }
+
+    /// That source, if it is staged.
+    pub fn staged(&self) -> Option<&Key> {
+        match self {
+            Self::Revision { source, .. } | Self::Unreleased(source) => Some(source),
+            _ => None,
+        }
+    }
+
+    fn revision(&self) -> Option<&Key> {
+        if let Self::Revision { object, .. } = self { Some(object) } else { None }
     }
 }
 
 impl Route {
     /// The object in the controller cluster that has the content.
     pub fn object(&self) -> Option<&Key> {
-        self.origin.source()
+        self.origin.revision().or(self.origin.source())
     }
 
     /// Every object that the route depends on.
     pub(crate) fn objects(&self) -> impl Iterator<Item = &Key> {
-        self.sources.iter()
+        self.sources.iter().chain(self.origin.revision())
     }
 
     pub(crate) fn input(&self, version_of: impl Fn(&Key) -> Option<Version>) -> Input {
@@ -195,6 +273,7 @@ impl Route {
             }
             Origin::Undecided(why) => _ = source.unreadable.get_or_insert(why.as_str().into()),
             _ if !source.may_leave() => {}
+            origin if origin.staged().is_some_and(|staged| found(staged).is_none()) => return None,
             _ => source.resource_version = found(self.object()?)?.resource_version,
         }
         Some(source)

@@ -44,11 +44,15 @@ pub fn dependency(known: Known<'_>, key: &Key, item: &DependencyItem) -> depende
 }
 
 fn source(known: Known<'_>, key: &Key, item: &DependencyItem) -> Source {
+    let staging = item.detour.as_ref().and_then(|detour| detour.staging);
+    let is_ungranted = staging.is_some_and(|it| it.is_assigned) && !known.cache.watches_dependencies();
     match item.source() {
         _ if is_shard_local(key) => Source::ShardsOwn,
         Some(source) if source.withheld.is_some() => Source::Withheld,
         Some(source) if source.unreadable.is_some() => Source::Unreadable,
+        Some(_) if is_ungranted && item.is_unreleased() => Source::Unreleased,
         Some(_) => Source::Present,
+        None if staging.is_some_and(|it| it.is_deleted) => Source::Deleted,
         None => match &item.detour {
             Some(detour) if detour.is_heard && detour.route.object() == Some(key) => Source::Absent,
             Some(detour) if detour.is_heard => Source::Lacking,
@@ -74,6 +78,7 @@ fn freeze(known: Known<'_>, item: &DependencyItem) -> Freeze {
     match known.cache.frozen.is_some() || item.intent().is_paused(known.now) {
         _ if !item.paused_users.is_empty() => Freeze::ByAlgorithm,
         true => Freeze::Paused,
+        false if item.is_unreleased() && item.counts.wanted > 0 => Freeze::Unreleased,
         false => Freeze::No,
     }
 }
@@ -190,6 +195,8 @@ pub fn removal(known: Known<'_>, pass: &Pass) -> Option<(removal::Facts, Blocker
         // Only the removal of an optional dependency rests on its source's absence.
         if item.counts.wanted == 0 || has_source {
             facts.last_step = LastStep::Done;
+        } else if cache.watches_dependencies() && cache.awaits_assignments() {
+            facts.proof = Proof::Impossible;
         }
         return Some((facts, Blockers::new()));
     }

@@ -11,4 +11,4 @@ mod privilege;
 mod schemas;
 mod status;
 pub mod support;
-mod webhook;
+pub mod webhook;

@@ -11,7 +11,7 @@ use tokio::{
 use super::support::*;
 use crate::common::{installed, joined};
 
-const PATH: &str = "/hooks/a-secret-token";
+pub const PATH: &str = "/hooks/a-secret-token";
 
 /// The text of the next post, and the socket on which it awaits an answer.
 async fn next_post(listener: &TcpListener) -> (String, TcpStream) {
@@ -27,7 +27,7 @@ async fn next_post(listener: &TcpListener) -> (String, TcpStream) {
     (serde_json::from_slice::<Value>(&body).unwrap()["text"].as_str().unwrap().into(), reader.into_inner())
 }
 
-async fn answer(listener: &TcpListener, status: u16) -> String {
+pub async fn answer(listener: &TcpListener, status: u16) -> String {
     let (text, mut socket) = next_post(listener).await;
     let answer = format!("HTTP/1.1 {status} \r\nconnection: close\r\ncontent-length: 0\r\n\r\n");
     socket.write_all(answer.as_bytes()).await.unwrap();

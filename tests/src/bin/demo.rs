@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use nexus_tests::{
-    ControlPlane, Etcd, Fleet, Product, Profile, SECRET, assets::Tool, objects::decoded, workspace_root,
+    ControlPlane, Etcd, Fleet, Product, Profile, SECRET, assets::Tool, eventually_eq, objects::decoded, workspace_root,
 };
 use serde_json::Value;
 
@@ -92,7 +92,27 @@ async fn walk_through(fleet: &Fleet) -> Result<()> {
         println!("On {shard}, the Secret warehouse has the host {held}");
         ensure!(held == host, "{shard} has another region's database");
     }
-    Ok(())
+    stage_and_undo(fleet).await
+}
+
+async fn stage_and_undo(fleet: &Fleet) -> Result<()> {
+    heading("Under a rollout policy, a bad value reaches only the canary");
+    apply(fleet, "manifests/examples/staged/")?;
+    show(fleet, "annotate secret/db nexus.sneaksanddata.com/rollout=careful --field-manager=nexus")?;
+    quietly(fleet, "nexus wait secret/db")?;
+    let good = password(fleet, "eu-1").await?;
+    rotate(fleet, "mistyped")?;
+    eventually_eq("the phase", "AwaitingApproval", async || {
+        fleet.nexus("rollout status secret/db -o json").json()["items"][0]["phase"].take()
+    })
+    .await;
+    show(fleet, "nexus rollout status secret/db")?;
+    ensure!(password(fleet, "eu-1").await? != good && password(fleet, "us-1").await? == good, "it was not staged");
+
+    heading("One command takes it back, whatever Git applies again");
+    show(fleet, "nexus rollout undo secret/db --reason mistyped")?;
+    ensure!(password(fleet, "eu-1").await? == good, "the canary has not gone back");
+    show(fleet, "nexus rollout history secret/db")
 }
 
 fn apply(fleet: &Fleet, path: &str) -> Result<()> {

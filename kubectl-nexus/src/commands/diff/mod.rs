@@ -7,7 +7,7 @@ mod render;
 use std::collections::BTreeSet;
 
 use nexus_shared::{
-    api::State,
+    api::{Assignment, State},
     model::{Tags, names, text},
     sync::Action,
 };
@@ -103,6 +103,18 @@ impl Args {
         page.print()?;
         if is_frozen {
             output::note("pass --resumed to see the changes that the pause holds back");
+        }
+        let behind = fleet.view.staged().into_iter().filter(|key| {
+            let is_behind =
+                |it: &Assignment| member.is_none_or(|member| it.revision_of(member.id()) != Some(it.newest));
+            fleet.view.names_of(key).iter().any(|name| premise.concerns(name))
+                && fleet.view.assignment(key).is_none_or(is_behind)
+        });
+        if let behind @ [_, ..] = &*Vec::from_iter(behind) {
+            let names = text::some_of(behind, 5);
+            output::note(&format!(
+                "compared with this shard's revision, which is not the newest: {names}; see `kubectl nexus rollout status`"
+            ));
         }
         if differs {
             return Err(Failure::NotSo(Vec::new()));

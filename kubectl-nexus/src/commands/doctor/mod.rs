@@ -4,6 +4,7 @@ mod access;
 mod agents;
 mod ncc;
 mod neighbours;
+mod rollouts;
 mod schemas;
 mod sources;
 mod states;
@@ -106,6 +107,7 @@ impl Args {
                     ("annotations", sources.annotations(fleet)),
                     ("references and keys", sources.references(fleet)),
                     ("pauses", states::pauses(fleet).await),
+                    ("rollouts", rollouts::check(fleet)),
                     ("holds", states::holds(fleet)),
                     ("NCC", ncc::check(fleet, &sources, inside).await),
                     ("owners of source Secrets", sources::garbage_collection(fleet)),

@@ -108,7 +108,9 @@ async fn read<T>(
             .list(DISCOVERY_AGE, |object| (Key::new(kind.clone(), &object.meta.name), facts(&kind, &object)))
             .await
         {
-            Ok((_, items, _)) => all.extend(items),
+            Ok((_, items, _)) => {
+                all.extend(items.into_iter().filter(|(key, _)| names::of_revision(&key.name).is_none()))
+            }
             Err(Outage::NotInstalled | Outage::ClusterScoped) => {}
             Err(Outage::Forbidden(_)) => return Err(format!("you may not list {}", target.stream)),
             Err(Outage::Failing(why)) => return Err(why),

@@ -53,13 +53,19 @@ pub struct ItemStatus<'a> {
     pub used_by: Vec<&'a Key>,
     #[serde(skip_serializing_if = "Sources::is_empty")]
     pub sources: Sources<'a>,
+    /// By shard, the staged source whose rollout keeps it behind.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub held_back: BTreeMap<&'a str, Key>,
 }
 
 /// For a dependency that differs by shard: the name of the source that each gets, or `None` if it gets none.
 pub type Sources<'a> = BTreeMap<&'a str, Option<String>>;
 
 fn sources<'a>(view: &'a View, key: &Key, users: &[&'a Algorithm], shards: &[ShardItem<'_>]) -> Sources<'a> {
+    let is_only_staged =
+        |origins: &BTreeMap<Origin, _>| view.is_staged(key) && origins.keys().all(|it| it.source() == Some(key));
     let origins = if view.is_routed(key) { view.origins(key, users) } else { BTreeMap::new() };
+    let origins = Some(origins).filter(|it| !is_only_staged(it)).unwrap_or_default();
     let name = |origin: &Origin| origin.source().map(|key| key.name.to_string());
     let each = origins.iter().flat_map(|(origin, shards)| shards.iter().map(|shard| (*shard, name(origin))));
     each.filter(|(name, _)| shards.iter().any(|shard| shard.name == *name)).collect()
@@ -212,6 +218,11 @@ impl<'a> ItemStatus<'a> {
                 message: if provided { Some("each shard provides its own".into()) } else { view.peculiarity(key, now) },
             }));
         }
+        let mut references = dependencies.iter().filter(|it| !it.provided).map(|it| it.key.clone()).collect::<Vec<_>>();
+        references.extend(item.key.kind.is_dependency().then(|| view.names_of(&item.key)).into_iter().flatten());
+        let held_back =
+            |row: &ShardItem<'a>| Some((row.name, references.iter().find_map(|key| view.holding_back(key, row, now))?));
+        let held_back = item.shards.iter().filter(|row| !row.current && !row.leftover).filter_map(held_back).collect();
         let pauses = view.pauses_over(&item.key, &shards, now).into_iter();
         Self {
             kind: item.key.kind.name().into(),
@@ -222,6 +233,7 @@ impl<'a> ItemStatus<'a> {
             dependencies,
             used_by: Vec::new(),
             sources: Sources::new(),
+            held_back,
             shards: item.shards,
             key: item.key,
         }

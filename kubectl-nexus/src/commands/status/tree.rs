@@ -34,15 +34,7 @@ pub fn write(status: &Status<'_>, page: &mut Page) {
             }
             table.write(page);
         }
-        let steps = next_steps(item, status.connection);
-        if !steps.is_empty() {
-            page.blank();
-            page.line([Tone::Heading.of("Next:")]);
-        }
-        for (why, command) in steps {
-            page.hanging(vec![Tone::Faint.of("  # ")], &Tone::Faint.of(why));
-            page.line([format!("  {command}").into()]);
-        }
+        page.next_steps(status.connection, next_steps(item, status.connection));
     }
 }
 
@@ -89,18 +81,17 @@ fn by_source(sources: &Sources<'_>) -> Option<String> {
 /// Each with its reason.
 fn next_steps(item: &ItemStatus<'_>, connection: &Connection) -> Vec<(String, String)> {
     let (key, mut steps) = (&item.key, Vec::new());
-    let mut step = |why: &str, command: String| {
-        let command = connection.aimed(&command);
-        if !steps.iter().any(|(_, known)| *known == command) {
-            steps.push((why.to_owned(), command));
-        }
-    };
+    let mut step = |why: &str, command: String| steps.push((why.to_owned(), command));
     for covering in item.pauses.iter().take(5) {
         step(&format!("end the pause of {}", covering.on), covering.on.resume_command());
     }
     let kind = if key.kind.is_custom() { key.kind.to_string() } else { key.kind.name().into() };
     let object = format!("{}/{}", kind.to_ascii_lowercase(), key.name);
     for shard in &item.shards {
+        if let Some(source) = item.held_back.get(shard.name).filter(|_| shard.state != State::Unknown) {
+            step("see what its rollout waits for", format!("kubectl nexus rollout status {source}"));
+            continue;
+        }
         match (shard.state, shard.reason) {
             (State::Held, _) => step("remove the held copies", format!("kubectl nexus prune {key}")),
             (State::Unknown, _) => step("find out why a shard is silent", "kubectl nexus doctor".into()),

@@ -33,6 +33,9 @@ spec:
                 description: Sorted by name.
                 items:
                   properties:
+                    absent:
+                      description: "For a staged dependency with no revision for this shard yet: the shard has no copy either."
+                      type: boolean
                     delivered:
                       description: "Under run-once: a digest of the spec that was delivered."
                       nullable: true
@@ -40,6 +43,37 @@ spec:
                     failed:
                       description: The failure expression held when that copy was last seen.
                       type: boolean
+                    holding:
+                      description: For a staged dependency.
+                      nullable: true
+                      properties:
+                        counts:
+                          description: How many Jobs of each outcome are worth listing.
+                          format: uint32
+                          minimum: 0
+                          type: integer
+                        failed:
+                          items:
+                            type: string
+                          type: array
+                        revision:
+                          format: uint32
+                          minimum: 0
+                          type: integer
+                        since:
+                          type: string
+                        source:
+                          type: string
+                        succeeded:
+                          description: Digests of their UIDs.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - revision
+                      - since
+                      - source
+                      type: object
                     inputs:
                       description: As the entry's, for the references that format 1 does not follow.
                       nullable: true

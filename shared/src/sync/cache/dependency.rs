@@ -75,6 +75,10 @@ impl DependencyItem {
         self.detour.as_ref().map_or(self.namesake.get(), |detour| detour.source.as_ref())
     }
 
+    pub fn is_unreleased(&self) -> bool {
+        self.detour.as_ref().is_some_and(|detour| detour.is_unreleased())
+    }
+
     pub fn source_version(&self) -> Option<Version> {
         self.source().map(|source| source.resource_version)
     }

@@ -38,6 +38,11 @@ impl Cache {
             Change::Deleted(_) => Vec::new(),
         };
         for slice in slices {
+            let routes = slice.spec_part::<IndexRoutes>("routes").unwrap_or_default().routes;
+            self.observe_assignments(&slice.meta.name, &routes);
+            if self.watches_dependencies() {
+                continue;
+            }
             let spec: DependencyIndexSpec = slice.spec().unwrap_or_default();
             if slice.meta.name == GRANTS_INDEX {
                 self.observe_grants(
@@ -46,7 +51,6 @@ impl Cache {
                 );
                 continue;
             }
-            let routes = slice.spec_part::<IndexRoutes>("routes").unwrap_or_default().routes;
             let mut routings: BTreeMap<_, _> = routes.into_iter().map(|route| (route.name, route.routing)).collect();
             let entries = spec.entries.into_iter().filter(|entry| entry.name.kind.is_dependency());
             let keys: BTreeSet<_> = entries

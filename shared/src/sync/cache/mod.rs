@@ -3,6 +3,7 @@
 mod algorithm;
 mod dependency;
 mod hints;
+mod jobs;
 mod keys;
 mod links;
 mod observe;
@@ -14,6 +15,7 @@ mod resync;
 mod routes;
 mod runs;
 mod slot;
+mod stages;
 mod store;
 mod wake;
 
@@ -24,7 +26,7 @@ pub use dependency::{Compared, DependencyItem};
 pub use observe::Seen;
 pub use progress::{Activity, Progress};
 
-use self::{owners::Owned, resync::ScopeResync, routes::Passing};
+use self::{owners::Owned, resync::ScopeResync, routes::Passing, stages::Stages};
 use super::step::{Settings, Work};
 use crate::{
     api::{Access, Addendum, Entry},
@@ -53,6 +55,7 @@ pub struct Cache {
     pub grants_tentative: bool,
     routes: Routes,
     passing: Passing,
+    pub stages: Stages,
 
     /// Why the planner stands still. It never acts on part of the picture.
     pub blind: Option<String>,
@@ -87,6 +90,7 @@ impl Cache {
             grants_tentative: false,
             routes: Routes::default(),
             passing: Passing::default(),
+            stages: Stages::default(),
             blind: Some("starting".into()),
             frozen: None,
             doubted: BTreeSet::new(),
@@ -99,6 +103,12 @@ impl Cache {
     }
 
     pub fn streams(&self) -> Vec<Stream> {
+        let for_rollouts = (self.watches_dependencies() && self.stages.are_in_use).then_some(Stream::Index);
+        self.vital_streams().into_iter().chain(for_rollouts).collect()
+    }
+
+    /// Those that it cannot work without.
+    fn vital_streams(&self) -> Vec<Stream> {
         let mut streams = Topology::STREAMS.to_vec();
         match self.settings.access {
             Access::Namespace => streams.extend(Kind::DEPENDENCIES.map(Stream::Sources)),

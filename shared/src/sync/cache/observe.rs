@@ -3,22 +3,18 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use serde::Deserialize;
 
-use super::{Cache, Tenancy, slot::Via, store::Half};
+use super::{Cache, Tenancy, jobs::Job, slot::Via, store::Half};
 use crate::sync::step::{Cause, Priority, Side};
 
-use crate::{
-    desired::{References, references},
-    model::{Change, Key, Kind, Object, Outage, Stream, Version},
-};
+use crate::model::{Change, Key, Kind, Object, Outage, Stream, Version};
 
 /// An object cut down to what the planner needs, so that a long list never holds whole objects.
 pub struct Seen(Part);
 
 enum Part {
     Item(Key, Version, Half),
-    Job(String, Option<References>),
+    Job(Job),
     Whole(Box<Object>),
 }
 
@@ -33,10 +29,7 @@ impl Seen {
                 let half = Half::new(kind, side_of(stream), &object, owner);
                 Part::Item(Key::new(kind.clone(), &object.meta.name), object.meta.resource_version, half)
             }
-            Stream::Jobs => {
-                let references = (!is_finished(&object)).then(|| references::of(None, &object.content).0);
-                Part::Job(object.meta.name, references)
-            }
+            Stream::Jobs => Part::Job(Job::new(object)),
             _ => Part::Whole(Box::new(object)),
         })
     }
@@ -44,24 +37,6 @@ impl Seen {
     fn whole(self) -> Option<Object> {
         if let Part::Whole(object) = self.0 { Some(*object) } else { None }
     }
-}
-
-fn is_finished(job: &Object) -> bool {
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Status {
-        conditions: Vec<Condition>,
-    }
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Condition {
-        r#type: String,
-        status: String,
-    }
-    let conditions = job.status::<Status>().conditions;
-    conditions
-        .iter()
-        .any(|condition| condition.status == "True" && ["Complete", "Failed"].contains(&&*condition.r#type))
 }
 
 impl Cache {
@@ -83,6 +58,9 @@ impl Cache {
                 let sourceless =
                     self.algorithms.iter_mut().filter(|(key, item)| key.kind == *kind && item.source.get().is_none());
                 sourceless.for_each(|(_, item)| item.kind_removed = true);
+            }
+            if *stream == Stream::Index && self.awaits_assignments() {
+                self.wake_all(Priority::Background, Cause::Check);
             }
             if self.listings.note_list(stream) {
                 self.wake_kind(stream);
@@ -164,20 +142,23 @@ impl Cache {
     }
 
     fn observe_jobs(&mut self, change: Change<Seen>) {
-        let job = |seen: Seen| if let Part::Job(name, references) = seen.0 { Some((name, references)) } else { None };
-        match change.filter_map(job) {
+        let job = |seen: Seen| if let Part::Job(job) = seen.0 { Some(job) } else { None };
+        let mut gone = BTreeSet::new();
+        let jobs = match change.filter_map(job) {
             Some(Change::Listed(jobs, _)) => {
-                let mut gone: BTreeSet<_> = self.jobs.keys().cloned().collect();
-                for (name, references) in jobs {
-                    gone.remove(name.as_str());
-                    self.set_job(&name, references);
-                }
-                gone.iter().for_each(|name| self.set_job(name, None));
+                gone.extend(self.jobs.keys().cloned());
+                jobs
             }
-            Some(Change::Applied((name, references))) => self.set_job(&name, references),
-            Some(Change::Deleted((name, _))) => self.set_job(&name, None),
-            None => {}
+            Some(Change::Applied(job)) => vec![job],
+            Some(Change::Deleted(job)) => return self.forget_job(&job.name),
+            None => return,
+        };
+        for job in jobs {
+            gone.remove(job.name.as_str());
+            self.count_job(&job);
+            self.set_job(&job.name, job.end.is_none().then_some(job.references));
         }
+        gone.iter().for_each(|name| self.forget_job(name));
     }
 
     fn observe_items(&mut self, kind: &Kind, side: Side, change: Change<Seen>, now: Timestamp) {

@@ -6,7 +6,7 @@ use super::Cache;
 use crate::{
     desired::{Dependency, Input},
     model::Key,
-    placement::{Route, Routes},
+    placement::{Origin, Route, Routes},
 };
 
 /// For a dependency whose copy does not simply come from the source of its own name.
@@ -17,6 +17,22 @@ pub struct Detour {
     /// Whether the lack of a source means that it is absent.
     pub is_heard: bool,
     pub input: Input,
+    pub staging: Option<Staging>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Staging {
+    /// The coordinator has published its rollout.
+    pub is_assigned: bool,
+    pub is_deleted: bool,
+    /// How many finished Jobs to count.
+    pub jobs: u32,
+}
+
+impl Detour {
+    pub fn is_unreleased(&self) -> bool {
+        matches!(self.route.origin, Origin::Unreleased(_))
+    }
 }
 
 /// By source, the other dependencies whose detours pass it.
@@ -46,9 +62,16 @@ impl Cache {
         self.dependencies.get(key).filter(|item| !item.users.is_empty() || item.our_copy().is_some())?;
         let route = self.routes.route(key, self.member()?, &self.topology)?;
         let slot = |key: &Key| self.dependencies.get(key).map(|item| &item.namesake);
+        let is_heard = |key: &Key| self.watches_dependencies() || slot(key).is_some_and(|slot| slot.is_heard());
+        let staging = route.origin.staged().map(|source| Staging {
+            is_assigned: self.routes.assignment(source).is_some(),
+            is_deleted: is_heard(source) && slot(source).is_none_or(|slot| slot.get().is_none()),
+            jobs: self.routes.assignment(source).map_or(0, |assignment| assignment.jobs),
+        });
         Some(Box::new(Detour {
+            staging,
             source: route.source(|key| slot(key)?.get()),
-            is_heard: self.watches_dependencies() || route.object().and_then(slot).is_some_and(|slot| slot.is_heard()),
+            is_heard: route.object().map_or(self.watches_dependencies(), is_heard),
             input: route.input(|key| slot(key)?.present()),
             route,
         }))

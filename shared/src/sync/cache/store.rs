@@ -11,7 +11,7 @@ use crate::sync::{
 use crate::{
     api::Access,
     desired::{Algorithm, Dependency, Routing},
-    model::{Content, Key, Kind, Object, Version},
+    model::{Content, Key, Kind, Object, Version, names::of_revision},
     ownership::{AlgorithmCopy, DependencyCopy, Observed},
 };
 
@@ -189,6 +189,8 @@ impl Cache {
 
     /// After any news of the source of this name.
     pub fn set_routing(&mut self, key: &Key, routing: Option<Box<Routing>>) {
+        self.stages.are_in_use |=
+            routing.as_ref().is_some_and(|routing| routing.rollout.is_some()) || of_revision(&key.name).is_some();
         let is_new = self.routes.set(key, routing);
         self.reroute(key);
         self.reroute_around(key, is_new);

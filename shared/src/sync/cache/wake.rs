@@ -30,7 +30,7 @@ impl Cache {
     /// After a change to what can be seen, or to the topology.
     pub fn reassess(&mut self, now: Timestamp) {
         let was_blind = self.blind.is_some();
-        self.blind = blindness(&self.streams(), |stream| self.listings.get(stream))
+        self.blind = blindness(&self.vital_streams(), |stream| self.listings.get(stream))
             .or_else(|| self.member().is_none().then(|| format!("Shard \"{}\" is gone", self.settings.shard)));
         if self.blind.is_some() {
             return;
@@ -103,9 +103,10 @@ impl Cache {
     }
 
     /// The items whose entries may have changed, with each resync that is over noted as done.
-    pub fn take_dirty(&mut self) -> BTreeSet<Key> {
+    pub fn take_dirty(&mut self, now: Timestamp) -> BTreeSet<Key> {
         let mut keys = BTreeSet::new();
         for key in std::mem::take(&mut self.dirty) {
+            self.note_holding(&key, now);
             let users = self.dependencies.get(&key).map_or(&[][..], |item| &item.users);
             keys.extend(users.iter().map(|(user, _)| user.clone()));
             keys.insert(key);

@@ -75,6 +75,10 @@ pub enum Source {
     Absent,
     /// It exists, and the variant for this shard does not. That removes nothing.
     Lacking,
+    /// It is staged and was deleted. That removes nothing either.
+    Deleted,
+    /// It is staged, and this shard may read no revision of it yet.
+    Unreleased,
     /// Under `access: Referenced`, we have not heard of it.
     Unknown,
     /// It may not leave the controller cluster.
@@ -145,12 +149,16 @@ pub enum Freeze {
     ByAlgorithm,
     /// It is paused itself, or the shard or the fleet is.
     Paused,
+    /// It is staged, and no revision has reached this shard yet.
+    Unreleased,
 }
 
 /// What to read before deciding, when that `is_due` or the last read of the source `was_refused`.
 pub fn to_read(facts: &Facts, is_due: bool, was_refused: bool) -> Option<&'static [Side]> {
     // Discreet: the body of what may not leave is never asked for.
-    let may_ask = facts.need.is_wanted() && !matches!(facts.source, Source::Withheld | Source::Unreadable);
+    let is_barred =
+        matches!(facts.source, Source::Withheld | Source::Unreadable | Source::Deleted | Source::Unreleased);
+    let may_ask = facts.need.is_wanted() && !is_barred;
     let is_unheard = facts.source == Source::Unknown || was_refused;
     match (is_due, may_ask) {
         _ if facts.source == Source::ShardsOwn => None,

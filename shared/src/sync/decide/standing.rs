@@ -23,6 +23,8 @@ fn as_a_whole(facts: &Facts, effort: Effort) -> Standing {
         (Source::ShardsOwn, ..) => Standing::Current,
         (Source::Withheld, ..) => Standing::Withheld,
         (Source::Unreadable, ..) => Standing::Unreadable,
+        (Source::Deleted, ..) => Standing::LacksVariant,
+        (Source::Unreleased, ..) if facts.content != Content::Same => Standing::Frozen { has_copy },
         (.., Effort::Ungranted) => Standing::Ungranted,
         (Source::Absent, ..) => Standing::Missing,
         (Source::Lacking, ..) => Standing::LacksVariant,
@@ -56,6 +58,7 @@ pub enum Standing {
     Working,
     Ungranted,
     Missing,
+    /// What its route leads to does not exist: a variant, a revision, or a staged source.
     LacksVariant,
     /// It is tentative, and the coordinator is too old to grant it.
     NeverGranted,
@@ -68,7 +71,7 @@ pub enum Standing {
     Contested,
     /// The source lacks a key that this algorithm requires.
     LacksKey,
-    /// A pause keeps the shard from getting this version.
+    /// A pause, or a first rollout, keeps the shard from getting this version.
     Frozen {
         has_copy: bool,
     },

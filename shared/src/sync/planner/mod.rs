@@ -80,6 +80,9 @@ impl Planner {
 
     /// The rest of that report. Without it, what ran once runs again.
     pub fn recall_addenda(&mut self, addenda: Vec<Addendum>) {
+        // At once, since the first list of Jobs shows those that finished meanwhile.
+        let holdings = addenda.iter().filter_map(|it| Some((it.name.clone(), *it.holding.clone()?)));
+        self.cache.stages.holdings = holdings.collect();
         self.cache.recalled_addenda = addenda;
     }
 
@@ -156,7 +159,7 @@ impl Planner {
             |key: &Key, (named, until): &mut (_, _)| *until <= now || cache.present(key)[1] != *named;
         let over: Vec<_> = memory.unanswered.extract_if(.., can_no_longer_land).map(|(key, _)| key).collect();
         cache.dirty.extend(over);
-        let keys = cache.take_dirty();
+        let keys = cache.take_dirty(now);
         let entries = keys.into_iter().map(|key| (key.clone(), self.entry(&key, now))).collect();
         (entries, report::summary(self.known(now)))
     }

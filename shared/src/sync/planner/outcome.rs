@@ -4,7 +4,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::Planner;
 use crate::{
-    model::{Key, Object, limits, text},
+    api::revision,
+    model::{Key, Object, limits, names, text},
     ownership::AlgorithmCopy,
     sync::{
         cache::{Activity, Compared, LastWrite, Refused},
@@ -92,7 +93,8 @@ impl Planner {
             progress.failure.take_if(|failure| *failure == Failure::Ungranted);
         }
         cache.dirty.insert(key.clone());
-        pass.bodies[side as usize] = Some(object);
+        let is_revision = asked != key && names::of_revision(&asked.name).is_some();
+        pass.bodies[side as usize] = Some(if is_revision { object.map(revision::unpack) } else { object });
     }
 
     /// `stored` is the object as the shard now has it: `None` once deleted.
@@ -120,6 +122,9 @@ impl Planner {
             if item.copy.present() != version {
                 item.upkeep = Upkeep::Due;
             }
+            // By the shard's clock, which also dates its Jobs.
+            let written = stored.as_ref().and_then(|it| it.meta.written(|manager| manager == names::AGENT_MANAGER));
+            cache.note_holding(key, written.unwrap_or(now));
         } else if let (Some(item), Some(stored), Some((_, source_content, source_shape))) =
             (cache.algorithms.get_mut(key), &stored, source)
         {

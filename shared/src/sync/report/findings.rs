@@ -105,7 +105,8 @@ pub fn dependency_finding(
     standing: Standing,
 ) -> Option<Finding> {
     let item = cache.dependencies.get(&reference.key);
-    let origin = cache.origin(&reference.key).filter(|origin| **origin != reference.key);
+    let detour = item.and_then(|item| item.detour.as_deref());
+    let origin = detour.and_then(|detour| detour.route.origin.source()).filter(|origin| **origin != reference.key);
     let what = || reference.key.described();
     let error = |why: &str| Finding::error(format!("{}: {why}", what()));
     let frozen = || {
@@ -142,7 +143,12 @@ pub fn dependency_finding(
             if awaits_owner { Finding::WORKING } else { Finding::new(State::Synced, frozen()?) }
         }
         Standing::Working => Finding::WORKING,
-        Standing::Frozen { .. } => Finding::new(State::Paused, frozen()?),
+        Standing::Frozen { .. } => match frozen() {
+            None if item?.is_unreleased() => {
+                Finding::new(State::Pending, format!("no revision of {} has reached this shard's stage", what()))
+            }
+            frozen => Finding::new(State::Paused, frozen?),
+        },
         Standing::Ungranted => Finding::new(
             State::Pending,
             match cache.settings.access {
@@ -155,6 +161,17 @@ pub fn dependency_finding(
         Standing::NeverGranted => {
             Finding::new(State::Pending, format!("the coordinator is too old to grant {}", what()))
         }
+        Standing::LacksVariant if detour?.staging.is_some_and(|it| !it.is_deleted) => Finding::new(
+            State::Pending,
+            format!("its revision, {}, does not exist", detour?.route.object()?.described()),
+        ),
+        Standing::LacksVariant if origin.is_none() => Finding::failed(
+            Reason::ErrResourceMissing,
+            format!(
+                "{} was deleted while it is staged, so its copy stays; create it again, or drop the reference",
+                what()
+            ),
+        ),
         Standing::LacksVariant => Finding::failed(
             Reason::ErrResourceMissing,
             format!(

@@ -68,7 +68,13 @@ pub fn entry(known: Known<'_>, key: &Key) -> Option<Entry> {
 }
 
 pub fn addendum(cache: &Cache, key: &Key) -> Option<Addendum> {
-    let (mut addendum, item) = (Addendum::new(key.clone()), cache.algorithms.get(key)?);
+    let mut addendum = Addendum::new(key.clone());
+    if let Some(item) = cache.dependencies.get(key) {
+        addendum.holding = cache.stages.holdings.get(key).cloned().map(Box::new);
+        addendum.absent = item.is_unreleased() && item.copy.get().is_none();
+        return (addendum.holding.is_some() || addendum.absent).then_some(addendum);
+    }
+    let item = cache.algorithms.get(key)?;
     addendum.inputs = item
         .source
         .get()

@@ -12,11 +12,12 @@ use nexus_tests::{
     Client, Fleet, Kind, Product, Profile, SYSTEM_NAMESPACE,
     assets::Tool,
     eventually_eq, eventually_within,
-    objects::{mla, secret},
+    objects::{POLICY, mla, object, secret, staged},
     scratch_dir,
 };
 
 use node::Node;
+use serde_json::json;
 
 const POD: Kind = ("v1", "Pod");
 
@@ -81,6 +82,7 @@ async fn run(product: &'static Product, [controller, shard]: &[Node; 2]) -> Resu
     rotate("third").await;
     show(&fleet, "wait --all")?;
     show(&fleet, "status")?;
+    undo_by_job(&fleet).await?;
 
     // Pods that end in good order leave no control groups on the machine.
     show(&fleet, "leave eu-1 --shard-context eu-1")?;
@@ -90,6 +92,32 @@ async fn run(product: &'static Product, [controller, shard]: &[Node; 2]) -> Resu
     }
     println!("== Passed");
     Ok(())
+}
+
+/// The Job sleeps for as long as the Secret says, so it fails on a value that is no number.
+async fn undo_by_job(fleet: &Fleet) -> Result<()> {
+    println!("== Staging the Secret behind a Job gate, then rotating it to a good value and to a bad one");
+    let (source, copies) = (&fleet.controller.client, &fleet.shard("eu-1").client);
+    let stages = json!([{"name": "canary", "jobs": {"succeeded": 1}}]);
+    source.apply(&object(POLICY, "careful", json!({"spec": {"stages": stages, "onFailure": "Undo"}}))).await;
+    source.apply(&staged("db", "third")).await;
+    show(fleet, "rollout status db --wait")?;
+    for (value, code) in [("0", 0), ("bad", 1)] {
+        source.apply(&staged("db", value)).await;
+        eventually_eq("the copy", Some(value.to_owned()), async || copies.secret_value("db").await).await;
+        let container = json!({
+            "name": "run",
+            "image": image::PAUSE,
+            "command": ["/sleep", "$(value)"],
+            "envFrom": [{"secretRef": {"name": "db"}}],
+        });
+        let pod = json!({"restartPolicy": "Never", "automountServiceAccountToken": false, "containers": [container]});
+        let spec = json!({"backoffLimit": 0, "template": {"spec": pod}});
+        copies.create(&object(("batch/v1", "Job"), &format!("run-{value}"), json!({"spec": spec}))).await;
+        print!("{}", fleet.nexus("rollout status db --wait --timeout 80s").expect_code(code).stdout);
+    }
+    eventually_eq("the copy", Some("0".to_owned()), async || copies.secret_value("db").await).await;
+    show(fleet, "rollout history db")
 }
 
 fn show(fleet: &Fleet, line: &str) -> Result<()> {

@@ -1,7 +1,8 @@
-//! `cargo soak`: three shards under random edits, relabelling, lookalikes, crashes, refusals and link faults, then a check of them.
+//! `cargo soak`: three shards under random edits, rollouts, relabelling, lookalikes, crashes, refusals and link faults, then a check of them.
 
 mod member;
 mod refusal;
+mod rollouts;
 mod sources;
 mod variants;
 mod verdict;
@@ -17,7 +18,7 @@ use clap::Parser;
 use fastrand::Rng;
 use nexus_tests::{ControlPlane, Etcd, Fleet, Product, Profile, workspace_root};
 
-use crate::{member::Member, refusal::Refusal, sources::Sources, variants::Variants};
+use crate::{member::Member, refusal::Refusal, rollouts::Rollouts, sources::Sources, variants::Variants};
 
 /// Shakes a local fleet of real API servers, and fails unless it ends converged with nothing harmed.
 #[derive(Parser)]
@@ -50,6 +51,7 @@ async fn main() -> Result<()> {
     }
     let mut rng = Rng::with_seed(seed);
     let variants = Variants::create(fleet.controller.client.clone(), &members).await;
+    let mut rollouts = Rollouts::create(fleet.controller.client.clone()).await;
     let mut sources = Sources::create(fleet.controller.client.clone(), variants, &mut rng).await;
     verdict::converge(&fleet, &sources, &members).await?;
 
@@ -62,6 +64,7 @@ async fn main() -> Result<()> {
             // Before the step, so that a deletion is judged by what was wanted when it was asked for.
             member.audit(&sources);
             Variants::check(member).await?;
+            rollouts.check(member).await?;
         }
         for refusal in &mut refusals {
             refusal.end_if_due().await;
@@ -69,7 +72,8 @@ async fn main() -> Result<()> {
         ensure!(coordinator.is_running(), "the coordinator exited:\n{}", coordinator.log());
         let member = &mut members[rng.usize(..SHARDS.len())];
         let step = match rng.u32(..1000) {
-            0..250 => sources.edit(&mut rng).await,
+            0..100 => rollouts.change(&mut rng).await,
+            100..250 => sources.edit(&mut rng).await,
             250..470 => sources.rotate(&mut rng).await,
             470..550 => sources.variants.change(&member.name, &mut rng).await,
             550..650 => sources.add_or_delete(&mut rng).await,
@@ -96,6 +100,8 @@ async fn main() -> Result<()> {
         refusal.end().await;
     }
     let calm = Instant::now();
+    rollouts.wind_up().await;
+    fleet.nexus("rollout promote staged --full --timeout 80s").success();
     let converged = verdict::converge(&fleet, &sources, &members).await;
     let took = calm.elapsed();
     println!("\n{} steps", done.values().sum::<usize>());

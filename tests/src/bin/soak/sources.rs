@@ -6,7 +6,10 @@ use fastrand::Rng;
 use nexus_tests::{CONFIG_MAP, Client, Kind, SECRET, objects::*};
 use serde_json::json;
 
-use crate::variants::{VARIED, Variants};
+use crate::{
+    rollouts::STAGED,
+    variants::{VARIED, Variants},
+};
 
 /// An algorithm whose Secret, of the same name, exists on every shard and is not ours.
 pub const BLOCKED: &str = "blocked";
@@ -17,7 +20,7 @@ pub const ANCHOR: &str = "anchor";
 const SHARED: [(Kind, &str); 4] =
     [(SECRET, "shared-a"), (SECRET, "shared-b"), (CONFIG_MAP, "shared-c"), (CONFIG_MAP, "shared-d")];
 /// These are not the same on every shard.
-const DIFFERING: [(Kind, &str); 1] = [(SECRET, VARIED)];
+const DIFFERING: [(Kind, &str); 2] = [(SECRET, VARIED), (SECRET, STAGED)];
 /// Large enough to take seconds on a slow link.
 const LARGE: &str = "shared-b";
 const USUAL_COUNT: usize = 30;

@@ -1,0 +1,64 @@
+//! Checks of rollouts and their policies.
+
+use nexus_shared::{
+    api::{Outcome, Phase},
+    fleet::rollout::Users,
+    model::{Stream, limits, text},
+};
+
+use super::{Check, serious, warning};
+use crate::{commands::rollout::model::Rollout, fleet::Fleet};
+
+pub fn check(fleet: &Fleet) -> Check {
+    let (view, now, mut findings) = (&fleet.view, fleet.now(), Vec::new());
+    for stream in [Stream::rollouts(), Stream::policies()] {
+        view.listing(&stream).unwrap_or(Ok(())).map_err(|outage| outage.explain(&stream))?;
+    }
+    let (staged, users) = (view.staged(), Users::new(view));
+    if staged.len() > limits::STAGED {
+        let what = format!("the fleet has {} staged dependencies; the limit is {}", staged.len(), limits::STAGED);
+        findings.push(serious(what, "split it over namespaces"));
+    }
+    for it in staged.iter().map(|key| Rollout::new(view, key, &users, now)) {
+        let (key, policy) = (&it.key, view.policy(&it.policy));
+        let (what, see) = (
+            format!("the rollout of {key} is {}: {}", it.phase, it.message),
+            format!("kubectl nexus rollout status {key}"),
+        );
+        match (it.phase, &policy) {
+            _ if it.is_unexamined && !view.has_coordinator(now) => {
+                findings.push(serious(what, "start the coordinator"))
+            }
+            _ if it.is_unexamined => findings.push(warning(what, "if this lasts, run `kubectl nexus install` again")),
+            (Phase::Halted, _) => findings.push(serious(what, see)),
+            (_, Err(why)) => {
+                findings.push(serious(format!("no change of {key} can reach a shard: {why}"), "as it says"))
+            }
+            (Phase::Undone, _) => findings.push(warning(what, "correct the source, in Git if it comes from there")),
+            _ => {}
+        }
+        let unprotected: Vec<_> = it.shards.iter().filter(|shard| !shard.protected).map(|shard| shard.name).collect();
+        if let Some(first) = unprotected.first() {
+            let what = format!(
+                "{key} reaches {} at once, as the agent there is too old for rollouts",
+                text::some_of(&unprotected, 3)
+            );
+            findings.push(serious(what, format!("kubectl nexus join {first} --shard-context CONTEXT")));
+        }
+        let history = view.rollout(key).map_or(&[][..], |stored| &stored.spec.history);
+        if let (Ok(policy), [earlier @ .., before, last]) = (policy, history)
+            && before.outcome == Outcome::Superseded
+            && !it.phase.is_over()
+            && let gap = last.record.time.duration_since(before.record.time)
+            && (gap < policy.shortest() || earlier.last().is_some_and(|past| past.outcome == Outcome::Superseded))
+        {
+            let what = format!(
+                "{key} changes faster than policy {} can finish (last after {}), so later stages stay behind",
+                it.policy,
+                text::span(gap)
+            );
+            findings.push(warning(what, "change it less often, or shorten the policy"));
+        }
+    }
+    Ok(findings)
+}

@@ -1,0 +1,94 @@
+//! `rollout`: shows and steers the stages in which a Secret or ConfigMap reaches the shards.
+
+mod history;
+pub mod model;
+mod status;
+mod steer;
+
+use nexus_shared::{
+    fleet::rollout::Stored,
+    model::{Key, Outage, Stream, names::annotation, text},
+};
+
+use crate::{
+    connection::ConnectionArgs,
+    failure::{Failure, Outcome},
+    fleet::Fleet,
+    select::{self, Shared},
+};
+
+/// See, promote or undo the staged rollout of a Secret or ConfigMap
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kubectl nexus rollout status
+  kubectl nexus rollout promote secret/db
+  kubectl nexus rollout undo secret/db --reason mistyped
+  kubectl nexus rollout history secret/db")]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    Status(status::Args),
+    History(history::Args),
+    Promote(steer::Promote),
+    Undo(steer::Undo),
+}
+
+impl Args {
+    pub async fn run(self, connection: &ConnectionArgs) -> Outcome {
+        let connection = connection.controller().await?;
+        match self.command {
+            Command::Status(args) => args.run(connection).await,
+            Command::History(args) => args.run(connection).await,
+            Command::Promote(args) => args.run(connection).await,
+            Command::Undo(args) => args.run(connection).await,
+        }
+    }
+}
+
+impl Fleet {
+    /// Fails if something is staged and its Rollout cannot be seen.
+    fn with_rollouts(self) -> Outcome<Self> {
+        let fleet = self.require()?;
+        match fleet.view.listing(&Stream::rollouts()) {
+            Some(Err(Outage::Forbidden(why))) => Err(Failure::Error(format!("{why}; ask for that permission"))),
+            Some(Err(outage)) => Err(Failure::Error(outage.explain(&Stream::rollouts()))),
+            _ => Ok(fleet),
+        }
+    }
+
+    /// The staged source that `typed` names: `secret/db`, or just `db`.
+    fn staged(&self, typed: &str) -> Outcome<Key> {
+        let (kind, name) = typed.split_once('/').map_or((None, typed), |(kind, name)| (Some(kind), name));
+        let fits = |key: &Key| *key.name == *name && kind.is_none_or(|kind| select::is_called(&key.kind, kind));
+        let staged = self.view.staged();
+        match &*Vec::from_iter(staged.iter().filter(|key| fits(key))) {
+            [key] => return Ok((*key).clone()),
+            [] => {}
+            both => {
+                return Err(Failure::Error(format!(
+                    "\"{typed}\" could be any of {}; say which",
+                    text::some_of(both, 2)
+                )));
+            }
+        }
+        let plain = self.view.dependencies.keys().find(|key| fits(key)).cloned();
+        let known = plain.or_else(|| select::resolve(&[typed.into()], self, Shared::All).ok()?.pop());
+        Err(match known {
+            Some(key) if key.kind.is_dependency() => Failure::not_so(format!(
+                "{key} is not staged, so it has no revisions; to stage it, run `{}`",
+                self.connection.annotate_command(&key, annotation::ROLLOUT, "POLICY")
+            )),
+            Some(key) => Failure::not_so(format!("{key} is an algorithm; only a Secret or ConfigMap has a rollout")),
+            None => select::unknown("staged object", typed, staged.iter().map(Key::to_string), &self.connection.place),
+        })
+    }
+
+    fn rollout(&self, key: &Key) -> Outcome<&Stored> {
+        let absent = || Failure::not_so(format!("{key} has no Rollout yet; see `kubectl nexus doctor`"));
+        self.view.rollout(key).ok_or_else(absent)
+    }
+}

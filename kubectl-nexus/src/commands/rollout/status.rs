@@ -1,0 +1,136 @@
+//! `rollout status`.
+
+use std::time::Duration;
+
+use nexus_shared::{
+    api::Phase,
+    fleet::rollout::Users,
+    model::{Key, text},
+};
+
+use super::model::Rollout;
+use crate::{
+    connection::Connection,
+    failure::Outcome,
+    fleet::Fleet,
+    output::{self, Data, Page, Table, Tone},
+    waiting::{self, Progress},
+};
+
+/// Show where rollouts stand, what each waits for, and how to move it on
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kubectl nexus rollout status
+  kubectl nexus rollout status secret/db
+  kubectl nexus rollout status secret/db --wait --timeout 30m")]
+pub struct Args {
+    /// A staged Secret or ConfigMap: secret/db
+    #[arg(value_name = "NAME")]
+    staged: Option<String>,
+    /// The same for programs
+    #[arg(long, short, value_name = "FORMAT", ignore_case = true)]
+    output: Option<Data>,
+    /// Wait for the end: exit 0 when it is Complete, and 1 when it is Halted, Undone or late
+    #[arg(long)]
+    wait: bool,
+    /// How long to wait
+    #[arg(long, default_value = "5m", value_parser = crate::cli::duration, value_name = "DURATION")]
+    timeout: Duration,
+}
+
+impl Args {
+    pub async fn run(self, connection: Connection) -> Outcome {
+        let fleet = if self.wait { Fleet::follow(connection).await? } else { Fleet::load(connection).await? };
+        let mut fleet = fleet.with_rollouts()?;
+        let keys = match &self.staged {
+            Some(typed) => vec![fleet.staged(typed)?],
+            None => Vec::from_iter(fleet.view.staged()),
+        };
+        if !self.wait {
+            return self.show(&fleet, &keys);
+        }
+        let deadline = tokio::time::Instant::now() + self.timeout;
+        fleet.await_index(keys.iter(), deadline).await;
+        let waited = waiting::until(&mut fleet, self.timeout, |view, now| {
+            let (mut progress, users) = (Progress::default(), Users::new(view));
+            for it in keys.iter().map(|key| Rollout::new(view, key, &users, now)) {
+                let said = format!("{}, {}", it.phase, it.message);
+                match it.phase {
+                    _ if !view.is_staged(&it.key) => progress.failed.push(format!("{}: it is staged no more", it.key)),
+                    // New content ends a halt.
+                    Phase::Halted if view.is_unexamined(&it.key, now) && view.obstacle(&it.key).is_none() => {
+                        progress.waiting.insert(it.key.to_string(), said);
+                    }
+                    Phase::Halted | Phase::Undone => progress.failed.push(format!("{}: {said}", it.key)),
+                    Phase::Complete => {}
+                    _ => _ = progress.waiting.insert(it.key.to_string(), said),
+                }
+            }
+            progress.waiting.retain(|_, _| progress.failed.is_empty());
+            progress
+        });
+        let (waited, timeout) = (waited.await?, humantime::format_duration(self.timeout));
+        self.show(&fleet, &keys)?;
+        waited.conclude("the rollout has stopped", |names| format!("timed out after {timeout}; not Complete: {names}"))
+    }
+
+    fn show(&self, fleet: &Fleet, keys: &[Key]) -> Outcome {
+        let users = Users::new(&fleet.view);
+        let items: Vec<_> = keys.iter().map(|key| Rollout::new(&fleet.view, key, &users, fleet.now())).collect();
+        let mut page = Page::new();
+        match (self.output, &*items) {
+            (Some(format), _) => page = format.page(&std::collections::BTreeMap::from([("items", &items)]))?,
+            (None, []) => {
+                output::note("nothing is staged; annotate a Secret or ConfigMap with the name of a RolloutPolicy")
+            }
+            (None, [one]) => close_up(one, &fleet.connection, &mut page),
+            (None, _) => overview(&items, &fleet.connection, &mut page),
+        }
+        page.print().map(drop)
+    }
+}
+
+fn overview(items: &[Rollout<'_>], connection: &Connection, page: &mut Page) {
+    let mut table = Table::with_header(&["NAME", "PHASE", "REVISION", "SHARDS", "DETAIL"]);
+    for it in items {
+        let holding = it.shards.iter().filter(|shard| shard.revision == Some(it.revision)).count();
+        let [revision, shards] = [it.revision.to_string(), format!("{holding}/{}", it.shards.len())];
+        table.row([
+            it.key.to_string().into(),
+            it.phase.into(),
+            revision.into(),
+            shards.into(),
+            it.message.as_str().into(),
+        ]);
+    }
+    table.write(page);
+    let first = |it: &Rollout<'_>| it.next_steps().into_iter().next().filter(|_| it.phase != Phase::Progressing);
+    page.next_steps(connection, items.iter().filter_map(first).take(5));
+}
+
+fn close_up(it: &Rollout<'_>, connection: &Connection, page: &mut Page) {
+    let about = format!("  revision {}, under policy {}", it.revision, it.policy);
+    page.line([Tone::Heading.of(&it.key), "  ".into(), it.phase.into(), about.into()]);
+    page.hanging(Vec::new(), &it.message.as_str().into());
+    page.blank();
+    let mut table = Table::with_header(&["STAGE", "STATE", "HOLDS", "SHARDS"]);
+    let stages = it.stages.iter().map(|stage| (Some(&*stage.name), format!("{:?}", stage.state)));
+    for (stage, state) in stages.chain([(None, "-".into())]) {
+        let mut alike = std::collections::BTreeMap::<_, Vec<_>>::new();
+        for shard in it.shards.iter().filter(|shard| shard.stage == stage) {
+            alike.entry((shard.revision, shard.target, shard.message)).or_default().push(shard.name);
+        }
+        if alike.is_empty() && stage.is_some() {
+            table.row([stage.unwrap_or("-"), &state, "-", "none uses it"].map(Into::into));
+        }
+        for ((revision, target, message), names) in alike {
+            let number = |number: Option<u32>| number.map_or("-".into(), |number| number.to_string());
+            let holds = number(revision)
+                + &if revision == target { String::new() } else { format!(", due {}", number(target)) };
+            let names = text::some_of(names, 8) + &message.map(|why| format!(" ({why})")).unwrap_or_default();
+            table.row([stage.unwrap_or("-"), &state, &holds, &names].map(Into::into));
+        }
+    }
+    table.write(page);
+    page.next_steps(connection, it.next_steps());
+}

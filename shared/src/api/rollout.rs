@@ -1,0 +1,179 @@
+//! `Rollout`: where one staged dependency stands, and which revision each shard is to hold.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
+
+use jiff::Timestamp;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Record;
+use crate::model::{Digest, Key, Version, is_default};
+
+/// All of it is in the spec, since a backup tool restores no status.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "nexus.sneaksanddata.com", version = "v1", kind = "Rollout", namespaced, category = "nexus")]
+#[kube(doc = "Written by the coordinator for a staged Secret or ConfigMap. See `kubectl nexus rollout status`.")]
+#[kube(printcolumn = r#"{"name":"Phase","type":"string","jsonPath":".spec.assignment.phase"}"#)]
+#[kube(printcolumn = r#"{"name":"Revision","type":"integer","jsonPath":".spec.assignment.newest"}"#)]
+#[kube(printcolumn = r#"{"name":"Stage","type":"string","jsonPath":".spec.stage"}"#)]
+#[kube(printcolumn = r#"{"name":"Message","type":"string","jsonPath":".spec.message"}"#)]
+#[kube(printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct RolloutSpec {
+    /// `secret/NAME` or `configmap/NAME`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<Key>,
+    /// What the source is a variant of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base: Option<Key>,
+    pub policy: String,
+    pub assignment: Assignment,
+    /// The stage that is under way, or awaits approval.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stage: Option<String>,
+    /// What it waits for, or why it stopped.
+    pub message: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub stages: Vec<StageProgress>,
+    /// Why it halted, until someone promotes or undoes it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
+    /// Digests of the users, each with its shard, that had failed before the revision was theirs.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failed_before: BTreeSet<Digest>,
+    /// Why the last promote or undo did nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refused: Option<String>,
+    /// No revision of the source can be made. The message says why.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unrecorded: bool,
+    /// The oldest first.
+    pub history: Vec<Past>,
+}
+
+/// What agents and viewers must know of a rollout. The index repeats it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Assignment {
+    pub phase: Phase,
+    pub newest: u32,
+    /// The version of the source that was found to have the newest revision's content.
+    pub source_version: Version,
+    /// The revision of every shard without a pin. With 0 they keep what they have.
+    pub floor: u32,
+    /// By a digest of the Shard's UID.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pins: BTreeMap<Digest, u32>,
+    /// The shards that may get the source for now, since their agents are too old to know revisions.
+    #[serde(skip_serializing_if = "is_default")]
+    pub lent: BTreeSet<Digest>,
+    /// Agents count finished Jobs up to this many.
+    #[serde(skip_serializing_if = "is_default")]
+    pub jobs: u32,
+}
+
+impl Assignment {
+    pub fn revision_of(&self, shard: Digest) -> Option<u32> {
+        Some(self.pins.get(&shard).copied().unwrap_or(self.floor)).filter(|number| *number > 0)
+    }
+
+    pub(crate) fn revisions(&self) -> BTreeSet<u32> {
+        self.pins.values().copied().chain([self.floor]).filter(|number| *number > 0).collect()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum Phase {
+    #[default]
+    Progressing,
+    AwaitingApproval,
+    Halted,
+    Undone,
+    Complete,
+}
+
+impl Phase {
+    pub const ALL: &[Self] = &[Self::Progressing, Self::AwaitingApproval, Self::Halted, Self::Undone, Self::Complete];
+
+    /// Only new content, or an undo, moves it again.
+    pub fn is_over(self) -> bool {
+        matches!(self, Self::Undone | Self::Complete)
+    }
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct StageProgress {
+    pub name: String,
+    /// What its shards are to hold, if that is not the floor.
+    #[serde(skip_serializing_if = "is_default")]
+    pub revision: u32,
+    /// With the newest revision.
+    pub state: StageState,
+    /// The deadline counts from here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub began: Option<Timestamp>,
+    /// The soak counts from here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub held_since: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum StageState {
+    #[default]
+    Waiting,
+    AwaitingApproval,
+    Begun,
+    Passed,
+    // None of its shards used the dependency.
+    Skipped,
+    // Someone moved the rollout past its gates.
+    Promoted,
+}
+
+/// One revision, and what became of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Past {
+    #[serde(flatten)]
+    pub record: Record,
+    pub outcome: Outcome,
+    /// Why it halted or was undone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// By shard, when it first held the revision.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(with = "BTreeMap<String, String>")]
+    pub arrivals: BTreeMap<String, Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum Outcome {
+    // Its Rollout was deleted.
+    #[default]
+    Unknown,
+    Progressing,
+    Halted,
+    Superseded,
+    Undone,
+    Complete,
+}

@@ -1,0 +1,90 @@
+//! Staged dependencies: which revision the index gives this shard, which one it holds, and how Jobs fare with it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use super::{Cache, jobs::Job};
+use crate::{
+    api::{Holding, IndexRoute, index_name},
+    model::{Key, Stream, limits},
+    placement::Origin,
+    sync::decide::dependency::Content,
+};
+
+#[derive(Default)]
+pub struct Stages {
+    /// A sign of a rollout has been seen, so the index is followed under `access: Namespace` too.
+    pub are_in_use: bool,
+    /// By the name of the copy.
+    pub holdings: BTreeMap<Key, Holding>,
+    /// The Jobs that were running when a revision arrived. Times have whole seconds, and cannot tell.
+    earlier: BTreeMap<Key, BTreeSet<Box<str>>>,
+}
+
+impl Cache {
+    /// Whether a source that seems absent, or unstaged, may have a rollout that has not been read yet.
+    pub fn awaits_assignments(&self) -> bool {
+        self.stages.are_in_use && !self.listings.has_list(&Stream::Index)
+    }
+
+    pub fn observe_assignments(&mut self, slice: &str, routes: &[IndexRoute]) {
+        let mut new: BTreeMap<_, _> = routes.iter().map(|it| (it.name.clone(), it.assignment.as_deref())).collect();
+        for old in self.routes.assigned().filter(|key| index_name(key.slice(limits::INDEX_SLICES)) == slice) {
+            new.entry(old.clone()).or_default();
+        }
+        for (source, assignment) in new {
+            if self.routes.assign(&source, assignment) {
+                self.reroute(&source);
+                self.reroute_around(&source, false);
+            }
+        }
+    }
+
+    /// Notes which revision the copy has, if it has just been found equal to one.
+    pub fn note_holding(&mut self, key: &Key, since: Timestamp) {
+        let item = self.dependencies.get(key).filter(|item| item.our_copy().is_some());
+        let detour = item.and_then(|item| item.detour.as_deref());
+        match detour.map(|detour| (&detour.route.origin, detour.staging.map_or(0, |it| it.jobs))) {
+            Some((Origin::Revision { source, number, .. }, counts)) => {
+                let is_it = |holding: &&mut Holding| (&holding.source, holding.revision) == (source, *number);
+                if let Some(holding) = self.stages.holdings.get_mut(key).filter(is_it) {
+                    holding.counts = counts;
+                    [&mut holding.succeeded, &mut holding.failed].into_iter().for_each(|it| it.retain(|_| counts > 0));
+                } else if item.is_some_and(|item| item.content() == Content::Same) {
+                    let (source, revision, [succeeded, failed]) = (source.clone(), *number, Default::default());
+                    let holding = Holding { source, revision, since, counts, succeeded, failed };
+                    self.stages.holdings.insert(key.clone(), holding);
+                    let running =
+                        self.jobs.iter().filter(|(_, uses)| counts > 0 && uses.iter().any(|it| it.key == *key));
+                    let running: BTreeSet<_> = running.map(|(name, _)| name.clone()).collect();
+                    self.stages.earlier.remove(key);
+                    self.stages.earlier.extend((!running.is_empty()).then(|| (key.clone(), running)));
+                }
+            }
+            Some((Origin::Unreleased(_) | Origin::Undecided(_), _)) => {}
+            // A copy that was deleted on the shard comes back as the same revision.
+            _ if self.origin(key).is_some_and(|origin| origin != key) && item.is_none() => {}
+            _ => _ = (self.stages.holdings.remove(key), self.stages.earlier.remove(key)),
+        }
+    }
+
+    pub fn count_job(&mut self, Job { name, references, end }: &Job) {
+        let Some(end) = end else { return };
+        for key in references.iter().map(|reference| &reference.key) {
+            let is_earlier = self.stages.earlier.get(key).is_some_and(|names| names.contains(&**name));
+            let holding = self.stages.holdings.get_mut(key).filter(|it| !is_earlier && end.created >= Some(it.since));
+            let Some(Holding { counts, succeeded, failed, .. }) = holding else { continue };
+            let jobs = if end.has_failed { failed } else { succeeded };
+            if jobs.len() < *counts as usize && jobs.insert(end.id) {
+                self.dirty.insert(key.clone());
+            }
+        }
+    }
+
+    /// Another Job may take its name.
+    pub fn forget_job(&mut self, name: &str) {
+        self.stages.earlier.retain(|_, names| !(names.remove(name) && names.is_empty()));
+        self.set_job(name, None);
+    }
+}

@@ -1,0 +1,137 @@
+//! It fails closed.
+
+use nexus_tests::{Kind, SECRET};
+
+use super::*;
+use crate::common::private;
+
+const INDEX: Kind = ("nexus.sneaksanddata.com/v1", "DependencyIndex");
+
+#[tokio::test]
+async fn without_a_coordinator_every_shard_keeps_and_repairs_its_revision() {
+    let mut it = Staged::with_canary("eu").await;
+    it.coordinator.terminate();
+    it.rotate("two").await;
+    for (agent, shard) in it.agents.iter_mut().zip(["eu", "us"]) {
+        agent.terminate();
+        it.fleet.shard(shard).client.delete(SECRET, "db").await;
+        *agent = it.fleet.agent(shard).await.start();
+        has_value(&it.fleet, shard, "db", Some("one")).await;
+    }
+    it.assert_settled_on(["one", "one"]).await;
+    prints(&it.fleet, "status a", &["eu  Pending", "us  Pending", "waits for the coordinator to stage it"]).await;
+    assert_has(&it.fleet.nexus("rollout undo db --timeout 1s").expect_code(1).stderr, &["nothing was asked"]);
+    can_read(&it.fleet, "us", &["db"], &[]).await;
+
+    it.coordinator = coordinating(&it.fleet, "").await;
+    it.reaches("AwaitingApproval", 2).await;
+    it.coordinator.kill();
+    it.coordinator = coordinating(&it.fleet, "").await;
+    it.assert_settled_on(["two", "one"]).await;
+}
+
+#[tokio::test]
+async fn deleting_the_rollout_or_the_source_and_relabelling_move_nothing_early() {
+    let mut it = Staged::with_canary("eu").await;
+    let source = it.fleet.controller.client.clone();
+    it.rotate("two").await;
+    it.reaches("AwaitingApproval", 2).await;
+    source.delete(ROLLOUT, "secret.db").await;
+    it.reaches("AwaitingApproval", 2).await;
+    it.rotate("three").await;
+    it.reaches("AwaitingApproval", 3).await;
+    source.patch(ROLLOUT, "secret.db", &annotated(json!({}), "promote", "2")).await;
+    holds_refusal(&it, "the newest is 3").await;
+
+    source.delete(SECRET, "db").await;
+    prints(&it.fleet, "status a", &["was deleted while it is staged"]).await;
+    assert_eq!(get(&it.fleet, &as_shard(&it.fleet, "us").await, "secrets/db").await, 403);
+    it.rotate("four").await;
+    it.reaches("AwaitingApproval", 4).await;
+    it.assert_settled_on(["four", "one"]).await;
+
+    relabel(&it.fleet, "us", json!({"region": "eu"})).await;
+    has_value(&it.fleet, "us", "db", Some("four")).await;
+    relabel(&it.fleet, "us", json!({"region": "us"})).await;
+    it.restart_coordinator().await;
+    it.assert_settled_on(["four", "four"]).await;
+    it.fleet.nexus("rollout undo db").success();
+    source.delete(ROLLOUT, "secret.db").await;
+    it.reaches("Undone", 4).await;
+
+    it.coordinator.terminate();
+    source.delete(ROLLOUT, "secret.db").await;
+    for name in source.names(INDEX).await {
+        source.delete(INDEX, &name).await;
+    }
+    it.coordinator = coordinating(&it.fleet, "").await;
+    assert_has(it.reaches("Halted", 4).await["message"].as_str().unwrap(), &["was lost"]);
+    it.assert_settled_on(["one", "one"]).await;
+
+    source.apply(&annotated(staged("db", "four"), "export", "false")).await;
+    for shard in ["eu", "us"] {
+        has_value(&it.fleet, shard, "db", None).await;
+    }
+    source.delete(SECRET, "db").await;
+    source.delete(MLA, "a").await;
+    holds(&source, SECRET, &[]).await;
+}
+
+async fn holds_refusal(it: &Staged, why: &str) {
+    eventually("a refusal", async || {
+        let rollout = it.fleet.controller.client.get(ROLLOUT, "secret.db").await.unwrap();
+        let is_refused = rollout["spec"]["refused"].as_str().is_some_and(|said| said.contains(why));
+        if is_refused && rollout["metadata"]["annotations"].is_null() { Ok(()) } else { Err(rollout) }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_value_that_comes_with_the_annotation_is_staged_too() {
+    let fleet = installed();
+    let (coordinator, agents) =
+        (coordinating(&fleet, "").await, [joined(&fleet, "eu").await, referenced(&fleet, "us").await]);
+    for object in [secret("db", "one"), mla("a", "v1", &["secret/db"]), careful(stage("canary", "eu", json!({})))] {
+        fleet.controller.client.apply(&object).await;
+    }
+    fleet.nexus("wait a --timeout 80s").success();
+    let it = Staged { fleet, coordinator, agents };
+    it.rotate("two").await;
+    it.reaches("AwaitingApproval", 1).await;
+    it.fleet.controller.client.apply(&mla("a", "v2", &["secret/db"])).await;
+    it.assert_settled_on(["two", "one"]).await;
+    assert_eq!(it.fleet.shard("us").client.image_tag("a").await.unwrap(), "v2");
+    can_read(&it.fleet, "us", &["db", "nexus-revision.db.1"], &[]).await;
+    it.fleet.nexus("rollout promote db").success();
+    it.fleet.nexus("wait a --timeout 80s").success();
+}
+
+#[tokio::test]
+async fn a_restore_gives_no_shard_what_the_backup_had_not_released_and_uninstall_leaves_no_revision() {
+    let fleet = private();
+    fleet.install();
+    let (_running, source) =
+        ([coordinating(&fleet, "").await, referenced(&fleet, "eu").await], &fleet.controller.client);
+    let policy = object(POLICY, "careful", json!({"spec": {"stages": [{"name": "all", "approval": true}]}}));
+    for object in [policy, staged("db", "one"), mla("a", "v1", &["secret/db"])] {
+        source.apply(&object).await;
+    }
+    fleet.nexus("wait a --timeout 80s").success();
+    source.apply(&staged("db", "two")).await;
+    prints(&fleet, "rollout status db", &["waits for approval"]).await;
+    let backup = fleet.controller.plane.snapshot();
+    source.apply(&staged("db", "three")).await;
+    fleet.nexus("rollout promote db").success();
+    has_value(&fleet, "eu", "db", Some("three")).await;
+
+    fleet.controller.plane.restore(&backup);
+    has_value(&fleet, "eu", "db", Some("one")).await;
+    prints(&fleet, "status", &["revision 2 of Secret \"db\" waits for approval"]).await;
+
+    drop(_running);
+    assert_has(
+        &fleet.nexus("uninstall --yes").success().stderr,
+        &["what the source has: secret/db (AwaitingApproval)"],
+    );
+    assert_eq!(source.names(SECRET).await, ["db"]);
+}
