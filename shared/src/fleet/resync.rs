@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::{Item, Progress, Scope, ShardItem, View};
+use super::{Item, Progress, Scope, View};
 use crate::{
     api::{Entry, State},
     desired::Token,
@@ -99,24 +99,23 @@ impl Progress {
     fn of_algorithm(&mut self, view: &View, item: &Item<'_>, tokens: Option<&[&Token]>, now: Timestamp) {
         let (key, named) = (&item.key, tokens.is_some());
         self.failed.extend(item.algorithm.is_none().then(|| format!("{key}: it was deleted")));
-        let is_held_back = |row: &ShardItem<'_>| {
-            let mut references = item.algorithm.iter().flat_map(|algorithm| algorithm.references.iter());
-            let is_calm = |entry: &Entry| {
-                entry.state == State::Synced || entry.state == State::Pending && entry.message.is_some()
-            };
-            row.state != State::Unknown
-                && row.entry.is_some_and(is_calm)
-                && references.any(|reference| view.holding_back(&reference.key, row, now).is_some())
-        };
+        let is_calm =
+            |entry: &Entry| entry.state == State::Synced || entry.state == State::Pending && entry.message.is_some();
         for shard in item.targeted() {
-            let done = shard.entry.and_then(|entry| entry.resync.as_ref());
+            let mut references = item.algorithm.iter().flat_map(|algorithm| algorithm.references.iter());
+            let is_held_back = !matches!(shard.state, State::Synced | State::Unknown)
+                && references.any(|reference| view.holding_back(&reference.key, shard, now).is_some());
+            // A shard that may not read the source knows its version only from the coordinator, which may be away.
+            let dated = || view.entry(view.topology.shards.get(shard.name).filter(|_| is_held_back)?, key);
+            let entry = shard.entry.or_else(dated);
+            let done = entry.and_then(|entry| entry.resync.as_ref());
             let has_answered = tokens.is_none_or(|tokens| done.is_some_and(|done| tokens.contains(&done)));
             let cause = || format!("{key}: {}", shard.message.as_deref().unwrap_or("no answer yet"));
             self.asked.extend(named.then(|| shard.name.into()));
             match shard.state {
                 State::Synced if has_answered => {}
                 // A resync never skips a stage.
-                _ if has_answered && is_held_back(shard) => {}
+                _ if has_answered && is_held_back && entry.is_some_and(is_calm) => {}
                 // Readiness is for `wait` to await.
                 State::Pending if has_answered && shard.entry.is_some_and(|entry| entry.unready) => {}
                 State::Paused if !named => _ = self.skipped.insert(key.to_string()),

@@ -152,6 +152,10 @@ async fn a_new_config_map_goes_everywhere_at_once_and_variants_follow_their_base
         async |shard| fleet.shard(shard).client.get(CONFIG_MAP, "settings").await.unwrap()["data"]["value"].take();
     assert_eq!([setting("eu").await, setting("us").await], ["two", "one"]);
 
+    fleet.nexus("rollout promote cm/settings").success();
+    eventually_eq("the ConfigMap", "two", async || setting("us").await).await;
+    prints(fleet, "rollout status settings", &["Complete"]).await;
+
     source.delete(SECRET, "bucket").await;
     prints(fleet, "rollout status bucket.us", &["Secret \"bucket\" does not exist"]).await;
     source.apply(&annotated(staged("bucket", "base"), "variant-by", "region")).await;
@@ -165,7 +169,5 @@ async fn a_new_config_map_goes_everywhere_at_once_and_variants_follow_their_base
     .await;
     has_value(fleet, "us", "bucket", Some("us-1")).await;
     fleet.nexus("rollout promote bucket.us").success();
-    fleet.nexus("rollout promote cm/settings").success();
     has_value(fleet, "us", "bucket", Some("us-2")).await;
-    eventually_eq("the ConfigMap", "two", async || setting("us").await).await;
 }
