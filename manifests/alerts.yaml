@@ -1,4 +1,4 @@
-# Prometheus rules. For the Prometheus Operator, put `groups` under the `spec` of a PrometheusRule.
+# Prometheus rules. With monitoring.prometheusRule, the chart installs them for the Prometheus Operator.
 # Agents are scraped in the shards, and the coordinator in the controller cluster.
 groups:
   - name: nexus-sync
@@ -109,7 +109,7 @@ groups:
           severity: critical
         annotations:
           summary: Shard {{ $labels.shard }} has no healthy heartbeat
-          action: Run `kubectl nexus status --shard {{ $labels.shard }}`.
+          action: Run `kubectl nexus shards {{ $labels.shard }}`.
 
       - alert: NexusShardBehind
         expr: nexus_shard_objects_behind > 0 and nexus_shard_online == 1
@@ -128,6 +128,15 @@ groups:
         annotations:
           summary: "{{ $value }} rollouts are halted"
           action: Run `kubectl nexus rollout status`, then undo or promote.
+
+      - alert: NexusRotationBlocked
+        expr: nexus_blocked_rotations > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: A paused algorithm keeps {{ $value }} changed Secrets or ConfigMaps from their other users
+          action: Run `kubectl nexus doctor`, which names the pause and the way past it.
 
       # By what was seen before, so that it stays quiet in a Prometheus that scrapes only agents.
       - alert: NexusCoordinatorGone

@@ -169,3 +169,16 @@ tests:
         eval_time: 15m
         exp_samples:
           - {labels: '{alertname="NexusRolloutHalted", instance="a"}', value: 1}
+
+  - name: a rotation that a pause blocks is an alert once it has lasted
+    interval: 1m
+    input_series:
+      - {series: 'nexus_blocked_rotations{instance="a"}', values: 1x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 5m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="NexusRotationBlocked", instance="a"}', value: 1}

@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use clap::{Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use nexus_shared::model::selector::{is_label_key, is_label_value};
 
-use crate::{commands::*, connection::ConnectionArgs, failure::Outcome};
+use crate::{commands::*, connection::ConnectionArgs, failure::Outcome, output::Page};
 
 /// Shows and steers the sync of Nexus algorithms from a controller cluster to its shards.
 #[derive(Parser)]
 #[command(name = "kubectl-nexus", bin_name = "kubectl nexus", version, max_term_width = 100)]
 #[command(after_help = "Examples:
-  kubectl nexus status
+  kubectl nexus status --summary        # what is wrong, and what to run
   kubectl nexus pause forecast --reason 'bad model' --for 2h
   kubectl nexus wait --all --timeout 5m
 
@@ -19,13 +19,40 @@ Exit codes: 0 success; 1 failed, timed out, differs or not found; 2 error.")]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
-    #[command(flatten, next_help_heading = "Connection")]
+    #[command(flatten)]
     pub connection: ConnectionArgs,
+}
+
+const HELP: &str = "{about}{after-help}
+
+{usage-heading} {usage}
+
+{all-args}
+
+`kubectl nexus options` lists -n, --context and the other flags that every command takes.
+";
+
+impl Cli {
+    /// From the command line. As in kubectl, help starts with examples and leaves out the connection flags.
+    pub fn read() -> Self {
+        fn arranged(command: clap::Command) -> clap::Command {
+            command.help_template(HELP).mut_subcommands(arranged)
+        }
+        let command = Self::command().mut_args(|flag| if flag.is_global_set() { flag.hide(true) } else { flag });
+        Self::from_arg_matches(&arranged(command).get_matches()).unwrap_or_else(|error| error.exit())
+    }
+}
+
+fn options() -> Outcome {
+    let command = clap::Command::new("options").disable_help_flag(true).max_term_width(100);
+    let mut command = ConnectionArgs::augment_args(command).help_template("Every command takes these:\n\n{options}");
+    Page::verbatim(command.render_help().to_string()).print().map(drop)
 }
 
 #[derive(Subcommand)]
 pub enum Command {
     Status(status::Args),
+    Shards(shards::Args),
     Wait(wait::Args),
     Diff(diff::Args),
     Doctor(doctor::Args),
@@ -40,10 +67,11 @@ pub enum Command {
     Leave(leave::Args),
     Uninstall(uninstall::Args),
     Completion(completion::Args),
+    /// List the flags that every command takes
+    #[command(after_help = "Examples:\n  kubectl nexus options")]
+    Options,
     /// Print the plugin's version
-    #[command(
-        after_help = "Examples:\n  kubectl nexus version\n  kubectl nexus status -o wide    # the agents' versions"
-    )]
+    #[command(after_help = "Examples:\n  kubectl nexus version\n  kubectl nexus shards    # the agents' versions")]
     Version,
 }
 
@@ -51,6 +79,8 @@ impl Command {
     pub async fn run(self, connection: &ConnectionArgs) -> Outcome {
         match self {
             Self::Status(args) => args.run(connection).await,
+            Self::Shards(args) => args.run(connection).await,
+            Self::Options => options(),
             Self::Wait(args) => args.run(connection).await,
             Self::Diff(args) => args.run(connection).await,
             Self::Doctor(args) => args.run(connection).await,

@@ -18,48 +18,48 @@ pub struct ConnectionArgs {
     /// The kubeconfig context of the controller cluster
     #[arg(long, global = true, value_name = "NAME")]
     pub context: Option<String>,
-    /// Use this file in place of KUBECONFIG. --help lists kubectl's other connection flags
+    /// Use this file in place of KUBECONFIG
     #[arg(long, global = true, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
     /// The kubeconfig cluster to use
-    #[arg(long, global = true, hide_short_help = true, value_name = "NAME")]
+    #[arg(long, global = true, value_name = "NAME")]
     cluster: Option<String>,
     /// The kubeconfig user to use
-    #[arg(long, global = true, hide_short_help = true, value_name = "NAME")]
+    #[arg(long, global = true, value_name = "NAME")]
     user: Option<String>,
     /// The address of the API server
-    #[arg(long, short, global = true, hide_short_help = true, value_name = "URL")]
+    #[arg(long, short, global = true, value_name = "URL")]
     server: Option<String>,
     /// A bearer token for the API server
-    #[arg(long, global = true, hide_short_help = true)]
+    #[arg(long, global = true)]
     token: Option<String>,
     /// The certificate of the server's CA
-    #[arg(long, global = true, hide_short_help = true, value_name = "FILE")]
+    #[arg(long, global = true, value_name = "FILE")]
     certificate_authority: Option<String>,
     /// A client certificate
-    #[arg(long, global = true, hide_short_help = true, value_name = "FILE")]
+    #[arg(long, global = true, value_name = "FILE")]
     client_certificate: Option<String>,
     /// The key of the client certificate
-    #[arg(long, global = true, hide_short_help = true, value_name = "FILE")]
+    #[arg(long, global = true, value_name = "FILE")]
     client_key: Option<String>,
     /// Do not check the server's certificate
-    #[arg(long, global = true, hide_short_help = true, action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
+    #[arg(long, global = true, action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
     #[arg(default_value = "false", default_missing_value = "true", value_parser = BoolishValueParser::new(), value_name = "BOOL")]
     insecure_skip_tls_verify: bool,
     /// The name to expect in the server's certificate
-    #[arg(long, global = true, hide_short_help = true, value_name = "NAME")]
+    #[arg(long, global = true, value_name = "NAME")]
     tls_server_name: Option<String>,
     /// Impersonate this user
-    #[arg(long = "as", global = true, hide_short_help = true, value_name = "USER")]
+    #[arg(long = "as", global = true, value_name = "USER")]
     impersonate: Option<String>,
     /// Impersonate this group; can be repeated
-    #[arg(long, global = true, hide_short_help = true, value_name = "GROUP")]
+    #[arg(long, global = true, value_name = "GROUP")]
     as_group: Vec<String>,
     /// Impersonate this UID
-    #[arg(long, global = true, hide_short_help = true, value_name = "UID")]
+    #[arg(long, global = true, value_name = "UID")]
     as_uid: Option<String>,
     /// How long to wait for one answer; 0 means for ever [default: 20s]
-    #[arg(long, global = true, hide_short_help = true, value_parser = crate::cli::duration, value_name = "DURATION")]
+    #[arg(long, global = true, value_parser = crate::cli::duration, value_name = "DURATION")]
     request_timeout: Option<Duration>,
 }
 
@@ -142,12 +142,18 @@ impl ConnectionArgs {
 }
 
 /// One word for a shell.
-fn quoted(word: &str) -> String {
+pub fn quoted(word: &str) -> String {
     let is_plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@".contains(c));
     if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
 impl Connection {
+    /// Another fleet of the same cluster.
+    pub fn in_namespace(&self, namespace: &str) -> Self {
+        let place = self.place.replacen(&format!("\"{}\"", self.namespace), &format!("\"{namespace}\""), 1);
+        Self { namespace: namespace.into(), place, namespace_was_given: true, ..self.clone() }
+    }
+
     /// Gives the `kubectl nexus` commands in `advice` the flags that chose this fleet. Pasted without them,
     /// a `resume` or a `prune` would act on another.
     pub fn aimed(&self, advice: &str) -> String {

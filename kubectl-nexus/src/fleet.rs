@@ -161,7 +161,9 @@ impl Fleet {
                     stream.kind_name()
                 ),
                 (Outage::Forbidden(why), _) => {
-                    format!("no access to {place}: {why}; ask for that permission, or choose another --context")
+                    format!(
+                        "no access to {place}: {why}; ask for that permission, which Role nexus-viewer has, or choose another --context"
+                    )
                 }
                 (Outage::Failing(why), _) => {
                     format!("cannot see {place}: {why}; check the network, your login and --context")

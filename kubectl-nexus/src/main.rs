@@ -13,8 +13,6 @@ mod waiting;
 
 use std::path::Path;
 
-use clap::Parser;
-
 use crate::{cli::Cli, failure::Outcome};
 
 async fn run() -> Outcome {
@@ -24,7 +22,7 @@ async fn run() -> Outcome {
     if is_helper || words.next_if_eq(commands::completion::REQUEST).is_some() {
         return commands::completion::complete(words.collect()).await;
     }
-    let cli = Cli::parse();
+    let cli = Cli::read();
     cli.command.run(&cli.connection).await
 }
 

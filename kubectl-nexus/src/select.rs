@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use nexus_shared::{
-    fleet::Scope,
+    desired::Shards,
+    fleet::{Among, Scope},
     model::{Key, Kind, Selector, names, text},
 };
 
@@ -27,6 +28,39 @@ fn selector(text: &str) -> Result<Selector, String> {
     if text.trim().is_empty() { Err("it is empty; give labels such as team=risk".into()) } else { text.parse() }
 }
 
+#[derive(clap::Args, Default)]
+pub struct OnShards {
+    /// Only this shard
+    #[arg(long, value_name = "SHARD")]
+    pub shard: Option<String>,
+    /// Only the shards with these labels, such as region=eu
+    #[arg(long, value_name = "SELECTOR", conflicts_with = "shard")]
+    pub shard_selector: Option<Shards>,
+}
+
+impl OnShards {
+    /// Fails if a flag is there and picks no shard.
+    pub fn among(&self, fleet: &Fleet) -> Outcome<Among> {
+        let Some(selector) = &self.shard_selector else {
+            self.shard.as_deref().map(|name| fleet.shard(name)).transpose()?;
+            return Ok(self.shard.as_deref().into());
+        };
+        let matching = fleet.view.members(None).filter(|shard| selector.has(&shard.name, &shard.labels));
+        let names: Vec<_> = matching.map(|shard| shard.name.clone()).collect();
+        if names.is_empty() {
+            let see = fleet.connection.aimed("kubectl nexus shards");
+            let place = &fleet.connection.place;
+            return Err(Failure::not_so(format!("no shard in {place} matches {selector}; `{see}` shows their labels")));
+        }
+        Ok(names.into_iter().collect())
+    }
+}
+
+/// ` on eu-1, eu-2`, or nothing for every shard.
+pub fn on(among: &Among) -> String {
+    among.names().map(|names| format!(" on {}", text::some_of(names, 5))).unwrap_or_default()
+}
+
 /// What a bare name that several kinds have stands for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Shared {
@@ -35,13 +69,13 @@ pub enum Shared {
 }
 
 impl Selection {
-    /// The objects if any are selected, else the shard, else the fleet.
-    pub fn scopes(&self, fleet: &Fleet, shard: Option<&str>) -> Outcome<Vec<Scope>> {
-        Ok(match shard {
+    /// The objects if any are selected, else the shards, else the fleet.
+    pub fn scopes(&self, fleet: &Fleet, among: &Among) -> Outcome<Vec<Scope>> {
+        Ok(match among.names() {
             _ if !self.names.is_empty() || self.selector.is_some() => {
                 self.some_keys(fleet, Shared::Refuse)?.into_iter().map(Scope::Object).collect()
             }
-            Some(name) => vec![Scope::Shard(fleet.shard(name)?.name.clone())],
+            Some(names) => names.iter().cloned().map(Scope::Shard).collect(),
             None => vec![Scope::Fleet],
         })
     }

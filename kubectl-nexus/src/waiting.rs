@@ -67,6 +67,13 @@ impl Fleet {
             Err(Error::NotFound) => {
                 Err(Failure::not_so(format!("{scope} does not exist in {}", self.connection.place)))
             }
+            Err(Error::Forbidden(why)) => {
+                let is_algorithm = matches!(scope, Scope::Object(key) if !key.kind.is_dependency());
+                let role = if is_algorithm { "nexus-author" } else { "nexus-operator" };
+                Err(Failure::Error(format!(
+                    "cannot annotate {scope}: {why}; ask for that permission, or for Role {role}"
+                )))
+            }
             written => Ok(written.doing(format_args!("annotate {scope}"))?.meta.resource_version),
         }
     }

@@ -35,6 +35,15 @@ crds:
 # For every role: access to the kinds in Fleet.spec.kinds, as in {apiGroup: example.com, resource: widgets}.
 extraKinds: []
 
+# For controller and shard. The first two need the Prometheus Operator.
+monitoring:
+  podMonitor: false
+  prometheusRule: false
+  # A ConfigMap that Grafana's sidecar picks up.
+  dashboard: false
+  # Those that your Prometheus selects by.
+  labels: {}
+
 image:
   # Default: the one in files/release.yaml.
   repository: ""

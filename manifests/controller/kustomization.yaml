@@ -5,5 +5,6 @@ kind: Kustomization
 resources:
   - ../crds
   - definitions.yaml
+  - people.yaml
   - rbac.yaml
   - coordinator.yaml

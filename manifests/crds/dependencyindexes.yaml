@@ -116,7 +116,7 @@ spec:
                             format: uint32
                             minimum: 0
                             type: integer
-                          description: By a digest of the Shard's UID.
+                          description: By a digest of the Shard's name.
                           type: object
                         sourceVersion:
                           default: "0"
@@ -128,12 +128,18 @@ spec:
                     routing:
                       nullable: true
                       properties:
+                        bypassPauses:
+                          description: No pause of an algorithm freezes it.
+                          type: boolean
                         exportTo:
                           nullable: true
                           type: string
                         misplacedSelector:
                           description: It has `shard-selector`, which does nothing on a dependency.
                           type: boolean
+                        pausedOn:
+                          nullable: true
+                          type: string
                         rollout:
                           description: The name of its RolloutPolicy. Empty if that cannot be read.
                           nullable: true

@@ -84,7 +84,7 @@ spec:
                       format: uint32
                       minimum: 0
                       type: integer
-                    description: By a digest of the Shard's UID.
+                    description: By a digest of the Shard's name.
                     type: object
                   sourceVersion:
                     default: "0"
@@ -159,6 +159,12 @@ spec:
                 default: ""
                 description: What it waits for, or why it stopped.
                 type: string
+              namedBy:
+                description: >-
+                  A digest of the UID of the object that named the policy. Only that object ends
+                  the staging by not naming one.
+                nullable: true
+                type: string
               policy:
                 default: ""
                 type: string
@@ -201,6 +207,7 @@ spec:
                       - AwaitingApproval
                       - Begun
                       - Passed
+                      - Failed
                       - Skipped
                       - Promoted
                       type: string

@@ -20,6 +20,17 @@ spec:
     - jsonPath: .metadata.annotations.nexus\.sneaksanddata\.com/paused
       name: Paused
       type: string
+    - jsonPath: .status.conditions[0].status
+      name: Online
+      type: string
+    - jsonPath: .status.conditions[0].lastTransitionTime
+      name: Since
+      priority: 1
+      type: date
+    - jsonPath: .status.conditions[0].message
+      name: Problem
+      priority: 1
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -124,6 +135,60 @@ spec:
                   type: object
                 type: array
             type: object
+          status:
+            description: Written by the coordinator.
+            nullable: true
+            properties:
+              conditions:
+                default: []
+                description: "`Ready`: whether a shard is online, or a policy can be used."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+            type: object
         title: Shard
         type: object
         x-kubernetes-validations:
@@ -131,3 +196,5 @@ spec:
           rule: size(self.metadata.name) <= 63
     served: true
     storage: true
+    subresources:
+      status: {}

@@ -38,7 +38,12 @@ fn crds_are_what_the_types_generate() {
 fn copies_equal_their_originals() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../manifests");
     let crds = nexus_shared::api::crds().into_iter().map(|crd| format!("crds/{}.yaml", crd.spec.names.plural));
-    let for_chart = crds.chain(["mla/machinelearningalgorithms.yaml".into(), "release.yaml".into()]);
+    let for_chart = crds.chain([
+        "mla/machinelearningalgorithms.yaml".into(),
+        "release.yaml".into(),
+        "alerts.yaml".into(),
+        "dashboard.json".into(),
+    ]);
     let for_component = ("member/namespace-access.yaml".into(), "member/whole-namespace/namespace-access.yaml".into());
     for (original, copy) in for_chart.map(|file| (file.clone(), format!("chart/files/{file}"))).chain([for_component]) {
         let (text, path) = (fs::read(root.join(&original)).unwrap(), root.join(&copy));

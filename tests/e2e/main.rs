@@ -18,6 +18,7 @@ mod rollout;
 
 // The coordinator and the plugin.
 mod coordinator;
+mod oncall;
 mod plugin;
 
 // Installation.

@@ -1,22 +1,31 @@
-//! Kubernetes Events on algorithms: one for each transition, throttled for each object and over all.
+//! Kubernetes Events. Those of algorithms and rotations are throttled, and what is held back is folded into the next.
 
 use std::{collections::HashMap, num::NonZeroU32};
 
-use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use governor::{DefaultDirectRateLimiter, DefaultKeyedRateLimiter, Quota, RateLimiter};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use nexus_shared::{
     api::Reason,
     cluster::{Error, Mode},
     fleet::{Source, Verdict, View},
-    model::{Digest, Key, text},
+    model::{Digest, Key, names::annotation, text},
 };
 use serde_json::{Value, json};
 
-use super::{Coordinator, MANAGER, all};
+use super::{Coordinator, MANAGER, all, changes::Rotation};
 
 const OVER_ALL: Quota = Quota::per_second(NonZeroU32::new(20).unwrap()).allow_burst(NonZeroU32::new(50).unwrap());
 const OF_ONE_OBJECT: Quota = Quota::per_minute(NonZeroU32::new(2).unwrap()).allow_burst(NonZeroU32::new(6).unwrap());
+
+const REASONS: [Reason; 5] = [
+    Reason::Synced,
+    Reason::ReconciliationPaused,
+    Reason::ErrResourceExists,
+    Reason::ErrResourceMissing,
+    Reason::ErrResourceSyncError,
+];
+const MOST_UNSENT: usize = 1000;
 
 /// The object that an Event is about.
 pub struct About<'a> {
@@ -46,8 +55,17 @@ impl About<'_> {
 
 pub async fn send(coordinator: &Coordinator, mut event: Value) -> Result<(), Error> {
     event["involvedObject"]["namespace"] = json!(coordinator.namespace);
-    coordinator.writer()?.create(&coordinator.collection("Event"), &event, Mode::Real).await?;
-    coordinator.metrics.wrote("Event", "create");
+    match coordinator.writer()?.create(&coordinator.collection("Event"), &event, Mode::Real).await {
+        // An earlier try has landed after all.
+        Ok(_) | Err(Error::AlreadyExists) => coordinator.metrics.wrote("Event", "create"),
+        Err(error) => {
+            let mut unsent = coordinator.unsent.lock();
+            if matches!(error, Error::Unavailable(_) | Error::Unreachable(_)) && unsent.len() < MOST_UNSENT {
+                unsent.push(event);
+            }
+            return Err(error);
+        }
+    }
     Ok(())
 }
 
@@ -56,6 +74,7 @@ pub struct Events {
     rate: DefaultDirectRateLimiter,
     /// Taken from `rate` and not used yet, so that an object that is throttled costs the others nothing.
     has_turn: bool,
+    rotation_rates: DefaultKeyedRateLimiter<Key>,
     due: Vec<Value>,
 }
 
@@ -63,12 +82,20 @@ struct Announced {
     uid: String,
     /// The reason, and the generation that it was said of.
     last: Option<(Reason, i64)>,
+    /// The transitions since the last Event: how many, and one bit for each reason among them.
+    untold: (u32, u8),
     rate: DefaultDirectRateLimiter,
 }
 
 impl Default for Events {
     fn default() -> Self {
-        Self { objects: HashMap::new(), rate: RateLimiter::direct(OVER_ALL), has_turn: false, due: Vec::new() }
+        Self {
+            objects: HashMap::new(),
+            rate: RateLimiter::direct(OVER_ALL),
+            has_turn: false,
+            rotation_rates: RateLimiter::keyed(OF_ONE_OBJECT),
+            due: Vec::new(),
+        }
     }
 }
 
@@ -82,12 +109,13 @@ impl Announced {
             .reason
             .filter(|_| gist(&source.status) == gist(&verdict.status))
             .map(|reason| (reason, source.generation));
-        Self { uid: source.uid.clone(), last, rate: RateLimiter::direct(OF_ONE_OBJECT) }
+        Self { uid: source.uid.clone(), last, untold: (0, 0), rate: RateLimiter::direct(OF_ONE_OBJECT) }
     }
 }
 
 impl Events {
     pub fn forget_deleted(&mut self, view: &View) {
+        self.rotation_rates.retain_recent();
         self.objects
             .retain(|key, announced| view.algorithms.get(key).is_some_and(|source| source.uid == announced.uid));
     }
@@ -96,25 +124,53 @@ impl Events {
     pub fn consider(&mut self, view: &View, source: &Source, verdict: &Verdict) -> bool {
         let key = &source.algorithm.key;
         let announced = self.objects.entry(key.clone()).or_insert_with(|| Announced::new(source, verdict));
-        let Some(reason) = verdict.reason.filter(|reason| announced.last != Some((*reason, source.generation))) else {
-            return true;
-        };
+        if let Some(reason) = verdict.reason.filter(|reason| announced.last != Some((*reason, source.generation))) {
+            announced.last = Some((reason, source.generation));
+            announced.untold = (announced.untold.0.saturating_add(1), announced.untold.1 | 1 << reason as u8);
+        }
+        let (count, reasons) = announced.untold;
+        let Some(reason) = verdict.reason.filter(|_| count > 0) else { return count == 0 };
         self.has_turn = self.has_turn || self.rate.check().is_ok();
         if !self.has_turn || announced.rate.check().is_err() {
             return false;
         }
         self.has_turn = false;
-        announced.last = Some((reason, source.generation));
+        announced.untold = (0, 0);
         let lead = if reason == Reason::ReconciliationPaused { "Paused. " } else { "" };
         let is_warning = !matches!(reason, Reason::Synced | Reason::ReconciliationPaused);
         let api_version = view.topology.api_version(&key.kind).unwrap_or_default();
         let about = About { api_version, kind: key.kind.name(), name: &key.name, uid: &source.uid };
-        self.due.push(about.event(is_warning, &reason.to_string(), &format!("{lead}{}", verdict.message)));
+        let among = REASONS.into_iter().filter(|other| reasons & 1 << *other as u8 != 0);
+        let folded = (count > 1).then(|| format!(" (the last of {count} changes: {})", text::some_of(among, 5)));
+        let message = format!("{lead}{}{}", verdict.message, folded.unwrap_or_default());
+        let mut event = about.event(is_warning, &reason.to_string(), &message);
+        event["count"] = json!(count);
+        self.due.push(event);
         true
     }
 
-    /// An Event that cannot be written is dropped; the status says the same.
+    /// Marks the arrival of a rotation on every shard. Returns `false` if that must wait for the throttle.
+    pub fn arrived(&mut self, key: &Key, rotation: &Rotation, shards: usize) -> bool {
+        self.has_turn = self.has_turn || self.rate.check().is_ok();
+        if !self.has_turn || self.rotation_rates.check_key(key).is_err() {
+            return false;
+        }
+        self.has_turn = false;
+        let what =
+            if rotation.count > 1 { format!("The last of {} changes", rotation.count) } else { "The change".into() };
+        let by = rotation.changed.as_ref().map(|it| format!(", by {} at {},", it.manager, it.time)).unwrap_or_default();
+        let message = format!("{what}{by} has reached every shard that uses it ({})", text::count(shards, "shard"));
+        let about = About { api_version: "v1", kind: key.kind.name(), name: &key.name, uid: &rotation.uid };
+        let mut event = about.event(false, "Rotated", &message);
+        event["count"] = json!(rotation.count);
+        event["metadata"]["annotations"] = json!({annotation::CHANGED: json!(rotation.changed).to_string()});
+        self.due.push(event);
+        true
+    }
+
+    /// An Event that is refused is dropped; the status says the same.
     pub async fn emit(&mut self, coordinator: &Coordinator) -> Result<(), Error> {
+        self.due.append(&mut coordinator.unsent.lock());
         all(self.due.drain(..).map(|event| send(coordinator, event))).await
     }
 }

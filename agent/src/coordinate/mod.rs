@@ -2,6 +2,7 @@
 
 mod adoption;
 mod alerts;
+mod changes;
 mod cleanup;
 mod condition;
 mod events;
@@ -10,6 +11,7 @@ mod index;
 mod lease;
 mod partitions;
 mod pauses;
+mod presence;
 mod rollouts;
 mod schema;
 mod status;
@@ -51,6 +53,8 @@ struct Coordinator {
     store: Mutex<Store>,
     feeds: Mutex<Feeds>,
     wake: Wake,
+    /// Events that the server did not take, to be sent again.
+    unsent: Mutex<Vec<serde_json::Value>>,
 }
 
 /// One for each chore, and one for the set of feeds.
@@ -65,6 +69,7 @@ struct Wake {
     cleanup: Notify,
     pauses: Notify,
     rollouts: Notify,
+    presence: Notify,
 }
 
 /// A chore's turn is done, and it wants another after this long even if nothing wakes it.
@@ -96,6 +101,7 @@ pub async fn run(args: CoordinateArgs) -> Result<()> {
                 store: Mutex::default(),
                 feeds: Mutex::default(),
                 wake: Wake::default(),
+                unsent: Mutex::default(),
             });
             tokio::select! {
                 biased;
@@ -124,6 +130,7 @@ impl Coordinator {
     ) -> Infallible {
         let (mut status, mut index, wake) = (status::Statuses::default(), index::Index::default(), &self.wake);
         let (mut cleanup, mut rollouts) = (cleanup::Cleanup::default(), rollouts::Rollouts::default());
+        let mut presence = presence::Presence::default();
         let soon = Duration::from_millis(20);
         let later = Duration::from_millis(200);
         tokio::select! {
@@ -134,6 +141,7 @@ impl Coordinator {
             never = self.repeat("write statuses", &wake.status, later, async || status.write(self, alerts).await) => never,
             never = self.repeat("keep partitions", &wake.partitions, soon, async || partitions::keep(self).await) => never,
             never = self.repeat("own sources", &wake.adoption, later, async || adoption::keep(self, args.adopt_references).await) => never,
+            never = self.repeat("write the status of Shards", &wake.presence, Duration::ZERO, async || presence.keep(self).await) => never,
             never = self.repeat("clean up", &wake.cleanup, later, async || cleanup.run(self).await) => never,
             never = self.repeat("remove ended pauses", &wake.pauses, soon, async || pauses::tidy(self).await) => never,
         }

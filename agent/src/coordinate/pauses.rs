@@ -14,7 +14,7 @@ pub async fn tidy(coordinator: &Coordinator) -> Turn {
     let now = coordinator.reader.now();
     let (ended, running): (Vec<_>, Vec<_>) =
         coordinator.store.lock().view.timed_pauses().cloned().partition(|pause| pause.has_ended(now));
-    let removal = BTreeMap::from(annotation::OF_A_PAUSE.map(|name| (name, ())));
+    let removal = BTreeMap::from_iter(annotation::OF_ANY_PAUSE.iter().map(|name| (name, ())));
     all(ended.iter().map(async |pause| {
         let collection = coordinator.feeds.lock().collection(&pause.stream).ok_or(Error::NotFound)?;
         // The version keeps a pause that was just set anew.

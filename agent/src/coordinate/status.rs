@@ -19,8 +19,8 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{Coordinator, Turn, alerts::Alerts, all, events::Events, schema::Schemas};
-use crate::telemetry::{Metrics, set_count};
+use super::{Coordinator, Turn, alerts::Alerts, all, events::Events, schema::Schemas, store::Store};
+use crate::telemetry::{Metrics, labels, set_count};
 
 /// A change that reaches every shard within this time never shows as not ready.
 const GRACE: Duration = Duration::from_secs(2);
@@ -45,6 +45,8 @@ pub struct Statuses {
     backlog: LinkedHashSet<Key>,
     /// Algorithms that some shard was working on at the last sweep.
     under_way: usize,
+    /// The Event of a rotation is waiting for its turn.
+    is_throttled: bool,
 }
 
 #[derive(Default)]
@@ -131,6 +133,10 @@ impl Statuses {
                 true => self.sweep(&store.view, now, &coordinator.metrics, alerts),
                 false => self.revisit(&store.view, now),
             };
+            let Store { view, changes, .. } = &mut *store;
+            if due || self.is_throttled {
+                self.is_throttled = changes.settle(view, now, &mut self.events, &coordinator.metrics);
+            }
             urgent.into_iter().chain(spare)
         };
         let started = Instant::now();
@@ -170,6 +176,7 @@ impl Statuses {
         let mut batch = Batch::default();
         let mut states = BTreeMap::from(State::ALL.map(|state| (state, 0)));
         let mut behind: BTreeMap<_, _> = view.topology.shards.keys().map(|shard| (shard.as_str(), 0)).collect();
+        let mut by_shard = BTreeMap::<(&str, State), i64>::new();
         let (old_alerts, mut new_alerts) = (alerts.borrow().clone(), Alerts::of_shards(view, now));
         (self.backlog, self.under_way) = Default::default();
         self.history.retain(|key, _| view.algorithms.contains_key(key));
@@ -177,6 +184,7 @@ impl Statuses {
         for key in view.keys() {
             let item = view.item(&key, None, now);
             *states.entry(item.state).or_default() += 1;
+            item.shards.iter().for_each(|row| *by_shard.entry((row.name, row.state)).or_default() += 1);
             item.targeted()
                 .filter(|shard| !shard.current)
                 .for_each(|shard| *behind.entry(shard.name).or_default() += 1);
@@ -186,6 +194,11 @@ impl Statuses {
             self.consider(view, &item, now, &mut batch);
         }
         states.into_iter().for_each(|(state, count)| set_count(&metrics.objects, ("state", state.name()), count));
+        metrics.blocked_rotations.set(view.blocked_rotations(now).len().try_into().unwrap_or(i64::MAX));
+        metrics.shard_objects.clear();
+        for ((shard, state), count) in by_shard {
+            metrics.shard_objects.get_or_create(&labels([("shard", shard), ("state", state.name())])).set(count);
+        }
         metrics.behind.clear();
         behind.into_iter().for_each(|(shard, count)| set_count(&metrics.behind, ("shard", shard), count));
         alerts.send_if_modified(|alerts| std::mem::replace(alerts, new_alerts) != *alerts);

@@ -8,16 +8,19 @@ use std::{
 };
 
 use nexus_shared::{
-    api::revision::content_of,
     cluster::{Cache, Detail, Event, Feeds, Target},
     desired::Algorithm,
     fleet::{Seen, View},
-    model::{Change, Digest, Key, Kind, Object, Stream, blindness},
+    model::{Change, Key, Kind, Object, Stream, blindness},
 };
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::sleep};
 
-use super::{Coordinator, Wake, grants::StoredGrant};
+use super::{
+    Coordinator, Wake,
+    changes::{Changes, Print},
+    grants::StoredGrant,
+};
 use crate::{
     health::{Health, State},
     telemetry::labels,
@@ -41,13 +44,11 @@ pub struct Store {
     /// Staged sources that need a step at once, and whether any other may need one.
     pub restaged: BTreeSet<Key>,
     pub is_sweep_due: bool,
-    /// A digest of the content that each dependency last had while any shard was free to take it.
-    pub released: BTreeMap<Key, Digest>,
+    pub changes: Changes,
 }
 
 pub enum Kept {
-    /// With a digest of a dependency's content.
-    Seen(Seen, Option<Digest>),
+    Seen(Seen, Option<Box<Print>>),
     Grant(String, StoredGrant),
     Whole(Box<Object>),
 }
@@ -86,7 +87,11 @@ impl Store {
         };
         match seen.and_then(Seen::algorithm).filter(is_same) {
             Some(same) => _ = self.touched.insert(same.key.clone()),
-            None => self.changed |= *stream != Stream::Leases,
+            None => {
+                self.changed |= *stream != Stream::Leases;
+                let edited = seen.and_then(Seen::algorithm).map(|new| (new.key.clone(), tokio::time::Instant::now()));
+                self.changes.edits.extend(edited);
+            }
         }
         if *stream != Stream::Leases && !self.view.rollout_streams().is_empty() {
             self.is_sweep_due = true;
@@ -139,8 +144,8 @@ impl Store {
 
     fn everything<'a>(&mut self, wake: &'a Wake) -> Vec<&'a Notify> {
         (self.unpublished, self.changed, self.is_sweep_due) = (None, true, true);
-        let Wake { feeds, status, grants, index, partitions, adoption, cleanup, pauses, rollouts } = wake;
-        vec![feeds, status, grants, index, partitions, adoption, cleanup, pauses, rollouts]
+        let Wake { feeds, status, grants, index, partitions, adoption, cleanup, pauses, rollouts, presence } = wake;
+        vec![feeds, status, grants, index, partitions, adoption, cleanup, pauses, rollouts, presence]
     }
 
     fn observe(&mut self, stream: &Stream, change: Change<Kept>) {
@@ -149,22 +154,16 @@ impl Store {
             Change::Applied(kept) | Change::Deleted(kept) => std::slice::from_ref(kept),
         };
         let content = |kept: &Kept| match kept {
-            Kept::Seen(seen, content) => Some((seen.dependency()?.0.clone(), (*content)?)),
+            Kept::Seen(seen, content) => Some((seen.dependency()?.0.clone(), *content.clone()?)),
             _ => None,
         };
         let (contents, is_list): (Vec<_>, _) =
             (kept.iter().filter_map(content).collect(), matches!(change, Change::Listed(..)));
         self.take_in(stream, change);
         if is_list {
-            self.released.retain(|key, _| self.view.dependencies.contains_key(key));
+            self.changes.forget_deleted(&self.view);
         }
-        for (key, content) in contents {
-            match self.view.dependencies.get(&key).filter(|found| found.dependency.may_leave()) {
-                Some(_) if self.view.policy_name(&key).is_some() => None,
-                Some(_) => self.released.insert(key, content),
-                None => self.released.remove(&key),
-            };
-        }
+        contents.into_iter().for_each(|(key, print)| self.changes.note(&self.view, key, print));
     }
 
     fn take_in(&mut self, stream: &Stream, change: Change<Kept>) {
@@ -212,7 +211,7 @@ impl Cache for Coordinator {
             Stream::Grants | Stream::GrantBindings => Kept::Grant(object.meta.name.clone(), StoredGrant::new(&object)),
             Stream::PartitionSets | Stream::Partitions => Kept::Whole(Box::new(object)),
             _ => {
-                let content = stream.kind().is_some_and(Kind::is_dependency).then(|| content_of(&object));
+                let content = stream.kind().is_some_and(Kind::is_dependency).then(|| Box::new(Print::new(&object)));
                 Kept::Seen(Seen::new(stream, object), content)
             }
         }

@@ -59,6 +59,9 @@ pub struct Metrics {
     pub online: Family<Labels, Gauge>,
     pub behind: Family<Labels, Gauge>,
     pub webhook_posts: Family<Labels, Counter>,
+    pub shard_objects: Family<Labels, Gauge>,
+    pub blocked_rotations: Gauge,
+    pub time_to_sync: Histograms,
     pub rollouts: Family<Labels, Gauge>,
     pub rollout_transitions: Family<Labels, Counter>,
 }
@@ -101,6 +104,10 @@ impl Metrics {
         let help = "Algorithms that a shard lacks in their current version";
         m.registry.register("shard_objects_behind", help, m.behind.clone());
         m.registry.register("webhook_posts", "Posts to the webhook, by result", m.webhook_posts.clone());
+        m.registry.register("shard_objects", "Algorithms, by shard and state", m.shard_objects.clone());
+        let help = "Shared dependencies whose change waits for a paused algorithm";
+        m.registry.register("blocked_rotations", help, m.blocked_rotations.clone());
+        m.registry.register("time_to_sync_seconds", "Until every shard has a change", m.time_to_sync.0.clone());
         m.registry.register("rollouts", "Staged dependencies, by phase", m.rollouts.clone());
         m.registry.register("rollout_transitions", "Phases that rollouts entered", m.rollout_transitions.clone());
         metrics
@@ -114,7 +121,8 @@ impl Metrics {
     pub fn stand_down(&self) {
         self.leader.set(0);
         self.check_lag.set(0.0);
-        [&self.objects, &self.queue_depth, &self.online, &self.behind, &self.rollouts]
+        self.blocked_rotations.set(0);
+        [&self.objects, &self.queue_depth, &self.online, &self.behind, &self.rollouts, &self.shard_objects]
             .into_iter()
             .for_each(Family::clear);
         self.heartbeat_age.clear();
@@ -130,5 +138,49 @@ impl Metrics {
         // Writing to a String cannot fail.
         let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
         text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use nexus_shared::cluster::Source;
+
+    use super::*;
+
+    /// The name of each series that either command can export.
+    fn exported() -> Vec<String> {
+        let cluster = Cluster::new(Source::InCluster, "test", Duration::ZERO);
+        let mut text = String::new();
+        for m in [Metrics::for_sync(&cluster, &cluster), Metrics::for_coordinator(&cluster)] {
+            // A family without a series is left out.
+            let any = labels([("a", "b")]);
+            for gauges in [&m.objects, &m.queue_depth, &m.online, &m.behind, &m.rollouts, &m.shard_objects] {
+                gauges.get_or_create(&any).set(1);
+            }
+            for counters in [&m.writes, &m.reconciles, &m.drift_repairs, &m.webhook_posts, &m.rollout_transitions] {
+                counters.get_or_create(&any).inc();
+            }
+            for histograms in [&m.reconcile_duration, &m.queue_wait, &m.time_to_sync] {
+                histograms.0.get_or_create(&any).observe(1.0);
+            }
+            m.heartbeat_age.get_or_create(&any).set(1.0);
+            text += &m.render(true);
+        }
+        text.lines().filter_map(|line| line.split([' ', '{']).next()).map(Into::into).collect()
+    }
+
+    #[test]
+    fn the_dashboard_and_the_alerts_name_only_what_is_exported() {
+        let (dashboard, exported) = (include_str!("../../../manifests/dashboard.json"), exported());
+        assert!(serde_json::from_str::<serde_json::Value>(dashboard).unwrap()["panels"].is_array());
+        for text in [dashboard, include_str!("../../../manifests/alerts.yaml")] {
+            let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+            let (known, unknown): (Vec<_>, Vec<_>) = words
+                .filter(|word| word.starts_with("nexus_"))
+                .partition(|word| exported.iter().any(|name| name == word));
+            assert!(known.len() > 8 && unknown.is_empty(), "{unknown:?}");
+        }
     }
 }

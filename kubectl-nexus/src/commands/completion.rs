@@ -104,7 +104,9 @@ async fn values(argument: &Arg, words: &[String], typed: &str) -> Vec<String> {
         "context" | "shard_context" => {
             connection.options().merged().into_iter().flat_map(|file| file.contexts).map(|c| c.name).collect()
         }
-        "shard" => fleet().await.into_iter().flat_map(|fleet| fleet.view.topology.shards.into_keys()).collect(),
+        "shard" | "shards" => {
+            fleet().await.into_iter().flat_map(|fleet| fleet.view.topology.shards.into_keys()).collect()
+        }
         "staged" => {
             fleet().await.into_iter().flat_map(|fleet| fleet.view.staged()).map(|key| key.to_string()).collect()
         }

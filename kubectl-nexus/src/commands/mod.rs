@@ -12,6 +12,7 @@ pub mod prune;
 pub mod resume;
 pub mod resync;
 pub mod rollout;
+pub mod shards;
 pub mod status;
 pub mod uninstall;
 pub mod wait;

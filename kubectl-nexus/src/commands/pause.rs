@@ -1,24 +1,25 @@
 //! `pause`: freezes copies, and waits until each shard has stopped writing them.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
 use nexus_shared::{
-    desired::Pause,
-    model::{Tags, Version, names::annotation, text},
+    desired::{Pause, PausedOn, Shards},
+    fleet::{Among, Scope},
+    model::{Key, Tags, names::annotation, text},
 };
 use serde_json::{Value, json};
 
 use crate::{
     connection::{Connection, ConnectionArgs},
-    failure::Outcome,
+    failure::{Failure, Outcome},
     fleet::Fleet,
     output,
-    select::Selection,
+    select::{self, OnShards, Selection},
     waiting::{self, WaitArgs},
 };
 
-/// Freeze the copies of algorithms, of one shard, or of the whole fleet
+/// Freeze the copies of algorithms, of shards, or of the whole fleet
 ///
 /// Nothing in that scope is changed, repaired or deleted on the shards until it is resumed. A paused algorithm
 /// freezes its Secrets and ConfigMaps too. It does not stop a scheduler in the controller cluster from starting Jobs
@@ -27,16 +28,16 @@ use crate::{
 #[command(after_help = "Examples:
   kubectl nexus pause forecast --reason 'bad model' --for 2h
   kubectl nexus pause secret/db
-  kubectl nexus pause --shard eu-1
-  kubectl nexus pause                   # the whole fleet
+  kubectl nexus pause forecast --shard eu-1
+  kubectl nexus pause --shard-selector region=eu    # everything there
+  kubectl nexus pause                               # the whole fleet
 
 A pause freezes copies on shards. The controller cluster's scheduler still uses a new spec.")]
 pub struct Args {
     #[command(flatten)]
     selection: Selection,
-    /// Everything on this shard
-    #[arg(long, value_name = "SHARD", conflicts_with_all = ["names", "selector"])]
-    shard: Option<String>,
+    #[command(flatten)]
+    shards: OnShards,
     /// Why; shown in status
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
@@ -59,7 +60,8 @@ impl Args {
         let connection = connection.controller().await?;
         let mut fleet =
             if self.wait.wait { Fleet::follow(connection).await? } else { Fleet::load(connection).await? }.require()?;
-        let scopes = self.selection.scopes(&fleet, self.shard.as_deref())?;
+        let among = self.shards.among(&fleet)?;
+        let scopes = self.selection.scopes(&fleet, &among)?;
         let length = self.length.map(|length| SignedDuration::try_from(length).unwrap_or_default());
         let until =
             length.and_then(|length| Timestamp::from_second(fleet.now().as_second() + length.as_secs() + 1).ok());
@@ -71,28 +73,71 @@ impl Args {
         ];
         let set: Tags = annotations.iter().filter_map(|(name, value)| Some(((*name).into(), value.clone()?))).collect();
         let pause = Pause::read(&set).ok().flatten();
-        let mut awaited = Vec::new();
-        for scope in scopes {
+        let (mut awaited, mut keys) = (Vec::new(), Vec::new());
+        for scope in &scopes {
             for (_, earlier) in fleet.view.paused([scope.clone()], fleet.now()) {
                 let summary = earlier.summary(fleet.now());
                 let summary = if summary.is_empty() { summary } else { format!(" ({summary})") };
                 output::note(&format!("this replaces the pause of {scope}{summary}"));
             }
-            let is_alike = fleet.view.is_paused_alike(&scope, pause.as_ref(), fleet.now());
-            let version = fleet.annotate(&scope, &annotations).await?;
-            awaited.push((scope, if is_alike { Version::default() } else { version }));
+            let mut annotations = annotations.to_vec();
+            if let Scope::Object(key) = scope {
+                annotations.push((annotation::PAUSED_ON, self.paused_on(&fleet, key)?.map(|it| it.to_string())));
+                keys.push(key);
+            }
+            let awaits = fleet.view.pause_awaits(scope, pause.as_ref(), &among, fleet.now());
+            awaited.extend(awaits(fleet.annotate(scope, &annotations).await?));
         }
+        say_whom_it_affects(&fleet, &keys, &among);
         let length = length.map(|length| format!(" for {}", text::span(length))).unwrap_or_default();
-        let paused = format!("{} paused{length}", text::some_of(awaited.iter().map(|(scope, _)| scope), 10));
+        let on = if keys.is_empty() { String::new() } else { select::on(&among) };
+        let paused = format!("{} paused{on}{length}", text::some_of(&scopes, 10));
         if !self.wait.wait {
             return output::say(&paused);
         }
         let waited =
-            waiting::until(&mut fleet, self.wait.timeout, |view, now| view.pause_progress(&awaited, now)).await?;
+            waiting::until(&mut fleet, self.wait.timeout, |view, now| view.pause_progress_among(&awaited, now)).await?;
         let shards = text::count(waited.0.asked.len(), "shard");
         let silent = |names| format!("the pause is set, but {names} did not answer and may still make changes");
         waited.conclude("the pause is set, but cannot take effect", silent)?;
         output::say(&format!("{paused}; acknowledged by {shards}"))
+    }
+
+    /// Where the object is paused already, and on the shards that were named. `None` is everywhere.
+    fn paused_on(&self, fleet: &Fleet, key: &Key) -> Outcome<Option<PausedOn>> {
+        let named =
+            self.shards.shard.as_deref().map(|name| Shards::named([name])).transpose().map_err(Failure::Error)?;
+        let Some(more) = named.or_else(|| self.shards.shard_selector.clone()) else { return Ok(None) };
+        let is_paused = !fleet.view.paused([Scope::Object(key.clone())], fleet.now()).is_empty();
+        let earlier = fleet.view.paused_on(key).filter(|_| is_paused);
+        if is_paused && earlier.is_none() {
+            output::note(&format!("{key} is paused on every shard, and stays so"));
+            return Ok(None);
+        }
+        Ok(Some(PausedOn::widened(earlier, more)))
+    }
+}
+
+fn say_whom_it_affects(fleet: &Fleet, keys: &[&Key], among: &Among) {
+    let view = &fleet.view;
+    let blocked = view.blocked_by(keys, Some(among), fleet.now());
+    let lines = blocked.iter().map(|(key, it)| {
+        let others = text::some_of(&it.others, 5);
+        format!(
+            "this also freezes {key} for {others}; `kubectl nexus resume {key} --bypass-pauses` would let it through"
+        )
+    });
+    output::at_most(lines, 10).for_each(|line| output::warn(&fleet.connection.aimed(&line)));
+    let references =
+        keys.iter().filter_map(|key| view.algorithms.get(key)).flat_map(|it| it.algorithm.references.iter());
+    let free: BTreeSet<_> = references.map(|it| &it.key).filter(|key| view.bypasses_pauses(key)).collect();
+    if !free.is_empty() {
+        output::warn(&format!("not frozen, because of {}: {}", annotation::BYPASS_PAUSES, text::some_of(free, 5)));
+    }
+    let old =
+        view.members(None).filter(|shard| !keys.is_empty() && !among.has(&shard.name) && view.has_old_agent(shard));
+    if let old @ [_, ..] = &*Vec::from_iter(old.map(|shard| &shard.name)) {
+        output::warn(&format!("this holds on {} too, where the agent is too old to tell", text::some_of(old, 5)));
     }
 }
 

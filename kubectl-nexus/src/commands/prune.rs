@@ -16,7 +16,7 @@ use crate::{
     failure::{Failure, Outcome},
     fleet::Fleet,
     output::{self, Page, Table},
-    select::{Selection, Shared},
+    select::{OnShards, Selection, Shared},
     waiting::{self, Progress},
 };
 
@@ -32,9 +32,8 @@ pub struct Args {
     /// Only these: forecast, mla/forecast, secret/db
     #[arg(value_name = "NAME")]
     names: Vec<String>,
-    /// Only on this shard
-    #[arg(long, value_name = "SHARD")]
-    shard: Option<String>,
+    #[command(flatten)]
+    shards: OnShards,
     /// Do not ask
     #[arg(long, short)]
     yes: bool,
@@ -123,14 +122,13 @@ impl Args {
 
     /// Prints and returns what can be released, and returns what is held but no agent would remove.
     fn list(&self, fleet: &Fleet) -> Outcome<(Holds, BTreeSet<Key>)> {
-        let (view, now, only) = (&fleet.view, fleet.now(), self.shard.as_deref());
-        only.map(|name| fleet.shard(name)).transpose()?;
+        let (view, now, among) = (&fleet.view, fleet.now(), self.shards.among(fleet)?);
         let keys = Selection { names: self.names.clone(), selector: None }.keys(fleet, Shared::Refuse)?;
         let (mut holds, mut table) = (Holds::new(), Table::with_header(&["SHARD", "NAME", "WHY"]));
         let mut unconfirmable = BTreeSet::new();
         let lacks_crd =
             |key: &Key| matches!(view.listing(&Stream::Sources(key.kind.clone())), Some(Err(Outage::NotInstalled)));
-        for shard in view.members(only) {
+        for shard in view.among(&among) {
             let (name, entries) = (&shard.name, keys.iter().filter_map(|key| view.entry(shard, key)));
             let held = entries.filter_map(|entry| Some((entry, entry.hold?)));
             let (stuck, held): (Vec<_>, Vec<_>) = held.partition(|(entry, _)| lacks_crd(&entry.name));

@@ -2,45 +2,121 @@
 
 use std::collections::BTreeSet;
 
+use clap::{ArgAction, builder::BoolishValueParser};
 use nexus_shared::{
-    fleet::Scope,
-    model::{names::annotation, text},
+    desired::PausedOn,
+    fleet::{Among, Scope},
+    model::{Key, names::annotation, text},
 };
 
-use crate::{connection::ConnectionArgs, failure::Outcome, fleet::Fleet, output, select::Selection};
+use crate::{
+    connection::ConnectionArgs,
+    failure::{Failure, Outcome},
+    fleet::Fleet,
+    output,
+    select::{self, OnShards, Selection},
+};
 
 /// End a pause
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kubectl nexus resume forecast
-  kubectl nexus resume --shard eu-1
-  kubectl nexus resume                  # the fleet's own pause, and no other")]
+  kubectl nexus resume forecast --shard eu-1      # elsewhere it stays paused
+  kubectl nexus resume secret/db --bypass-pauses  # even if an algorithm that uses it is paused
+  kubectl nexus resume --shard eu-1               # the shard's own pause
+  kubectl nexus resume                            # the fleet's own pause, and no other")]
 pub struct Args {
     #[command(flatten)]
     selection: Selection,
-    /// The pause of this shard
-    #[arg(long, value_name = "SHARD", conflicts_with_all = ["names", "selector"])]
-    shard: Option<String>,
+    #[command(flatten)]
+    shards: OnShards,
+    /// From now on, let this Secret or ConfigMap change under paused algorithms; =false ends that
+    #[arg(long, action = ArgAction::Set, num_args = 0..=1, require_equals = true, value_name = "BOOL")]
+    #[arg(default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    #[arg(requires = "names", conflicts_with_all = ["shard", "shard_selector"])]
+    bypass_pauses: Option<bool>,
 }
 
 impl Args {
     pub async fn run(self, connection: &ConnectionArgs) -> Outcome {
         let fleet = Fleet::load(connection.controller().await?).await?.require()?;
-        let (view, now) = (&fleet.view, fleet.now());
-        let scopes = self.selection.scopes(&fleet, self.shard.as_deref())?;
+        let (view, now, among) = (&fleet.view, fleet.now(), self.shards.among(&fleet)?);
+        let scopes = self.selection.scopes(&fleet, &among)?;
+        if let Some(bypass) = self.bypass_pauses {
+            return set_bypass(&fleet, &scopes, bypass).await;
+        }
         for scope in &scopes {
-            let has_fleet = view.topology.fleet.resource_version != Default::default();
-            if *scope != Scope::Fleet || has_fleet {
-                fleet.annotate(scope, &annotation::OF_A_PAUSE.map(|name| (name, None))).await?;
+            match scope {
+                Scope::Object(key) if among.names().is_some() => resume_among(&fleet, key, &among).await?,
+                _ => resume(&fleet, scope).await?,
             }
-            let outcome = if view.may_be_frozen(scope, now) { "resumed" } else { "was not paused" };
-            output::say(&format!("{scope} {outcome}"))?;
             let others = view.paused_within(scope, now).into_iter().filter(|other| !scopes.contains(other));
             let others: BTreeSet<_> = others.map(|other| other.to_string()).collect();
             if !others.is_empty() {
                 output::say(&format!("  still paused, and affecting it: {}", text::some_of(others, 8)))?;
             }
+            if let Scope::Object(key) = scope
+                && !view.freezers(key, now).is_empty()
+            {
+                let advice = format!("  to let it through all the same: kubectl nexus resume {key} --bypass-pauses");
+                output::say(&fleet.connection.aimed(&advice))?;
+            }
         }
         Ok(())
     }
+}
+
+async fn resume(fleet: &Fleet, scope: &Scope) -> Outcome {
+    let has_fleet = fleet.view.topology.fleet.resource_version != Default::default();
+    if *scope != Scope::Fleet || has_fleet {
+        fleet.annotate(scope, &Vec::from_iter(annotation::OF_ANY_PAUSE.iter().map(|name| (*name, None)))).await?;
+    }
+    let outcome = if fleet.view.may_be_frozen(scope, fleet.now()) { "resumed" } else { "was not paused" };
+    output::say(&format!("{scope} {outcome}"))
+}
+
+async fn resume_among(fleet: &Fleet, key: &Key, among: &Among) -> Outcome {
+    let (view, scope, on) = (&fleet.view, Scope::Object(key.clone()), select::on(among));
+    let resumed: BTreeSet<_> = view.among(among).map(|shard| &*shard.name).collect();
+    let is_paused = !view.paused([scope.clone()], fleet.now()).is_empty();
+    if !is_paused && view.may_be_frozen(&scope, fleet.now()) {
+        return Err(Failure::not_so(format!("cannot tell where {key} is paused; resume it without naming shards")));
+    } else if !is_paused || !view.is_paused_on_any(key, &Vec::from_iter(resumed.iter().copied())) {
+        return output::say(&format!("{key} was not paused{on}"));
+    }
+    let shards: Vec<_> = view.members(None).map(|shard| (&*shard.name, &shard.labels)).collect();
+    let left = PausedOn::narrowed(view.paused_on(key), &resumed, &shards).map_err(Failure::Error)?;
+    let Some(left) = left else { return resume(fleet, &scope).await };
+    fleet.annotate(&scope, &[(annotation::PAUSED_ON, Some(left.to_string()))]).await?;
+    let still = view.members(None).filter(|shard| shard.is_under(Some(&left)) || view.has_old_agent(shard));
+    let still = text::some_of(still.map(|shard| &shard.name), 5);
+    match &*Vec::from_iter(view.among(among).filter(|shard| view.has_old_agent(shard)).map(|shard| &shard.name)) {
+        [] => output::say(&format!("{key} resumed{on}; it stays paused on {still}")),
+        old => Err(Failure::not_so(format!(
+            "{key} stays paused on {}, where the agent is too old to tell; upgrade it, or resume {key} everywhere",
+            text::some_of(old, 5)
+        ))),
+    }
+}
+
+async fn set_bypass(fleet: &Fleet, scopes: &[Scope], bypass: bool) -> Outcome {
+    let is_dependency = |scope: &&Scope| matches!(scope, Scope::Object(key) if key.kind.is_dependency());
+    if let Some(other) = scopes.iter().find(|scope| !is_dependency(scope)) {
+        return Err(Failure::Error(format!("--bypass-pauses is for Secrets and ConfigMaps; leave it out for {other}")));
+    }
+    for scope in scopes {
+        fleet.annotate(scope, &[(annotation::BYPASS_PAUSES, bypass.then(|| "true".into()))]).await?;
+        output::say(&match bypass {
+            true => format!("{scope} now bypasses the pauses of its users, until --bypass-pauses=false"),
+            false => format!("{scope} is frozen by the pauses of its users again"),
+        })?;
+        if bypass && !fleet.view.paused([scope.clone()], fleet.now()).is_empty() {
+            resume(fleet, scope).await?;
+        }
+    }
+    let old = fleet.view.members(None).filter(|shard| bypass && fleet.view.has_old_agent(shard));
+    if let old @ [_, ..] = &*Vec::from_iter(old.map(|shard| &shard.name)) {
+        output::warn(&format!("not on {}, where the agent is too old for that", text::some_of(old, 5)));
+    }
+    Ok(())
 }

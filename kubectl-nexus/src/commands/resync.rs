@@ -3,6 +3,7 @@
 use clap::ArgGroup;
 use nexus_shared::{
     desired::Token,
+    fleet::{Among, Scope},
     model::{Digest, names::annotation, text},
 };
 
@@ -11,26 +12,26 @@ use crate::{
     failure::{Failure, Outcome},
     fleet::Fleet,
     output,
-    select::Selection,
+    select::{self, OnShards, Selection},
     waiting::{self, WaitArgs},
 };
 
 /// Have shards read both sides again now, past every cache and back-off
 #[derive(clap::Args)]
-#[command(group(ArgGroup::new("target").required(true).args(["names", "selector", "shard", "all"])))]
+#[command(group(ArgGroup::new("target").required(true).multiple(true).args(["names", "selector", "shard", "shard_selector", "all"])))]
 #[command(after_help = "Examples:
   kubectl nexus resync forecast
   kubectl nexus resync secret/db        # every algorithm that uses it
-  kubectl nexus resync --shard eu-1
+  kubectl nexus resync --shard eu-1     # everything there
+  kubectl nexus resync forecast --shard-selector region=eu
   kubectl nexus resync --all --wait=false")]
 pub struct Args {
     #[command(flatten)]
     selection: Selection,
-    /// Everything on this shard
-    #[arg(long, value_name = "SHARD")]
-    shard: Option<String>,
+    #[command(flatten)]
+    shards: OnShards,
     /// Everything on every shard
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["names", "selector", "shard", "shard_selector"])]
     all: bool,
     #[command(flatten)]
     wait: WaitArgs,
@@ -41,8 +42,8 @@ impl Args {
         let connection = connection.controller().await?;
         let mut fleet =
             if self.wait.wait { Fleet::follow(connection).await? } else { Fleet::load(connection).await? }.require()?;
-        let scopes = self.selection.scopes(&fleet, self.shard.as_deref())?;
-        let scopes = fleet.view.resync_targets(scopes, fleet.now()).map_err(Failure::not_so)?;
+        let among = self.shards.among(&fleet)?;
+        let scopes = targets(&fleet, self.selection.scopes(&fleet, &among)?, &among)?;
         let token = format!("{}-{}", fleet.now().strftime("%FT%TZ"), Digest::random());
         let (what, mut asked) = (text::some_of(&scopes, 10), Vec::new());
         for scope in scopes {
@@ -53,7 +54,9 @@ impl Args {
             return output::say(&format!("{what}: resync requested"));
         }
         let (token, timeout) = (Token::new(&token), self.wait.timeout);
-        let waited = waiting::until(&mut fleet, timeout, |view, now| view.resync_progress(&asked, &token, now)).await?;
+        let waited =
+            waiting::until(&mut fleet, timeout, |view, now| view.resync_progress_among(&asked, &among, &token, now))
+                .await?;
         let shards = text::count(waited.0.asked.len(), "shard");
         if !waited.0.skipped.is_empty() {
             output::warn(&format!("left as they are, because of a pause: {}", text::some_of(&waited.0.skipped, 8)));
@@ -61,5 +64,29 @@ impl Args {
         let late = |names| format!("the resync is requested, but {names} did not finish it in time");
         waited.conclude("the resync failed", late)?;
         output::say(&format!("{what} resynced on {shards}"))
+    }
+}
+
+fn targets(fleet: &Fleet, mut scopes: Vec<Scope>, among: &Among) -> Outcome<Vec<Scope>> {
+    let (view, now) = (&fleet.view, fleet.now());
+    let is_frozen = |scope: &Scope| matches!(scope, Scope::Shard(_)) && view.may_be_frozen(scope, now);
+    if scopes.iter().any(is_frozen) && !scopes.iter().all(is_frozen) {
+        let frozen = Vec::from_iter(scopes.extract_if(.., |scope| is_frozen(scope)));
+        output::warn(&format!("left as they are, because of a pause: {}", text::some_of(frozen, 8)));
+    }
+    let (named, mut targets) = (text::some_of(&scopes, 5), view.resync_targets(scopes, now).map_err(Failure::not_so)?);
+    if among.names().is_none() {
+        return Ok(targets);
+    }
+    let is_elsewhere = |key: &_| view.item_among(key, among, now).targeted().next().is_none();
+    targets.retain(|scope| !matches!(scope, Scope::Object(key) if is_elsewhere(key)));
+    let runs_once = |key: &_| view.algorithms.get(key).is_some_and(|source| source.algorithm.runs_once());
+    match targets.iter().find(|scope| matches!(scope, Scope::Object(key) if runs_once(key))) {
+        // The annotation is the algorithm's, and every shard sees it.
+        Some(run) => {
+            Err(Failure::not_so(format!("a resync starts {run} again on every shard; name none, if that is meant")))
+        }
+        None if targets.is_empty() => Err(Failure::not_so(format!("{named} is not placed{}", select::on(among)))),
+        None => Ok(targets),
     }
 }

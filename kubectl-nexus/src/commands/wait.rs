@@ -6,7 +6,12 @@ use std::{
 };
 
 use clap::ArgGroup;
-use nexus_shared::{api::State, fleet::Among, model::text};
+use jiff::Timestamp;
+use nexus_shared::{
+    api::State,
+    fleet::{Among, View},
+    model::{Key, text},
+};
 use tokio::time::Instant;
 
 use crate::{
@@ -14,7 +19,7 @@ use crate::{
     failure::{Failure, Outcome},
     fleet::Fleet,
     output,
-    select::{Selection, Shared},
+    select::{self, OnShards, Selection, Shared},
     waiting::{self, Progress},
 };
 
@@ -24,76 +29,122 @@ use crate::{
 #[command(after_help = "Examples:
   kubectl nexus wait forecast
   kubectl nexus wait secret/db                  # every algorithm that uses it
-  kubectl nexus wait --all --shard eu-1 --timeout 10m")]
+  kubectl nexus wait --all --shard eu-1 --timeout 10m
+  kubectl nexus wait -l team=risk --online-only")]
 pub struct Args {
     #[command(flatten)]
     selection: Selection,
     /// Every algorithm
     #[arg(long)]
     all: bool,
-    /// Only on this shard
-    #[arg(long, value_name = "SHARD")]
-    shard: Option<String>,
+    #[command(flatten)]
+    shards: OnShards,
+    /// Pass over shards that are offline, and name them; fail if none is left
+    #[arg(long)]
+    online_only: bool,
     /// How long to wait; 0 looks once
     #[arg(long, default_value = "5m", value_parser = crate::cli::duration, value_name = "DURATION")]
     timeout: Duration,
+}
+
+/// An algorithm, and where it is awaited.
+struct Awaited {
+    among: Among,
+    is_named: bool,
 }
 
 impl Args {
     pub async fn run(self, connection: &ConnectionArgs) -> Outcome {
         let mut fleet = Fleet::follow(connection.controller().await?).await?.require()?;
         fleet.caveats().iter().for_each(|caveat| output::warn(caveat));
-        let (only, view, now) = (self.shard.as_deref(), &fleet.view, fleet.now());
-        only.map(|name| fleet.shard(name)).transpose()?;
+        let awaited = self.awaited(&fleet)?;
+        let deadline = Instant::now() + self.timeout;
+        fleet.await_index(awaited.keys(), deadline).await;
+        let left = deadline.saturating_duration_since(Instant::now());
+        let waited = waiting::until(&mut fleet, left, |view, now| self.look(view, &awaited, now)).await?;
+        let Progress { skipped, asked, .. } = &waited.0;
+        if !skipped.is_empty() {
+            output::warn(&format!("passed over, as offline: {}", text::some_of(skipped, 20)));
+        }
+        let what = asked.first().filter(|_| asked.len() == 1).cloned();
+        let what = what.unwrap_or_else(|| text::count(asked.len(), "algorithm"));
+        let but = if skipped.is_empty() { String::new() } else { format!(", but for {}", text::some_of(skipped, 5)) };
+        let timeout = humantime::format_duration(self.timeout);
+        let failed = if self.online_only { "it cannot become Synced" } else { "it can never be Synced" };
+        waited.conclude(failed, |names| format!("timed out after {timeout}; not Synced: {names}"))?;
+        output::say(&format!("{what} Synced{but}"))
+    }
+
+    fn awaited(&self, fleet: &Fleet) -> Outcome<BTreeMap<Key, Awaited>> {
+        let (view, now, among) = (&fleet.view, fleet.now(), self.shards.among(fleet)?);
+        let is_placed =
+            |key: &_| among.names().is_none() || view.item_among(key, &among, now).targeted().next().is_some();
         // Each algorithm, with the variants for whose shards alone it is awaited.
-        let mut keys = BTreeMap::<_, Option<BTreeSet<String>>>::new();
-        for key in self.selection.some_keys(&fleet, Shared::All)? {
-            let is_named = !self.selection.names.is_empty();
-            let is_placed = |key: &_| only.is_none() || view.item(key, only, now).targeted().next().is_some();
-            if !key.kind.is_dependency() && (is_named || view.algorithms.contains_key(&key) && is_placed(&key)) {
+        let (mut keys, mut named) = (BTreeMap::<_, Option<BTreeSet<String>>>::new(), BTreeSet::new());
+        for key in self.selection.some_keys(fleet, Shared::All)? {
+            let (is_named, exists) = (!self.selection.names.is_empty(), view.algorithms.contains_key(&key));
+            if is_named && exists && !is_placed(&key) {
+                let see = fleet.connection.aimed(&format!("kubectl nexus status {key}"));
+                return Err(Failure::not_so(format!(
+                    "{key} is not placed{}; `{see}` shows where it is",
+                    select::on(&among)
+                )));
+            }
+            if !key.kind.is_dependency() && (is_named || exists && is_placed(&key)) {
                 keys.insert(key.clone(), None);
+                named.extend(is_named.then(|| key.clone()));
             }
             for user in view.users(&key).filter(|user| is_placed(&user.key)) {
                 if user.references.iter().any(|reference| reference.key == key) {
                     keys.insert(user.key.clone(), None);
                     continue;
                 }
-                let item = view.item(&user.key, only, now);
+                let item = view.item_among(&user.key, &among, now);
                 for shard in item.targeted().filter(|shard| view.reference_to(&key, user, shard.name).is_some()) {
                     let shards = keys.entry(user.key.clone()).or_insert_with(|| Some(BTreeSet::new()));
                     shards.iter_mut().for_each(|shards| _ = shards.insert(shard.name.into()));
                 }
             }
         }
-        let among = |shards: Option<BTreeSet<_>>| shards.map_or_else(|| Among::from(only), Among::from_iter);
-        let keys: BTreeMap<_, _> = keys.into_iter().map(|(key, shards)| (key, among(shards))).collect();
         if keys.is_empty() {
-            let place = only.map(|shard| format!(" on {shard}")).unwrap_or_default();
+            let place = select::on(&among);
             return Err(Failure::not_so(format!("that selects no algorithm{place}, so there is nothing to wait for")));
         }
-        let deadline = Instant::now() + self.timeout;
-        fleet.await_index(keys.keys(), deadline).await;
-        let progress = waiting::until(&mut fleet, deadline.saturating_duration_since(Instant::now()), |view, now| {
-            let mut progress = Progress::default();
-            for item in keys.iter().map(|(key, among)| view.item_among(key, among, now)) {
-                if item.algorithm.is_none() {
-                    progress.failed.push(format!("{}: it was deleted", item.key));
-                } else if item.state != State::Synced {
-                    let why = item.cause().unwrap_or_default();
-                    progress.waiting.insert(item.key.to_string(), format!("{}, {why}", item.state));
-                }
+        let awaited = |(key, shards): (Key, Option<BTreeSet<_>>)| {
+            let (among, is_named) = (shards.map_or_else(|| among.clone(), Among::from_iter), named.contains(&key));
+            (key, Awaited { among, is_named })
+        };
+        Ok(keys.into_iter().map(awaited).collect())
+    }
+
+    /// `asked` gets the algorithms that count, and `skipped` the shards that do not.
+    fn look(&self, view: &View, awaited: &BTreeMap<Key, Awaited>, now: Timestamp) -> Progress {
+        let mut progress = Progress::default();
+        let offline = view.members(None).filter(|shard| self.online_only && view.offline(&shard.name, now).is_some());
+        let offline: BTreeSet<_> = offline.map(|shard| &*shard.name).collect();
+        for (key, Awaited { among, is_named }) in awaited {
+            let mut item = view.item_among(key, among, now);
+            let passed_over = Vec::from_iter(item.shards.extract_if(.., |row| offline.contains(row.name)));
+            progress.skipped.extend(passed_over.iter().map(|row| row.name.to_owned()));
+            if item.algorithm.is_none() {
+                progress.failed.push(format!("{key}: it was deleted"));
+                continue;
+            } else if !passed_over.is_empty() && item.targeted().next().is_none() {
+                progress.failed.extend(is_named.then(|| format!("{key}: every shard that it is placed on is offline")));
+                continue;
+            } else if !passed_over.is_empty() {
+                item.state = item.shards.iter().map(|row| row.state).fold(State::Synced, State::max);
             }
-            progress
-        });
-        let timeout = humantime::format_duration(self.timeout);
+            progress.asked.insert(key.to_string());
+            if item.state != State::Synced {
+                progress
+                    .waiting
+                    .insert(key.to_string(), format!("{}, {}", item.state, item.cause().unwrap_or_default()));
+            }
+        }
+        if progress.asked.is_empty() && progress.failed.is_empty() {
+            progress.failed.push("no shard is left that is online".into());
+        }
         progress
-            .await?
-            .conclude("it can never be Synced", |names| format!("timed out after {timeout}; not Synced: {names}"))?;
-        let what = keys
-            .keys()
-            .next()
-            .filter(|_| keys.len() == 1)
-            .map_or_else(|| text::count(keys.len(), "algorithm"), ToString::to_string);
-        output::say(&format!("{what} Synced"))
     }
 }

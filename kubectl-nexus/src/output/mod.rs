@@ -55,6 +55,28 @@ impl Data {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    Wide,
+    Json,
+    Yaml,
+    Name,
+}
+
+impl Format {
+    pub fn data(self) -> Option<Data> {
+        match self {
+            Self::Json => Some(Data::Json),
+            Self::Yaml => Some(Data::Yaml),
+            Self::Wide | Self::Name => None,
+        }
+    }
+}
+
+pub fn or_dash(text: String) -> Span {
+    if text.is_empty() { "-".into() } else { text.into() }
+}
+
 pub fn json(value: &impl Serialize) -> Outcome<Page> {
     let text = serde_json::to_string_pretty(value).map_err(|error| Failure::Error(error.to_string()))?;
     // JSON itself escapes only the first 32 characters. The others can stand only inside strings.

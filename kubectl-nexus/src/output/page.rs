@@ -37,6 +37,25 @@ impl Tone {
     }
 }
 
+impl Span {
+    pub(super) fn clip(&mut self, room: usize) {
+        if self.text.width() > room {
+            let kept = fitting(&self.text, room.saturating_sub(1));
+            self.text.replace_range(kept.., "…");
+        }
+    }
+}
+
+/// How many bytes of it fit.
+fn fitting(text: &str, room: usize) -> usize {
+    let mut used = 0;
+    let over = |(_, c): &(usize, char)| {
+        used += c.width().unwrap_or(0);
+        used > room
+    };
+    text.char_indices().find(over).map_or(text.len(), |(limit, _)| limit)
+}
+
 impl From<State> for Span {
     fn from(state: State) -> Self {
         let tone = match state {
@@ -133,6 +152,24 @@ impl Page {
         }
     }
 
+    /// Each text after its lead, with a command that is never folded: beside it if all fit, else below.
+    pub fn advice(&mut self, lines: Vec<(Vec<Span>, Span, Span)>) {
+        let indent = |lead: &[Span]| lead.iter().map(|span| span.text.width()).sum::<usize>();
+        let column = lines.iter().map(|(lead, text, _)| indent(lead) + text.text.width() + 4).max().unwrap_or(0);
+        let longest = lines.iter().map(|(.., command)| command.text.width()).max().unwrap_or(0);
+        let fits = column + longest <= self.width.unwrap_or(140);
+        for (lead, text, command) in lines {
+            let indent = indent(&lead);
+            if fits {
+                let padding = " ".repeat(column - indent - text.text.width());
+                self.line(lead.into_iter().chain([text, padding.into(), command]));
+            } else {
+                self.hanging(lead, &text);
+                self.line([" ".repeat(indent).into(), command]);
+            }
+        }
+    }
+
     /// Commands to paste, each under its purpose and only once.
     pub fn next_steps(&mut self, connection: &Connection, steps: impl IntoIterator<Item = (String, String)>) {
         let mut shown = std::collections::BTreeSet::new();
@@ -170,12 +207,8 @@ impl Page {
 fn fold(text: &str, room: usize) -> Vec<&str> {
     let (mut pieces, mut rest) = (Vec::new(), text);
     while room < usize::MAX && rest.width() > room {
-        let mut used = 0;
-        let over = |(_, c): &(usize, char)| {
-            used += c.width().unwrap_or(0);
-            used > room
-        };
-        let Some((limit, c)) = rest.char_indices().find(over) else { break };
+        let limit = fitting(rest, room);
+        let Some(c) = rest[limit..].chars().next() else { break };
         let end = rest[..limit + c.len_utf8()].rfind(' ').filter(|space| *space > 0).unwrap_or(limit);
         pieces.push(&rest[..end]);
         rest = rest[end..].trim_start();

@@ -50,7 +50,12 @@ impl Part {
             Self::MlaCrd => files!["mla/machinelearningalgorithms.yaml"],
             Self::Namespaces => files!["namespaces/namespaces.yaml"],
             Self::Coordinator => {
-                files!["controller/definitions.yaml", "controller/rbac.yaml", "controller/coordinator.yaml"]
+                files![
+                    "controller/definitions.yaml",
+                    "controller/people.yaml",
+                    "controller/rbac.yaml",
+                    "controller/coordinator.yaml"
+                ]
             }
             Self::Shard => files!["member/shard.yaml"],
             Self::Access => files!["member/access.yaml"],

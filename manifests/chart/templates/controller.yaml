@@ -32,7 +32,7 @@ rules:
     resources: [shardreports]
     verbs: [list, watch, delete]
   - apiGroups: [nexus.sneaksanddata.com]
-    resources: [partitionsets/status, rolloutpolicies/status]
+    resources: [partitionsets/status, rolloutpolicies/status, shards/status]
     verbs: [patch]
   - apiGroups: [nexus.sneaksanddata.com]
     resources: [rollouts]

@@ -17,7 +17,7 @@ mod shard;
 use std::collections::BTreeMap;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceDefinition, JSON, JSONSchemaProps,
+    CustomResourceDefinition, CustomResourceDefinitionVersion, JSON, JSONSchemaProps,
 };
 use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
@@ -51,6 +51,29 @@ impl<T, More> Extended<T, More> {
     }
 }
 
+/// Written by the coordinator.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Conditions {
+    /// `Ready`: whether a shard is online, or a policy can be used.
+    pub conditions: Vec<k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition>,
+}
+
+/// Gives a released type the status of a policy.
+fn with_status(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
+    for (version, mut model) in crd.spec.versions.iter_mut().zip(policy::RolloutPolicy::crd().spec.versions) {
+        let status = properties(&mut model).and_then(|fields| fields.remove_entry("status"));
+        properties(version).into_iter().zip([status]).for_each(|(fields, status)| fields.extend(status));
+        version.subresources = model.subresources;
+    }
+    crd
+}
+
+fn properties(version: &mut CustomResourceDefinitionVersion) -> Option<&mut BTreeMap<String, JSONSchemaProps>> {
+    version.schema.as_mut()?.open_api_v3_schema.as_mut()?.properties.as_mut()
+}
+
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "nexus.sneaksanddata.com", version = "v1", kind = "Extensions")]
 struct ExtensionsSpec {
@@ -63,8 +86,7 @@ struct ExtensionsSpec {
 /// Gives the spec of `crd` one field of [`ExtensionsSpec`].
 fn extended(mut crd: CustomResourceDefinition, field: &str) -> CustomResourceDefinition {
     fn fields(crd: &mut CustomResourceDefinition) -> Option<&mut BTreeMap<String, JSONSchemaProps>> {
-        let schema = crd.spec.versions.first_mut()?.schema.as_mut()?.open_api_v3_schema.as_mut()?;
-        schema.properties.as_mut()?.get_mut("spec")?.properties.as_mut()
+        properties(crd.spec.versions.first_mut()?)?.get_mut("spec")?.properties.as_mut()
     }
     let more = fields(&mut Extensions::crd()).and_then(|fields| fields.remove_entry(field));
     fields(&mut crd).into_iter().zip([more]).for_each(|(fields, more)| fields.extend(more));
@@ -74,7 +96,7 @@ fn extended(mut crd: CustomResourceDefinition, field: &str) -> CustomResourceDef
 pub fn crds() -> Vec<CustomResourceDefinition> {
     let mut crds = vec![
         Fleet::crd(),
-        Shard::crd(),
+        with_status(Shard::crd()),
         policy::RolloutPolicy::crd(),
         rollout::Rollout::crd(),
         extended(ShardReport::crd(), "addenda"),

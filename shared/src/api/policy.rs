@@ -1,10 +1,10 @@
 //! `RolloutPolicy`: the stages in which a change of a dependency reaches the shards.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Conditions;
 use crate::model::LabelSelector;
 
 const DURATION: &str = "^ *([0-9]{1,6} ?(ms|s|m|h|d) *)+$";
@@ -13,7 +13,7 @@ const DURATION: &str = "^ *([0-9]{1,6} ?(ms|s|m|h|d) *)+$";
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "nexus.sneaksanddata.com", version = "v1", kind = "RolloutPolicy", namespaced, category = "nexus")]
 #[kube(doc = "How a Secret or ConfigMap that names it in its rollout annotation reaches the shards.")]
-#[kube(plural = "rolloutpolicies", status = "PolicyStatus")]
+#[kube(plural = "rolloutpolicies", status = "Conditions")]
 #[kube(printcolumn = r#"{"name":"On failure","type":"string","jsonPath":".spec.onFailure"}"#)]
 #[kube(printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[0].status"}"#)]
 #[kube(printcolumn = r#"{"name":"Message","type":"string","jsonPath":".status.conditions[0].message"}"#)]
@@ -73,12 +73,4 @@ pub enum OnFailure {
     #[default]
     Halt,
     Undo,
-}
-
-/// Kept for as long as anything in the namespace is staged.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct PolicyStatus {
-    /// `Ready`: whether the policy can be used.
-    pub conditions: Vec<Condition>,
 }

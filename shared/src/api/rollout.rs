@@ -32,6 +32,9 @@ pub struct RolloutSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub base: Option<Key>,
     pub policy: String,
+    /// A digest of the UID of the object that named the policy. Only that object ends the staging by not naming one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub named_by: Option<Digest>,
     pub assignment: Assignment,
     /// The stage that is under way, or awaits approval.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -67,7 +70,7 @@ pub struct Assignment {
     pub source_version: Version,
     /// The revision of every shard without a pin. With 0 they keep what they have.
     pub floor: u32,
-    /// By a digest of the Shard's UID.
+    /// By a digest of the Shard's name.
     #[serde(skip_serializing_if = "is_default")]
     pub pins: BTreeMap<Digest, u32>,
     /// The shards that may get the source for now, since their agents are too old to know revisions.
@@ -142,6 +145,7 @@ pub enum StageState {
     AwaitingApproval,
     Begun,
     Passed,
+    Failed,
     // None of its shards used the dependency.
     Skipped,
     // Someone moved the rollout past its gates.

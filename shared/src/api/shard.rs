@@ -18,6 +18,11 @@ use crate::model::LabelSelector;
 #[kube(
     printcolumn = r#"{"name":"Paused","type":"string","jsonPath":".metadata.annotations.nexus\\.sneaksanddata\\.com/paused"}"#
 )]
+#[kube(printcolumn = r#"{"name":"Online","type":"string","jsonPath":".status.conditions[0].status"}"#)]
+#[kube(
+    printcolumn = r#"{"name":"Since","type":"date","priority":1,"jsonPath":".status.conditions[0].lastTransitionTime"}"#
+)]
+#[kube(printcolumn = r#"{"name":"Problem","type":"string","priority":1,"jsonPath":".status.conditions[0].message"}"#)]
 #[kube(printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#)]
 pub struct ShardSpec {
     /// `Referenced`: the coordinator grants the shard just the Secrets and ConfigMaps of what is placed on it.

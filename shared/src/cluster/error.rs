@@ -148,9 +148,9 @@ fn without_values(status: &Status, code: &str) -> String {
     let known = [
         ("exceeded quota", "a ResourceQuota is exceeded"),
         ("because it is being terminated", "the namespace is being deleted"),
-        (" cannot create resource ", "RBAC does not allow create"),
-        (" cannot patch resource ", "RBAC does not allow patch"),
-        (" cannot update resource ", "RBAC does not allow update"),
+        (" cannot create resource ", "RBAC does not allow create on secrets"),
+        (" cannot patch resource ", "RBAC does not allow patch on secrets"),
+        (" cannot update resource ", "RBAC does not allow update on secrets"),
     ];
     let known = || known.into_iter().find(|(sign, _)| status.message.contains(sign)).map(|(_, cause)| cause.to_owned());
     let fields = invalid_fields(status).map(|field| field.split(['[', '.']).next().unwrap_or_default());

@@ -6,8 +6,17 @@ pub mod readiness;
 pub mod references;
 mod routing;
 mod shapes;
+mod shards;
 pub mod source;
 mod terms;
 
-pub use self::{controls::*, readiness::*, references::*, routing::Routing, shapes::surroundings, source::*};
+pub use self::{
+    controls::*,
+    readiness::*,
+    references::*,
+    routing::Routing,
+    shapes::surroundings,
+    shards::{PausedOn, Shards},
+    source::*,
+};
 pub(crate) use terms::{Extras, Terms};

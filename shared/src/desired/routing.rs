@@ -1,16 +1,14 @@
 //! The annotations of a Secret or ConfigMap that make shards differ.
 
-use std::{fmt, str::FromStr};
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Unreadable,
-    controls::{list, read},
+    PausedOn, Shards, Unreadable,
+    controls::{flag, list, read},
 };
 use crate::model::{
-    Meta, Selector, Tags, is_default,
+    Meta, is_default,
     names::{self, annotation},
     selector::is_label_key,
 };
@@ -31,6 +29,11 @@ pub struct Routing {
     /// The name of its RolloutPolicy. Empty if that cannot be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) rollout: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) paused_on: Option<PausedOn>,
+    /// No pause of an algorithm freezes it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) bypass_pauses: bool,
     /// It has `shard-selector`, which does nothing on a dependency.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) misplaced_selector: bool,
@@ -55,45 +58,19 @@ impl Routing {
             name if names::is_object_name(name) => Ok(name.to_owned()),
             _ => Err("give the name of a RolloutPolicy, or remove the annotation".into()),
         });
-        let problem = variant_by.as_ref().err().or(export_to.as_ref().err()).or(rollout.as_ref().err()).cloned();
+        let (paused_on, bypass) =
+            (PausedOn::read(&meta.annotations), read(&meta.annotations, annotation::BYPASS_PAUSES, flag));
+        let problems =
+            [variant_by.as_ref().err(), export_to.as_ref().err(), rollout.as_ref().err(), paused_on.as_ref().err()];
+        let problem = problems.into_iter().flatten().chain(bypass.as_ref().err()).next().cloned();
         let routing = Self {
             variant_by: variant_by.unwrap_or(Some(Vec::new())),
             export_to: export_to.unwrap_or_default(),
             rollout: rollout.unwrap_or(Some(String::new())),
+            paused_on: paused_on.unwrap_or_default(),
+            bypass_pauses: bypass == Ok(Some(true)),
             misplaced_selector: meta.annotations.contains_key(annotation::SHARD_SELECTOR),
         };
         ((routing != Self::default()).then(|| Box::new(routing)), problem)
     }
 }
-
-/// A selector of shards, with the text that it was read from.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Shards(Box<str>, Selector);
-
-impl Shards {
-    pub fn include(&self, labels: &Tags) -> bool {
-        self.1.matches(labels)
-    }
-}
-
-impl FromStr for Shards {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let text = text.trim_matches(|c: char| c.is_whitespace() || ",\"'".contains(c));
-        match text.len() {
-            // As from a variable that is not set. It would select every shard.
-            0 => Err("give labels of Shards, such as region=eu".into()),
-            1..=4096 => Ok(Self(text.into(), text.parse()?)),
-            _ => Err("keep the selector within 4096 bytes".into()),
-        }
-    }
-}
-
-impl fmt::Display for Shards {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-crate::model::stored_as_string!(Shards);

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     desired::{
-        AlgorithmControls, DataKeys, Extras, Needs, Pause, Reference, References, Routing, Terms, Token, Unreadable,
-        controls,
+        AlgorithmControls, DataKeys, Extras, Needs, Pause, PausedOn, Reference, References, Routing, Terms, Token,
+        Unreadable, controls,
     },
     model::{
         Digest, Key, Kind, Object, Tags, Version,
@@ -73,6 +73,11 @@ impl Algorithm {
 
     pub fn pause(&self, now: Timestamp) -> Option<&Pause> {
         self.controls.as_ref().ok()?.pause.as_ref().filter(|pause| pause.holds_at(now))
+    }
+
+    /// Where its pause holds, if not everywhere.
+    pub fn paused_on(&self) -> Option<&PausedOn> {
+        self.extras.as_ref()?.paused_on.as_ref()
     }
 
     /// What each shard has its own of. None of it is among its `references`.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Readiness, References, Unreadable,
+    PausedOn, Readiness, References, Unreadable,
     controls::{flag, list, read},
     fields::{FieldPath, taken_from},
 };
@@ -48,6 +48,7 @@ pub(crate) struct Extras {
     /// Under `run-once`: a digest of the UID and the whole spec, which names the run.
     pub run: Option<Digest>,
     pub failure: Option<Readiness>,
+    pub paused_on: Option<PausedOn>,
     pub provided: References,
     pub tentative: Box<[Key]>,
     pub templated: Option<String>,
@@ -70,11 +71,12 @@ impl Extras {
             terms: Terms { provided, uses, shard_owned: shard_owned.unwrap_or_default(), watched },
             run: runs_once.then(|| Digest::of(&(&object.meta.uid, &object.content))),
             failure,
+            paused_on: PausedOn::read(annotations)?,
             ..Self::default()
         })
     }
 
-    /// The first annotation that it has of these.
+    /// The first annotation that it has of these. `paused-on` is left out: ignoring it only pauses more.
     pub fn annotation(&self) -> Option<&'static str> {
         let Terms { provided, uses, shard_owned, .. } = &self.terms;
         let has = [
@@ -88,7 +90,7 @@ impl Extras {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.annotation().is_none() && self.tentative.is_empty() && self.templated.is_none()
+        self.annotation().is_none() && self.paused_on.is_none() && self.tentative.is_empty() && self.templated.is_none()
     }
 }
 

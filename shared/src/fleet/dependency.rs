@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::{Among, Item, ShardItem, View};
+use super::{Among, Item, Scope, ShardItem, View};
 use crate::{
     api::{Reason, State},
     desired::{Algorithm, Reference, is_shard_local},
@@ -60,7 +60,11 @@ impl View {
             }
         }
         let (names, shards): (Vec<_>, Vec<_>) = rows.into_iter().map(|(name, (_, row))| (name, row)).unzip();
-        let is_frozen = !self.pauses_over(key, &names, now).is_empty() || !self.freezers(key, now).is_empty();
+        let is_frozen = !self.pauses_over(key, &names, now).is_empty()
+            || self
+                .freezers(key, now)
+                .iter()
+                .any(|(user, _)| matches!(user, Scope::Object(user) if self.is_paused_on_any(user, &names)));
         let state = match shards.iter().map(|shard| shard.state).max().unwrap_or(State::Pending) {
             State::Synced if is_frozen => State::Paused,
             state => state,
@@ -69,12 +73,14 @@ impl View {
             None => shards.is_empty().then(|| "no algorithm uses it".into()),
             Some(_) => (shards.is_empty() && self.names_of(key).len() > 1).then(|| "it is no shard's variant".into()),
         };
+        // No shard lacks it.
+        let state = if unused.is_some() { State::Synced } else { state };
         Item { state, problem: self.peculiarity(key, now).or(unused), shards, ..item }
     }
 
     /// The dependency that a user's trouble is put down to. An entry tells of the first with the worst trouble and has
     /// no field that names it, so this is the first that is behind and best fits the entry's reason.
-    fn culprit<'a>(&self, user: &'a Algorithm, row: &ShardItem<'_>, now: Timestamp) -> Option<&'a Key> {
+    pub fn culprit<'a>(&self, user: &'a Algorithm, row: &ShardItem<'_>, now: Timestamp) -> Option<&'a Key> {
         row.message.as_ref().and(row.entry?.inputs)?;
         let behind = user.references.iter().filter(|reference| row.holds(&reference.key) != Some(true));
         let best = behind.min_by_key(|Reference { key, optional }| {

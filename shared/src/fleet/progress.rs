@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::{Scope, View};
+use super::{Among, Scope, View};
 use crate::{
     api::{Entry, State, Summary},
     desired::Pause,
     model::Version,
+    placement::Member,
 };
 
 #[derive(Debug, Default)]
@@ -37,15 +38,49 @@ impl View {
         is_algorithm && self.asked(scope, now).and_then(|asked| asked.pause) == pause
     }
 
+    /// What to await of a pause that is about to be written, given the version that will have it. A shard that is
+    /// under the same pause already has nothing new to note.
+    pub fn pause_awaits(
+        &self,
+        scope: &Scope,
+        pause: Option<&Pause>,
+        among: &Among,
+        now: Timestamp,
+    ) -> impl FnOnce(Version) -> Vec<(Scope, Version, Among)> + use<> {
+        let (mut under, mut new) = (Among::from_iter([]), among.clone());
+        if let (Scope::Object(key), true) = (scope, self.is_paused_alike(scope, pause, now)) {
+            // An agent of format 1 is paused wherever it is.
+            let is_under = |shard: &&Member| self.has_old_agent(shard) || self.is_paused_on_any(key, &[&shard.name]);
+            under = self.among(among).filter(is_under).map(|shard| shard.name.clone()).collect();
+            new = self.among(among).filter(|shard| !is_under(shard)).map(|shard| shard.name.clone()).collect();
+        }
+        let scope = scope.clone();
+        move |version| {
+            let parts = [(Version::default(), under), (version, new)].into_iter();
+            let parts = parts.filter(|(_, among)| among.names().is_none_or(|names| !names.is_empty()));
+            parts.map(|(version, among)| (scope.clone(), version, among)).collect()
+        }
+    }
+
     /// Paused means frozen: a shard has acknowledged once it has seen the version with the pause, and writes no more.
     pub fn pause_progress(&self, paused: &[(Scope, Version)], now: Timestamp) -> Progress {
+        let everywhere = paused.iter().map(|(scope, version)| (scope.clone(), *version, Among::default()));
+        self.pause_progress_among(&Vec::from_iter(everywhere), now)
+    }
+
+    pub fn pause_progress_among(&self, paused: &[(Scope, Version, Among)], now: Timestamp) -> Progress {
         let mut progress = Progress::default();
-        for (scope, version) in paused {
+        for (scope, version, among) in paused {
             let answers = self.acknowledgements(scope, *version, now);
             progress.failed.extend(answers.as_ref().err().map(|problem| format!("{scope}: {problem}")));
-            for (shard, has_answered) in answers.unwrap_or_default() {
+            let is_seen = self.asked(scope, now).is_some_and(|asked| asked.version >= *version);
+            for (shard, has_answered) in answers.unwrap_or_default().into_iter().filter(|(shard, _)| among.has(shard)) {
                 progress.asked.insert(shard.into());
-                if !has_answered {
+                if matches!(scope, Scope::Object(key) if is_seen && !self.is_paused_on_any(key, &[shard])) {
+                    progress
+                        .failed
+                        .push(format!("{scope}: someone has taken {shard} out of its pause; pause it again"));
+                } else if !has_answered {
                     progress.awaits(self, shard, now, || "no acknowledgement".into());
                 }
             }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::{Item, Progress, Scope, View};
+use super::{Among, Item, Progress, Scope, View};
 use crate::{
     api::{Entry, State},
     desired::Token,
@@ -56,6 +56,8 @@ impl View {
         let frozen = match scope {
             Scope::Fleet => self.topology.fleet.steering.freeze("the fleet", now),
             Scope::Shard(name) => shards.get(name).and_then(|it| it.steering.freeze(&format!("shard {name}"), now)),
+            // It goes to the shards that are not under the pause.
+            Scope::Object(key) if self.paused_on(key).is_some() => None,
             Scope::Object(key) => self.asked(scope, now).and_then(|it| it.pause).map(|_| format!("{key} is paused")),
         };
         frozen.map_or(Ok(()), |why| Err(format!("cannot resync while {why}; first run `{}`", scope.resume_command())))
@@ -63,13 +65,26 @@ impl View {
 
     /// Each scope got `token` in the version beside it.
     pub fn resync_progress(&self, asked: &[(Scope, Version)], token: &Token, now: Timestamp) -> Progress {
+        self.resync_progress_among(asked, &Among::default(), token, now)
+    }
+
+    /// The same, with only these shards awaited for an algorithm.
+    pub fn resync_progress_among(
+        &self,
+        asked: &[(Scope, Version)],
+        among: &Among,
+        token: &Token,
+        now: Timestamp,
+    ) -> Progress {
         let mut progress = Progress::default();
         for (scope, version) in asked {
             // Someone else's resync may have replaced ours, and answers for it too.
             let later = self.asked(scope, now).filter(|asked| asked.version >= *version).and_then(|asked| asked.resync);
             let tokens = [token, later.unwrap_or(token)];
             match scope {
-                Scope::Object(key) => progress.of_algorithm(self, &self.item(key, None, now), Some(&tokens), now),
+                Scope::Object(key) => {
+                    progress.of_algorithm(self, &self.item_among(key, among, now), Some(&tokens), now)
+                }
                 Scope::Fleet | Scope::Shard(_) => progress.of_shards(self, scope.shard(), &tokens, now),
             }
         }
@@ -118,7 +133,7 @@ impl Progress {
                 _ if has_answered && is_held_back && entry.is_some_and(is_calm) => {}
                 // Readiness is for `wait` to await.
                 State::Pending if has_answered && shard.entry.is_some_and(|entry| entry.unready) => {}
-                State::Paused if !named => _ = self.skipped.insert(key.to_string()),
+                State::Paused if !named || view.paused_on(key).is_some() => _ = self.skipped.insert(key.to_string()),
                 State::Unknown if !named && !self.asked.contains(shard.name) => {}
                 State::Failed | State::Paused if has_answered || item.problem.is_some() => {
                     self.failed.push(format!("{}: {}", shard.name, cause()));

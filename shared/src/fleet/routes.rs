@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::View;
+use super::{Scope, View};
 use crate::{
     api::{AGENT_FORMAT, Assignment, IndexRoute, IndexRoutes},
     desired::{Algorithm, Input, Routing, is_shard_local},
@@ -162,6 +162,20 @@ impl View {
                 annotation::EXPORT_TO
             )
         });
-        algorithm.and_then(Algorithm::caution).into_iter().chain(misplaced).collect()
+        let astray = self.paused_on(key).and_then(|on| {
+            let is_paused = self.asked(&Scope::Object(key.clone()), Timestamp::MIN)?.pause.is_some();
+            match self.members(None).any(|shard| shard.is_under(Some(on))) {
+                _ if !is_paused => Some(format!(
+                    "{key} has {} and no pause, which would narrow its next; remove it",
+                    annotation::PAUSED_ON
+                )),
+                true => None,
+                false => Some(format!(
+                    "{key} is paused nowhere, as its {} matches no shard; correct it",
+                    annotation::PAUSED_ON
+                )),
+            }
+        });
+        algorithm.and_then(Algorithm::caution).into_iter().chain(misplaced).chain(astray).collect()
     }
 }

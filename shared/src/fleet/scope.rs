@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::View;
 use crate::{
-    desired::{Pause, Token},
+    desired::{Pause, PausedOn, Token},
     model::{Key, Stream, Version, names},
 };
 
@@ -95,7 +95,8 @@ impl View {
 
     /// The pauses that cover an algorithm or a dependency on these shards.
     pub fn pauses_over(&self, key: &Key, shards: &[&str], now: Timestamp) -> Vec<(Scope, &Pause)> {
-        let objects = self.covering(key, shards).into_iter().map(Scope::Object);
+        let objects = self.covering(key, shards).into_iter().filter(|key| self.is_paused_on_any(key, shards));
+        let objects = objects.map(Scope::Object);
         self.paused(objects.chain([Scope::Fleet]).chain(shards.iter().map(|name| Scope::Shard((*name).into()))), now)
     }
 
@@ -107,7 +108,25 @@ impl View {
 
     /// A paused algorithm freezes its dependencies, for their other users too.
     pub fn freezers(&self, dependency: &Key, now: Timestamp) -> Vec<(Scope, &Pause)> {
-        self.paused(self.users(dependency).map(|user| Scope::Object(user.key.clone())), now)
+        let users =
+            self.users(dependency).filter(|user| user.pause(now).is_some() && !self.bypasses_pauses(dependency));
+        self.paused(users.map(|user| Scope::Object(user.key.clone())), now)
+    }
+
+    pub fn bypasses_pauses(&self, dependency: &Key) -> bool {
+        self.names_of(dependency).iter().any(|name| self.routes_of(&name.kind).bypasses_pauses(name, None))
+    }
+
+    /// Where the pause of an algorithm or a dependency holds, if not everywhere.
+    pub fn paused_on(&self, key: &Key) -> Option<&PausedOn> {
+        let of_algorithm = self.algorithms.get(key).and_then(|source| source.algorithm.paused_on());
+        of_algorithm.or_else(|| self.routing(key)?.paused_on.as_ref())
+    }
+
+    /// Whether a pause of the object would hold on one of these shards, or there are none.
+    pub fn is_paused_on_any(&self, key: &Key, shards: &[&str]) -> bool {
+        let Some(on) = self.paused_on(key).filter(|_| !shards.is_empty()) else { return true };
+        shards.iter().filter_map(|name| self.topology.shards.get(*name)).any(|shard| shard.is_under(Some(on)))
     }
 
     /// Everything paused that freezes all or part of the scope.

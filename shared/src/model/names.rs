@@ -38,6 +38,8 @@ pub mod annotation {
     pub const PAUSED_REASON: &str = "nexus.sneaksanddata.com/paused-reason";
     pub const PAUSED_BY: &str = "nexus.sneaksanddata.com/paused-by";
     pub const PAUSED_UNTIL: &str = "nexus.sneaksanddata.com/paused-until";
+    pub const PAUSED_ON: &str = "nexus.sneaksanddata.com/paused-on";
+    pub const BYPASS_PAUSES: &str = "nexus.sneaksanddata.com/bypass-pauses";
     pub const RESYNC: &str = "nexus.sneaksanddata.com/resync";
     pub const PRUNE: &str = "nexus.sneaksanddata.com/prune";
     pub const SHARD_SELECTOR: &str = "nexus.sneaksanddata.com/shard-selector";
@@ -59,6 +61,8 @@ pub mod annotation {
     pub const UNDO: &str = "nexus.sneaksanddata.com/undo";
     pub const UNDO_REASON: &str = "nexus.sneaksanddata.com/undo-reason";
 
+    pub const OF_ANY_PAUSE: &[&str] = &[PAUSED, PAUSED_REASON, PAUSED_BY, PAUSED_UNTIL, PAUSED_ON];
+    /// Those that format 1 has.
     pub const OF_A_PAUSE: [&str; 4] = [PAUSED, PAUSED_REASON, PAUSED_BY, PAUSED_UNTIL];
 
     /// What users may set on an algorithm for an agent of any release.
@@ -77,17 +81,29 @@ pub mod annotation {
     ];
 
     /// What they may also set on an algorithm, and an agent of format 1 ignores.
-    pub const ON_ALGORITHMS_SINCE_2: &[&str] = &[PROVIDED, USES, SHARD_OWNED, RUN_ONCE, FAILURE];
+    pub const ON_ALGORITHMS_SINCE_2: &[&str] = &[PROVIDED, USES, SHARD_OWNED, RUN_ONCE, FAILURE, PAUSED_ON];
 
     /// What users may set on a Secret or ConfigMap.
-    pub const ON_DEPENDENCIES: &[&str] =
-        &[PAUSED, PAUSED_REASON, PAUSED_BY, PAUSED_UNTIL, EXPORT, EXPORT_TO, VARIANT_BY, ROLLOUT];
+    pub const ON_DEPENDENCIES: &[&str] = &[
+        PAUSED,
+        PAUSED_REASON,
+        PAUSED_BY,
+        PAUSED_UNTIL,
+        EXPORT,
+        EXPORT_TO,
+        VARIANT_BY,
+        ROLLOUT,
+        PAUSED_ON,
+        BYPASS_PAUSES,
+    ];
 
     pub const MARKS: &str = "nexus.sneaksanddata.com/marks";
     pub const ORPHANED: &str = "nexus.sneaksanddata.com/orphaned";
     pub const HEARTBEAT: &str = "nexus.sneaksanddata.com/heartbeat";
     pub const LEDGER: &str = "nexus.sneaksanddata.com/ledger";
     pub const NOTICE: &str = "nexus.sneaksanddata.com/notice";
+    /// On the Event of a rotation.
+    pub const CHANGED: &str = "nexus.sneaksanddata.com/changed";
     pub const RECORD: &str = "nexus.sneaksanddata.com/record";
     pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 }

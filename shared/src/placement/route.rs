@@ -45,6 +45,8 @@ pub struct Route {
     pub origin: Origin,
     /// The sources whose annotations bear on the copy: a base, and then its variant.
     pub sources: Vec<Key>,
+    /// Those of them whose pause is for other shards.
+    spared: Vec<Key>,
 }
 
 fn stem(key: &Key) -> Key {
@@ -79,6 +81,12 @@ impl Routes {
     pub fn policy(&self, source: &Key) -> Option<&str> {
         let named = |key: &Key| self.routing(key)?.rollout.as_deref();
         named(source).or_else(|| self.bases_of(source).find_map(named))
+    }
+
+    /// Whether the dependency, or the variant that a route leads to, is free of the pauses of its users.
+    pub fn bypasses_pauses(&self, key: &Key, route: Option<&Route>) -> bool {
+        let mut sources = route.into_iter().flat_map(|route| &route.sources).chain([key]);
+        sources.any(|source| self.routing(source).is_some_and(|routing| routing.bypass_pauses))
     }
 
     /// The sources that name a policy.
@@ -141,9 +149,9 @@ impl Routes {
 
     /// `None` if the copy simply comes from the source of its own name.
     pub fn route(&self, key: &Key, shard: &Member, topology: &Topology) -> Option<Route> {
-        let own =
-            || self.is_staged(key).then(|| Route { origin: Origin::Source(key.clone()), sources: vec![key.clone()] });
-        let Route { origin, sources } = self.by_labels(key, shard, topology).or_else(own)?;
+        let is_spared = |key: &Key| !shard.is_under(self.routing(key).and_then(|it| it.paused_on.as_ref()));
+        let own = || (self.is_staged(key) || is_spared(key)).then(|| (Origin::Source(key.clone()), vec![key.clone()]));
+        let (origin, sources) = self.by_labels(key, shard, topology).or_else(own)?;
         let origin = match origin {
             Origin::Source(source) if self.is_staged(&source) => {
                 match self.assignment(&source).and_then(|assignment| assignment.revision_of(shard.id())) {
@@ -153,25 +161,26 @@ impl Routes {
             }
             origin => origin,
         };
-        Some(Route { origin, sources })
+        Some(Route { origin, spared: sources.iter().filter(|key| is_spared(key)).cloned().collect(), sources })
     }
 
-    fn by_labels(&self, key: &Key, shard: &Member, topology: &Topology) -> Option<Route> {
+    fn by_labels(&self, key: &Key, shard: &Member, topology: &Topology) -> Option<(Origin, Vec<Key>)> {
         let from = |base: &Key| {
             let mut sources = vec![base.clone()];
             let origin = self.follow(base, &mut sources, shard, topology).map_or_else(|end| end, Origin::Source);
-            Route { origin, sources }
+            (origin, sources)
         };
         let mut bases = self.bases_of(key).peekable();
         let Some(first) = bases.peek().copied() else {
             self.routing(key)?;
-            return Some(from(key)).filter(|route| route.origin != Origin::Source(key.clone()));
+            return Some(from(key)).filter(|(origin, _)| *origin != Origin::Source(key.clone()));
         };
         // Least privilege: a variant that an algorithm names outright goes only where its base would send it.
-        let is_settled = |route: &Route| route.sources.contains(key) || matches!(route.origin, Origin::Undecided(_));
+        let is_settled =
+            |(origin, sources): &(Origin, Vec<Key>)| sources.contains(key) || matches!(origin, Origin::Undecided(_));
         Some(bases.map(from).find(is_settled).unwrap_or_else(|| {
             let why = format!("is a variant of {} that is not this shard's", first.described());
-            Route { origin: Origin::Withheld(why), sources: vec![first.clone(), key.clone()] }
+            (Origin::Withheld(why), vec![first.clone(), key.clone()])
         }))
     }
 
@@ -254,13 +263,14 @@ impl Route {
 
     pub(crate) fn input(&self, version_of: impl Fn(&Key) -> Option<Version>) -> Input {
         let versions: Vec<_> = self.objects().map(|key| (key, version_of(key))).collect();
-        Input::Routed(Digest::of(&(versions, self.object(), matches!(self.origin, Origin::Withheld(_)))))
+        Input::Routed(Digest::of(&(versions, self.object(), matches!(self.origin, Origin::Withheld(_)), &self.spared)))
     }
 
     /// The sources as one: what any of them asks for covers the copy. `None` if the content does not exist.
     pub(crate) fn source<'a>(&self, found: impl Fn(&Key) -> Option<&'a Dependency>) -> Option<Dependency> {
         let sources = || self.sources.iter().filter_map(&found);
-        let pauses = sources().filter_map(|source| source.pause.as_ref());
+        let paused = self.sources.iter().filter(|key| !self.spared.contains(key));
+        let pauses = paused.filter_map(|key| found(key)?.pause.as_ref());
         let mut source = Dependency {
             resource_version: Version::default(),
             pause: pauses.max_by_key(|pause| (pause.until.is_none(), pause.until)).cloned(),

@@ -38,7 +38,7 @@ pub fn dependency(known: Known<'_>, key: &Key, item: &DependencyItem) -> depende
             }
             0 => Need::Nothing,
         },
-        freeze: freeze(known, item),
+        freeze: freeze(known, key, item),
         has_jobs: counts.jobs > 0,
     }
 }
@@ -74,9 +74,9 @@ fn copy(item: &DependencyItem) -> Copy {
     }
 }
 
-fn freeze(known: Known<'_>, item: &DependencyItem) -> Freeze {
+fn freeze(known: Known<'_>, key: &Key, item: &DependencyItem) -> Freeze {
     match known.cache.frozen.is_some() || item.intent().is_paused(known.now) {
-        _ if !item.paused_users.is_empty() => Freeze::ByAlgorithm,
+        _ if known.cache.is_frozen_by_a_user(key, item) => Freeze::ByAlgorithm,
         true => Freeze::Paused,
         false if item.is_unreleased() && item.counts.wanted > 0 => Freeze::Unreleased,
         false => Freeze::No,

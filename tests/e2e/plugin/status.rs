@@ -112,8 +112,15 @@ async fn output_is_safe_for_terminals_and_pipes() {
     source.apply(&annotated(annotated(paused, "paused-reason", hostile), "paused-by", hostile)).await;
     source.apply(&annotated(mla("b", "v1", &[]), "shard-selector", hostile)).await;
     source.apply(&mla("c", hostile, &[])).await;
+    source.apply(&annotated(annotated(secret("db", "x"), "paused", "true"), "paused-on", hostile)).await;
+    source.patch(SHARD, "eu", &annotated(annotated(json!({}), "paused", "true"), "paused-reason", hostile)).await;
     let formats = ["status", "status a b", "status -o wide", "status -o json", "status -o yaml"];
     for line in formats.into_iter().chain([
+        "status --summary",
+        "status -o name",
+        "shards",
+        "shards eu",
+        "status secret/db",
         "doctor",
         "wait --all --timeout 0",
         "diff --shard-context us",

@@ -46,8 +46,11 @@ async fn deleting_the_rollout_or_the_source_and_relabelling_move_nothing_early()
     source.delete(SECRET, "db").await;
     prints(&it.fleet, "status a", &["was deleted while it is staged"]).await;
     assert_eq!(get(&it.fleet, &as_shard(&it.fleet, "us").await, "secrets/db").await, 403);
+    // As `kubectl replace --force` does with a file that lacks the annotation.
+    source.apply(&secret("db", "four")).await;
+    assert_has(it.reaches("AwaitingApproval", 4).await["message"].as_str().unwrap(), &["without its annotation"]);
+    it.assert_settled_on(["four", "one"]).await;
     it.rotate("four").await;
-    it.reaches("AwaitingApproval", 4).await;
     it.assert_settled_on(["four", "one"]).await;
 
     relabel(&it.fleet, "us", json!({"region": "eu"})).await;

@@ -5,17 +5,14 @@ use std::collections::BTreeMap;
 use nexus_shared::{
     api::RolloutSpec,
     cluster::{Error, Mode},
-    fleet::{
-        View,
-        rollout::{Recorded, Request, Stored, Users, recover, step},
-    },
+    fleet::rollout::{Recorded, Request, Stored, Users, recover, step},
     model::{Key, Version, names},
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::{announce, revisions};
-use crate::coordinate::{Coordinator, is_race};
+use crate::coordinate::{Coordinator, is_race, store::Store};
 
 /// What is read from the cluster before a step.
 pub struct Examined {
@@ -24,7 +21,7 @@ pub struct Examined {
 }
 
 pub fn next(
-    view: &View,
+    Store { view, changes, .. }: &Store,
     key: &Key,
     examined: Examined,
     users: Option<&Users<'_>>,
@@ -34,6 +31,7 @@ pub fn next(
     rollout.source = Some(key.clone());
     if let Some(policy) = view.policy_name(key) {
         rollout.policy = policy.into();
+        rollout.named_by = view.naming_policy(key).and_then(|key| changes.uid(&key));
         rollout.base = view.names_of(key).into_iter().nth(1).or(rollout.base);
     }
     let mut facts = view.rollout_facts(key, &rollout.policy, users, now);
@@ -73,8 +71,8 @@ pub async fn examine(
         }),
     };
     let new = {
-        let view = &coordinator.store.lock().view;
-        next(view, key, Examined { rollout, recorded }, Some(&Users::new(view)), coordinator.reader.now())
+        let store = &coordinator.store.lock();
+        next(store, key, Examined { rollout, recorded }, Some(&Users::new(&store.view)), coordinator.reader.now())
     };
     store(coordinator, key, version, new).await
 }

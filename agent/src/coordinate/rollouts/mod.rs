@@ -140,7 +140,7 @@ impl Rollouts {
             let stored = view.rollout(&key);
             if self.sent.contains_key(&key) || !view.is_staged(&key) {
                 continue;
-            } else if view.is_released(&key, &users) {
+            } else if view.is_released(&key, &users, |key| store.changes.uid(key)) {
                 tasks.extend(stored.map(|stored| (key, Task::Release(Box::new(stored.clone())))));
                 continue;
             }
@@ -158,7 +158,7 @@ impl Rollouts {
             }
             let needs_users = !assignment.phase.is_over() || stored.request.is_some() || has_old_agent;
             let examined = Examined { rollout: spec.clone(), recorded: failure.map(Err) };
-            let new = next(view, &key, examined, needs_users.then(|| &*users), now);
+            let new = next(&store, &key, examined, needs_users.then(|| &*users), now);
             let is_kept = |number: &u32| {
                 *number >= assignment.newest || spec.history.iter().any(|it| it.record.revision == *number)
             };
@@ -187,7 +187,7 @@ impl Rollouts {
         let staged: BTreeSet<_> = self.backlog.iter().filter_map(|key| series(&names::revision(key, 0))).collect();
         let is_orphan = |revision: &&Key| {
             let Some(series) = series(revision).filter(|series| !staged.contains(series)) else { return false };
-            !self.strangers.contains(*revision) && view.is_released(&Key::new(series.0, &series.1), users)
+            !self.strangers.contains(*revision) && view.is_released(&Key::new(series.0, &series.1), users, |_| None)
         };
         view.revisions().map(|(key, _)| key).filter(is_orphan).take(BATCH).cloned().collect()
     }

@@ -60,7 +60,7 @@ pub async fn examine(
         .history
         .last()
         .filter(|past| previous.is_none() && past.record.revision == last && assignment.source_version == version);
-    let is_released = coordinator.store.lock().released.get(key) == Some(&content);
+    let is_released = coordinator.store.lock().changes.was_released(key, content);
     let record = match deleted {
         Some(past) => past.record.clone(),
         None => Record::new(last.saturating_add(1), &source, previous.as_ref(), is_released, coordinator.reader.now()),

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 
 use nexus_shared::{
     api::{Assignment, State},
+    desired::Shards,
     model::{Tags, names, text},
     sync::Action,
 };
@@ -18,7 +19,7 @@ use crate::{
     failure::{Failure, Outcome},
     fleet::Fleet,
     output::{self, Page, Tone},
-    select::{self, Shared},
+    select::{self, OnShards, Shared},
     setup::Presence,
 };
 
@@ -42,6 +43,9 @@ pub struct Args {
     /// The Shard that the cluster is [default: the one that it has joined as, else the context's name]
     #[arg(long, value_name = "SHARD")]
     shard: Option<String>,
+    /// The same, by labels that only one Shard has
+    #[arg(long, value_name = "SELECTOR", conflicts_with = "shard")]
+    shard_selector: Option<Shards>,
     /// Suppose that the Shard has this label; can be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = crate::cli::label)]
     label: Vec<(String, String)>,
@@ -59,7 +63,20 @@ impl Args {
         let shard = connection.shard(&self.shard_context, &controller).await?;
         let fleet = Fleet::snapshot(controller).await;
         let presence = Presence::find(&fleet, &shard).await?;
-        let name = self.shard.as_ref().or(presence.shard.as_ref()).unwrap_or(&self.shard_context);
+        let among = OnShards { shard: None, shard_selector: self.shard_selector.clone() }.among(&fleet)?;
+        let picked = match among.names() {
+            Some(names) if names.len() == 1 => names.first(),
+            // The cluster itself says which of them it is.
+            Some(names) => Some(presence.shard.as_ref().filter(|name| names.contains(*name)).ok_or_else(|| {
+                let names = text::some_of(names, 5);
+                Failure::Error(format!(
+                    "that selects {names}, and {} has joined as none of them; use --shard",
+                    self.shard_context
+                ))
+            })?),
+            None => self.shard.as_ref(),
+        };
+        let name = picked.or(presence.shard.as_ref()).unwrap_or(&self.shard_context);
         let member = fleet.view.topology.shards.get(name);
         if member.is_none() {
             output::note(&format!(

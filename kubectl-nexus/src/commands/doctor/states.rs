@@ -78,6 +78,11 @@ pub async fn pauses(fleet: &Fleet) -> Check {
             findings.push(warning(describe(&scope, pause, age, now), scope.resume_command()));
         }
     }
+    for (key, it) in view.blocked_rotations(now) {
+        let (others, by) = (text::some_of(&it.others, 3), text::some_of(&it.by, 3));
+        let fix = format!("end that pause, or run `kubectl nexus resume {key} --bypass-pauses`");
+        findings.push(serious(format!("a change of {key} cannot reach {others}, because of the pause of {by}"), fix));
+    }
     findings.extend(fleet.ended_pauses().map(|(what, fix)| warning(what, fix)));
     Ok(findings)
 }

@@ -95,6 +95,9 @@ impl<'a> Rollout<'a> {
                 format!("the source has changed, and the coordinator has not staged it yet{away}{known}")
             }
         };
+        let bare =
+            "; it was made again without its annotation: put that back, or delete its Rollout to end the staging";
+        let message = if view.has_lost_its_annotation(key) { message + bare } else { message };
         Self {
             key: key.clone(),
             kind: key.kind.name().into(),

@@ -77,6 +77,13 @@ impl Args {
     fn show(&self, fleet: &Fleet, keys: &[Key]) -> Outcome {
         let users = Users::new(&fleet.view);
         let items: Vec<_> = keys.iter().map(|key| Rollout::new(&fleet.view, key, &users, fleet.now())).collect();
+        for it in items.iter().filter(|it| it.phase == Phase::Complete && (self.wait || items.len() == 1)) {
+            let behind = it.shards.iter().filter(|shard| !shard.is_current);
+            let behind = behind.filter_map(|shard| Some(format!("{} ({})", shard.name, shard.message?)));
+            if let behind @ [_, ..] = &*Vec::from_iter(behind) {
+                output::warn(&format!("{} may not have reached {}", it.key, text::some_of(behind, 8)));
+            }
+        }
         let mut page = Page::new();
         match (self.output, &*items) {
             (Some(format), _) => page = format.page(&std::collections::BTreeMap::from([("items", &items)]))?,

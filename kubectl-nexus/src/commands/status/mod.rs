@@ -1,32 +1,49 @@
-//! `status`: one model, shown as tables, as trees, or as JSON or YAML.
+//! `status`: one model, shown as tables, as trees, as a summary, or as JSON or YAML.
 
+mod fleets;
 mod model;
+mod summary;
 mod tables;
+mod trace;
 mod tree;
 
-use self::model::Status;
+use std::collections::BTreeMap;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use nexus_shared::api::State;
+
+use self::{model::Status, trace::Traces};
 use crate::{
-    connection::ConnectionArgs,
+    connection::{Connection, ConnectionArgs},
     failure::{Failure, Outcome},
     fleet::Fleet,
-    output::{self, Page, Tone},
-    select::{Selection, Shared},
+    output::{self, Format, Page, Tone},
+    select::{OnShards, Selection, Shared},
 };
 
-/// Show how algorithms stand on each shard
+/// Show how algorithms stand on each shard, and end with what is wrong and what to run
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kubectl nexus status
+  kubectl nexus status --summary -A   # only what is wrong, in every fleet
   kubectl nexus status forecast       # its dependencies and shards
-  kubectl nexus status secret/db      # who uses it, and who has it
+  kubectl nexus status secret/db      # who changed it, who uses it, and who has it
   kubectl nexus status --shard eu-1 -w
-  kubectl nexus status -l team=risk -o json")]
+  kubectl nexus status -l team=risk --state failed,held -o name")]
 pub struct Args {
     #[command(flatten)]
     selection: Selection,
-    /// Only this shard
-    #[arg(long, value_name = "SHARD")]
-    shard: Option<String>,
+    #[command(flatten)]
+    shards: OnShards,
+    /// Only the summary: each cause, with the next command
+    #[arg(long)]
+    summary: bool,
+    /// Only what is in one of these states
+    #[arg(long, value_name = "STATE,...", value_delimiter = ',', ignore_case = true, value_parser = state())]
+    state: Vec<State>,
+    /// Every fleet that you may read
+    #[arg(long, short = 'A', conflicts_with_all = ["names", "watch"])]
+    all_namespaces: bool,
     /// More columns, or the same for programs
     #[arg(long, short, value_name = "FORMAT", ignore_case = true)]
     output: Option<Format>,
@@ -35,52 +52,56 @@ pub struct Args {
     watch: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
-    Wide,
-    Json,
-    Yaml,
+fn state() -> impl TypedValueParser<Value = State> {
+    let names = PossibleValuesParser::new(["Synced", "Pending", "Paused", "Held", "Unknown", "Failed"]);
+    names.try_map(|name| serde_json::from_value((name[..1].to_uppercase() + &name[1..].to_lowercase()).into()))
 }
 
 impl Args {
-    pub async fn run(self, connection: &ConnectionArgs) -> Outcome {
-        let connection = connection.controller().await?;
+    pub async fn run(self, flags: &ConnectionArgs) -> Outcome {
+        let connection = flags.controller().await?;
+        if self.all_namespaces {
+            return self.of_every_fleet(flags, &connection).await;
+        }
         let mut fleet = if self.watch { Fleet::follow(connection).await? } else { Fleet::load(connection).await? };
-        let mut shown = self.page(&fleet)?;
+        let mut traces = Traces::default();
+        let mut shown = self.page(&fleet, &mut traces).await?;
         fleet.absence().inspect(|absence| output::note(absence));
-        let in_place = self.watch && output::is_terminal() && self.output.is_none_or(|format| format == Format::Wide);
+        let in_place = self.watch && output::is_terminal() && !self.is_for_programs();
         let mut separator = "";
         loop {
             Page::verbatim(separator.into()).print()?;
             let is_read = if in_place { shown.redraw()? } else { shown.print()? };
             if !self.watch || !is_read {
+                // Freeing a large fleet would only delay the prompt.
+                std::mem::forget(fleet);
                 return Ok(());
             }
             separator = if self.output == Some(Format::Yaml) { "---\n" } else { "\n" };
-            shown = self.next_page(&mut fleet, &shown).await?;
+            shown = self.next_page(&mut fleet, &mut traces, &shown).await?;
         }
     }
 
+    fn is_for_programs(&self) -> bool {
+        self.output.is_some_and(|format| format != Format::Wide)
+    }
+
     /// While watching, an outage or a name that vanished is one more thing to show.
-    async fn next_page(&self, fleet: &mut Fleet, shown: &Page) -> Outcome<Page> {
+    async fn next_page(&self, fleet: &mut Fleet, traces: &mut Traces, shown: &Page) -> Outcome<Page> {
         let mut complained = false;
         loop {
             fleet.refresh().await;
-            let page = match (fleet.check().and_then(|()| self.page(fleet)), self.output) {
-                (Ok(page), _) => page,
-                (Err(failure), Some(Format::Json | Format::Yaml)) => {
+            let page = match self.page(fleet, traces).await {
+                Ok(page) => page,
+                Err(failure) if self.is_for_programs() => {
                     if !std::mem::replace(&mut complained, true) {
                         failure.report();
                     }
                     continue;
                 }
-                (Err(failure), _) => {
+                Err(failure) => {
                     let mut page = Page::new();
-                    let text = match failure {
-                        Failure::NotSo(lines) => lines.concat(),
-                        Failure::Error(message) => message,
-                    };
-                    page.hanging(vec![Tone::Bad.of("error: ")], &text.into());
+                    page.hanging(vec![Tone::Bad.of("error: ")], &failure.into_message().into());
                     page
                 }
             };
@@ -90,22 +111,74 @@ impl Args {
         }
     }
 
-    fn page(&self, fleet: &Fleet) -> Outcome<Page> {
-        self.shard.as_deref().map(|name| fleet.shard(name)).transpose()?;
-        let keys = self.selection.keys(fleet, Shared::All)?;
-        let is_named = !self.selection.names.is_empty();
-        let status = Status::new(fleet, &keys, self.shard.as_deref(), is_named, self.watch);
-        let mut page = Page::new();
-        match self.output {
-            Some(Format::Json) => return output::json(&status),
-            Some(Format::Yaml) => return output::yaml(&status).map(Page::verbatim),
-            None if is_named => tree::write(&status, &mut page),
-            _ if fleet.absence().is_some() => {}
-            wide => tables::write(&status, wide.is_some(), &mut page),
+    async fn page(&self, fleet: &Fleet, traces: &mut Traces) -> Outcome<Page> {
+        fleet.check()?;
+        let (mut status, mut page) = (self.status(fleet)?, Page::new());
+        if !self.selection.names.is_empty() {
+            traces.fill_in(fleet, &mut status.items).await;
         }
-        for warning in status.warnings {
-            page.hanging(vec![Tone::Warning.of("warning: ")], &warning.into());
+        match self.output.and_then(Format::data) {
+            Some(data) => return data.page(&status),
+            None if fleet.absence().is_some() => model::write_warnings(&status, &mut page),
+            None => self.write(&status, &mut page),
         }
         Ok(page)
+    }
+
+    fn status<'a>(&self, fleet: &'a Fleet) -> Outcome<Status<'a>> {
+        let (among, keys) = (self.shards.among(fleet)?, self.selection.keys(fleet, Shared::All)?);
+        let mut status = Status::new(fleet, &keys, &among, !self.selection.names.is_empty(), self.watch);
+        status.items.retain(|item| self.state.is_empty() || self.state.contains(&item.state));
+        status.summary = summary::Summary::new(fleet, &status, &self.state);
+        if self.summary && self.output.and_then(Format::data).is_some() {
+            (status.items, status.shards) = Default::default();
+        }
+        Ok(status)
+    }
+
+    fn write(&self, status: &Status<'_>, page: &mut Page) {
+        match self.output {
+            Some(Format::Name) => {
+                // Without it, the name would reach another fleet.
+                let fleet = if self.all_namespaces { format!("-n {} ", status.namespace) } else { String::new() };
+                status.items.iter().for_each(|item| page.line([format!("{fleet}{}", item.key).into()]));
+                return status.warnings.iter().for_each(|warning| output::warn(warning));
+            }
+            _ if self.summary => {}
+            None if !self.selection.names.is_empty() => {
+                tree::write(status, page);
+                return model::write_warnings(status, page);
+            }
+            wide => tables::write(status, wide.is_some(), page),
+        }
+        let has_notes = tables::write_pauses(status, page) || !status.warnings.is_empty();
+        model::write_warnings(status, page);
+        if has_notes {
+            page.blank();
+        }
+        status.summary.write(page);
+    }
+
+    async fn of_every_fleet(&self, flags: &ConnectionArgs, connection: &Connection) -> Outcome {
+        let fleets = fleets::readable(flags, connection).await?;
+        // A fleet may well lack the shards that were named.
+        let (found, lacking): (Vec<_>, Vec<_>) = fleets.iter().map(|fleet| self.status(fleet)).partition(Result::is_ok);
+        let found: Vec<_> = found.into_iter().flatten().collect();
+        if found.is_empty() {
+            let why = lacking.into_iter().filter_map(Result::err).map(Failure::into_message).collect();
+            return Err(Failure::listing("found no such fleet that you may read; name one with -n", why));
+        }
+        if let Some(data) = self.output.and_then(Format::data) {
+            return data.page(&BTreeMap::from([("fleets", &found)]))?.print().map(drop);
+        }
+        let mut page = Page::new();
+        for (index, status) in found.iter().enumerate() {
+            if self.output != Some(Format::Name) {
+                (0..index.min(1)).for_each(|_| page.blank());
+                page.line([Tone::Heading.of(format!("namespace {}:", status.namespace))]);
+            }
+            self.write(status, &mut page);
+        }
+        page.print().map(drop)
     }
 }

@@ -5,14 +5,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use nexus_shared::{
     api::{Access, State},
-    desired::{Algorithm, Pause, Reference},
-    fleet::{Item, Scope, ShardItem, View},
-    model::{Key, Tags, text},
+    desired::{Algorithm, Pause, PausedOn, Reference},
+    fleet::{Among, Item, Scope, ShardItem, View},
+    model::{Key, Tags, names::label, text},
     placement::{Member, Origin},
 };
 use serde::{Serialize, Serializer};
 
-use crate::{connection::Connection, fleet::Fleet, output};
+use super::{summary::Summary, trace::Trace};
+use crate::{
+    connection::Connection,
+    fleet::Fleet,
+    output::{self, Page, Span, Tone},
+};
 
 const MOST_ALIKE: usize = 10;
 
@@ -28,6 +33,7 @@ pub struct Status<'a> {
     pub pause: Option<&'a Pause>,
     pub coordinator_online: bool,
     pub warnings: Vec<String>,
+    pub summary: Summary,
     /// `None` while watching, where a running clock would make everything a change.
     #[serde(skip)]
     pub now: Option<Timestamp>,
@@ -56,6 +62,12 @@ pub struct ItemStatus<'a> {
     /// By shard, the staged source whose rollout keeps it behind.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub held_back: BTreeMap<&'a str, Key>,
+    /// For a dependency.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changed: Option<Trace>,
+    /// For a dependency that no shard needs.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unused: bool,
 }
 
 /// For a dependency that differs by shard: the name of the source that each gets, or `None` if it gets none.
@@ -78,6 +90,16 @@ pub struct Covering<'a> {
     pub on: Scope,
     #[serde(flatten)]
     pub pause: &'a Pause,
+    /// The shards that it holds on, if not all.
+    #[serde(rename = "pausedOn", skip_serializing_if = "Option::is_none")]
+    pub only: Option<&'a PausedOn>,
+}
+
+impl<'a> Covering<'a> {
+    fn new(view: &'a View, (on, pause): (Scope, &'a Pause)) -> Self {
+        let only = if let Scope::Object(key) = &on { view.paused_on(key) } else { None };
+        Self { on, pause, only }
+    }
 }
 
 #[derive(Serialize)]
@@ -127,21 +149,24 @@ fn is_up_to_date(shard: &ShardItem<'_>) -> bool {
 }
 
 impl<'a> Status<'a> {
-    pub fn new(fleet: &'a Fleet, keys: &[Key], only: Option<&str>, is_named: bool, watching: bool) -> Self {
+    pub fn new(fleet: &'a Fleet, keys: &[Key], among: &Among, is_named: bool, watching: bool) -> Self {
         let (view, now) = (&fleet.view, fleet.now());
         let item = |key: &Key| match key.kind.is_dependency() && is_named {
-            true => ItemStatus::of_dependency(view, key, only, now),
-            false => ItemStatus::new(view, view.item(key, only, now), now),
+            true => ItemStatus::of_dependency(view, key, among, now),
+            false => ItemStatus::new(view, view.item_among(key, among, now), now),
         };
-        let items: Vec<_> =
-            keys.iter().map(item).filter(|item| is_named || only.is_none() || !item.shards.is_empty()).collect();
+        let items: Vec<_> = keys
+            .iter()
+            .map(item)
+            .filter(|item| is_named || among.names().is_none() || !item.shards.is_empty())
+            .collect();
         let mut counts = BTreeMap::<_, (usize, usize)>::new();
         for shard in items.iter().flat_map(|item| &item.shards).filter(|shard| !shard.leftover) {
             let (synced, placed) = counts.entry(shard.name).or_default();
             *synced += usize::from(is_up_to_date(shard));
             *placed += 1;
         }
-        let members: Vec<_> = view.members(only).collect();
+        let members: Vec<_> = view.among(among).collect();
         let shard = |shard: &&'a Member| {
             let (heartbeat, offline) = (view.heartbeats.get(&shard.name), view.offline(&shard.name, now));
             let (synced, placed) = counts.get(&*shard.name).copied().unwrap_or_default();
@@ -168,8 +193,17 @@ impl<'a> Status<'a> {
             pause: view.topology.fleet.steering.pause(now),
             coordinator_online: view.has_coordinator(now),
             warnings,
+            summary: Summary::default(),
             now: (!watching).then_some(now),
         }
+    }
+
+    /// A pause, and where it holds.
+    pub fn describe_covering(&self, covering: &Covering<'_>) -> String {
+        let only =
+            covering.only.map(|on| format!("on {}", on.to_string().replace(&format!("{} in ", label::SHARD), "")));
+        let about = Some(self.describe(covering.pause)).filter(|it| !it.is_empty());
+        Vec::from_iter(only.into_iter().chain(about)).join(": ")
     }
 
     /// `"bad model", by ada, 1h52m left`
@@ -178,6 +212,10 @@ impl<'a> Status<'a> {
         let summary = Pause { until: None, ..pause.clone() }.summary(until);
         format!("{summary}{}until {until}", if summary.is_empty() { "" } else { ", " })
     }
+}
+
+pub fn write_warnings(status: &Status<'_>, page: &mut Page) {
+    status.warnings.iter().for_each(|it| page.hanging(vec![Tone::Warning.of("warning: ")], &it.as_str().into()));
 }
 
 fn warnings(fleet: &Fleet, members: &[&Member], keys: &[Key]) -> Vec<String> {
@@ -229,23 +267,30 @@ impl<'a> ItemStatus<'a> {
             name: text::capped(&item.key.name, 253),
             state: item.state,
             message: item.cause(),
-            pauses: pauses.map(|(on, pause)| Covering { on, pause }).collect(),
+            pauses: pauses.map(|it| Covering::new(view, it)).collect(),
             dependencies,
             used_by: Vec::new(),
             sources: Sources::new(),
             held_back,
+            changed: None,
+            unused: false,
             shards: item.shards,
             key: item.key,
         }
     }
 
-    fn of_dependency(view: &'a View, key: &Key, only: Option<&str>, now: Timestamp) -> Self {
-        let mut status = Self::new(view, view.dependency_item(key, only, now), now);
-        status.pauses.extend(view.freezers(key, now).into_iter().map(|(on, pause)| Covering { on, pause }));
+    fn of_dependency(view: &'a View, key: &Key, among: &Among, now: Timestamp) -> Self {
+        let mut status = Self::new(view, view.dependency_among(key, among, now), now);
+        status.pauses.extend(view.freezers(key, now).into_iter().map(|it| Covering::new(view, it)));
         let users: Vec<_> = view.users(key).collect();
+        status.unused = status.shards.is_empty() && status.state == State::Synced;
         status.used_by = users.iter().map(|user| &user.key).collect();
         status.sources = sources(view, key, &users, &status.shards);
         status
+    }
+
+    pub fn shown_state(&self) -> Span {
+        if self.unused { Tone::Faint.of("Unused") } else { self.state.into() }
     }
 
     /// `2/3`

@@ -3,7 +3,7 @@
 use nexus_shared::{api::State, fleet::Scope, model::text};
 
 use super::model::{ItemStatus, ShardStatus, Status};
-use crate::output::{Page, Span, Table, Tone};
+use crate::output::{Page, Span, Table, Tone, or_dash};
 
 pub fn write(status: &Status<'_>, wide: bool, page: &mut Page) {
     let table = |all: &[&str], extra: [&str; 2]| {
@@ -16,17 +16,18 @@ pub fn write(status: &Status<'_>, wide: bool, page: &mut Page) {
             [text::some_of(synced, 4), text::some_of(item.dependencies.iter().map(|dependency| dependency.key), 4)]
         });
         let extra = extra.into_iter().flatten().map(|list| or_dash(list.replace(", ", ",")));
-        let lead = [item.key.to_string().into(), item.tally().into(), item.state.into()];
+        let lead = [item.key.to_string().into(), item.tally().into(), item.shown_state()];
         items.row(lead.into_iter().chain(extra).chain([detail(status, item).into()]));
     }
     match status.items.is_empty() {
         true => page.line(["No algorithms.".into()]),
-        false => items.write(page),
+        false => items.clipping(if wide { &[3, 4] } else { &[] }).write(page),
     }
     page.blank();
     if status.shards.is_empty() {
         let advice = "No shards. Add one: kubectl nexus join NAME --shard-context CONTEXT";
-        return page.line([status.connection.aimed(advice).into()]);
+        page.line([status.connection.aimed(advice).into()]);
+        return page.blank();
     }
     let mut shards = table(&["SHARD", "HEARTBEAT", "SYNCED", "ACCESS", "VERSION", "LABELS"], ["ACCESS", "VERSION"]);
     for shard in &status.shards {
@@ -37,16 +38,12 @@ pub fn write(status: &Status<'_>, wide: bool, page: &mut Page) {
         shards.row(lead.into_iter().chain(extra.into_iter().flatten()).chain([labels.join(",").into()]));
     }
     shards.write(page);
-    footnotes(status, page);
-}
-
-fn or_dash(text: String) -> Span {
-    if text.is_empty() { "-".into() } else { text.into() }
+    page.blank();
 }
 
 fn detail(status: &Status<'_>, item: &ItemStatus<'_>) -> String {
     match item.pauses.first().filter(|_| item.state == State::Paused) {
-        Some(covering) if covering.on == Scope::Object(item.key.clone()) => status.describe(covering.pause),
+        Some(covering) if covering.on == Scope::Object(item.key.clone()) => status.describe_covering(covering),
         Some(covering) => format!("{} is paused", covering.on),
         None => item.message.clone().unwrap_or_default(),
     }
@@ -61,24 +58,15 @@ fn heartbeat(status: &Status<'_>, shard: &ShardStatus<'_>) -> Span {
     if shard.online { text.into() } else { Tone::Warning.of(text) }
 }
 
-/// Problems come last, where they stay in sight.
-fn footnotes(status: &Status<'_>, page: &mut Page) {
-    let paused = |what: String, pause| {
+/// Those of the fleet and of shards. Returns whether there are any.
+pub fn write_pauses(status: &Status<'_>, page: &mut Page) -> bool {
+    let of_shards = status.shards.iter().filter_map(|shard| Some((format!("shard/{}", shard.name), shard.pause?)));
+    let pauses =
+        Vec::from_iter(status.pause.map(|pause| ("the whole fleet".into(), pause)).into_iter().chain(of_shards));
+    for (what, pause) in &pauses {
         let details = Some(status.describe(pause)).filter(|details| !details.is_empty());
-        (Tone::Notice.of("paused: "), what + &details.map(|details| format!(" ({details})")).unwrap_or_default())
-    };
-    let mut notes: Vec<_> = status.pause.map(|pause| paused("the whole fleet".into(), pause)).into_iter().collect();
-    for shard in &status.shards {
-        notes.extend(shard.pause.map(|pause| paused(format!("shard/{}", shard.name), pause)));
-        let offline = shard.message.as_ref().map(|why| format!("{}: {why}", shard.name));
-        notes.extend(offline.map(|text| (Tone::Warning.of("offline: "), text)));
+        let text = what.clone() + &details.map(|details| format!(" ({details})")).unwrap_or_default();
+        page.hanging(vec![Tone::Notice.of("paused: ")], &text.into());
     }
-    if status.items.iter().flat_map(|item| &item.shards).any(|shard| shard.state == State::Held) {
-        let advice = status.connection.aimed("run `kubectl nexus prune` to remove those copies");
-        notes.push((Tone::Warning.of("held: "), advice));
-    }
-    if !notes.is_empty() || !status.warnings.is_empty() {
-        page.blank();
-    }
-    notes.into_iter().for_each(|(lead, text)| page.hanging(vec![lead], &text.into()));
+    !pauses.is_empty()
 }

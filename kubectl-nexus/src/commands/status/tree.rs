@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 
 use nexus_shared::{
     api::{Reason, State},
+    fleet::Scope,
     model::{names::annotation, text},
 };
 
-use super::model::{ItemStatus, Sources, Status};
-use crate::{
-    connection::Connection,
-    output::{self, Page, Span, Table, Tone},
+use super::{
+    model::{ItemStatus, Sources, Status},
+    trace::Trace,
 };
+use crate::output::{self, Page, Span, Table, Tone};
 
 const MOST_USERS: usize = 20;
 
@@ -20,8 +21,8 @@ pub fn write(status: &Status<'_>, page: &mut Page) {
         if index > 0 {
             page.blank();
         }
-        let tally = format!("  {} shards", item.tally());
-        page.line([Tone::Heading.of(&item.key), "  ".into(), item.state.into(), tally.into()]);
+        let tally = if item.unused { String::new() } else { format!("  {} shards", item.tally()) };
+        page.line([Tone::Heading.of(&item.key), "  ".into(), item.shown_state(), tally.into()]);
         let sections = sections(status, item);
         let count = sections.len();
         for (index, (title, rows)) in sections.into_iter().enumerate() {
@@ -34,7 +35,7 @@ pub fn write(status: &Status<'_>, page: &mut Page) {
             }
             table.write(page);
         }
-        page.next_steps(status.connection, next_steps(item, status.connection));
+        page.next_steps(status.connection, next_steps(status, item));
     }
 }
 
@@ -44,7 +45,7 @@ fn sections(status: &Status<'_>, item: &ItemStatus<'_>) -> Vec<(&'static str, Ro
     let is_about_a_shard = item.shards.iter().any(|shard| shard.message.is_some() || shard.state == State::Pending);
     let note = item.message.clone().filter(|_| !is_about_a_shard).map(|message| (message, Vec::new()));
     let pauses =
-        item.pauses.iter().map(|covering| (covering.on.to_string(), vec![status.describe(covering.pause).into()]));
+        item.pauses.iter().map(|covering| (covering.on.to_string(), vec![status.describe_covering(covering).into()]));
     let dependencies = item.dependencies.iter().map(|dependency| {
         let sources = by_source(&dependency.sources);
         let notes = [dependency.optional.then_some("optional"), dependency.message.as_deref(), sources.as_deref()];
@@ -58,8 +59,14 @@ fn sections(status: &Status<'_>, item: &ItemStatus<'_>) -> Vec<(&'static str, Ro
         let source = item.sources.get(shard.name).map(|source| source.as_deref().unwrap_or("-").into());
         (shard.name.to_owned(), [shard.state.into()].into_iter().chain(source).chain([detail.into()]).collect())
     });
+    let changed = item.changed.iter().map(|Trace { changed, from_event }| {
+        let ago = status.now.map(|now| format!(" ({} ago)", text::span(now.duration_since(changed.time))));
+        let caveat = if *from_event { "; the last change that reached every shard" } else { "" };
+        (format!("{}{}, by {}{caveat}", changed.time, ago.unwrap_or_default(), changed.manager), Vec::new())
+    });
     let sections = [
         ("note", note.into_iter().collect::<Rows>()),
+        ("changed", changed.collect()),
         (if item.key.kind.is_dependency() { "frozen by" } else { "paused" }, pauses.collect()),
         ("uses", dependencies.collect()),
         ("used by", users.collect()),
@@ -79,11 +86,14 @@ fn by_source(sources: &Sources<'_>) -> Option<String> {
 }
 
 /// Each with its reason.
-fn next_steps(item: &ItemStatus<'_>, connection: &Connection) -> Vec<(String, String)> {
+fn next_steps(status: &Status<'_>, item: &ItemStatus<'_>) -> Vec<(String, String)> {
     let (key, mut steps) = (&item.key, Vec::new());
     let mut step = |why: &str, command: String| steps.push((why.to_owned(), command));
     for covering in item.pauses.iter().take(5) {
         step(&format!("end the pause of {}", covering.on), covering.on.resume_command());
+    }
+    if item.pauses.iter().any(|it| matches!(&it.on, Scope::Object(user) if item.used_by.contains(&user))) {
+        step("or let it through to every user, the paused too", format!("kubectl nexus resume {key} --bypass-pauses"));
     }
     let kind = if key.kind.is_custom() { key.kind.to_string() } else { key.kind.name().into() };
     let object = format!("{}/{}", kind.to_ascii_lowercase(), key.name);
@@ -94,10 +104,13 @@ fn next_steps(item: &ItemStatus<'_>, connection: &Connection) -> Vec<(String, St
         }
         match (shard.state, shard.reason) {
             (State::Held, _) => step("remove the held copies", format!("kubectl nexus prune {key}")),
-            (State::Unknown, _) => step("find out why a shard is silent", "kubectl nexus doctor".into()),
+            (State::Unknown, _) if status.shards.iter().any(|it| it.name == shard.name && !it.online) => {
+                step("find out why a shard is offline", format!("kubectl nexus shards {}", shard.name))
+            }
+            (State::Unknown, _) => step("find out why that is not known", "kubectl nexus doctor".into()),
             (State::Failed, Some(Reason::ErrResourceExists)) if !key.kind.is_dependency() => step(
                 "delete the shard's own object, or let ours overwrite a Secret or ConfigMap",
-                connection.annotate_command(&object, annotation::ADOPT, "true"),
+                status.connection.annotate_command(&object, annotation::ADOPT, "true"),
             ),
             (State::Failed, Some(Reason::ErrResourceExists)) => item.used_by.iter().take(1).for_each(|user| {
                 step("delete the shard's own object, or see how to adopt it", format!("kubectl nexus status {user}"))
@@ -118,5 +131,7 @@ fn next_steps(item: &ItemStatus<'_>, connection: &Connection) -> Vec<(String, St
             (State::Paused | State::Synced, _) => {}
         }
     }
+    steps.dedup();
+    steps.truncate(12);
     steps
 }

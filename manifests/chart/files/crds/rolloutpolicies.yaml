@@ -152,12 +152,12 @@ spec:
                 x-kubernetes-list-type: map
             type: object
           status:
-            description: Kept for as long as anything in the namespace is staged.
+            description: Written by the coordinator.
             nullable: true
             properties:
               conditions:
                 default: []
-                description: "`Ready`: whether the policy can be used."
+                description: "`Ready`: whether a shard is online, or a policy can be used."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API

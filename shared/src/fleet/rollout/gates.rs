@@ -26,13 +26,21 @@ impl RolloutSpec {
             return (Phase::Complete, String::new());
         }
         let mut members = vec![Vec::new(); policy.stages.len()];
-        for shard in facts.shards.iter().filter(|shard| shard.uses) {
+        // An algorithm that is being recreated leaves its copies behind, and its stage must not be skipped meanwhile.
+        for shard in facts.shards.iter().filter(|shard| shard.uses || shard.holding.is_some() && !policy.is_unstaged())
+        {
             members[policy.place(shard.labels)].push(shard);
         }
+        for shards in members.iter_mut().filter(|shards| shards.iter().any(|shard| shard.uses)) {
+            shards.retain(|shard| shard.uses);
+        }
         let stages = || policy.stages.iter().zip(&members).enumerate();
-        let failure = || stages().find_map(|(index, (stage, shards))| self.failure_in(index, stage, shards));
-        if let Some(failure) = self.failure.clone().or_else(failure) {
-            return self.fail(failure, policy, facts);
+        let failure = || stages().find_map(|(index, (it, shards))| Some((index, self.failure_in(index, it, shards)?)));
+        // One that has halted stays for people to decide, also if the policy is changed.
+        if let Some(failure) = &self.failure {
+            return (Phase::Halted, failure.clone());
+        } else if let Some((index, failure)) = failure() {
+            return self.fail(index, failure, policy, facts);
         }
         for (index, (stage, shards)) in stages() {
             let (progress, name) = (&mut self.stages[index], &stage.name);
@@ -43,7 +51,11 @@ impl RolloutSpec {
                     progress.began = None;
                     return (Phase::Halted, format!("stage {name} matches no shard; correct the policy or label one"));
                 }
-                StageState::Waiting if shards.is_empty() => {
+                StageState::Begun if is_unused && shards.is_empty() && !policy.is_unstaged() => {
+                    (progress.began, progress.held_since) = (None, None);
+                    return (Phase::Progressing, format!("stage {name} waits for an algorithm to use it again"));
+                }
+                StageState::Waiting | StageState::Begun if shards.is_empty() && !(is_unused && stage.approval) => {
                     (progress.state, progress.revision) = (StageState::Skipped, newest);
                     continue;
                 }
@@ -60,6 +72,7 @@ impl RolloutSpec {
             };
             return match policy.deadline.filter(|deadline| facts.now.duration_since(began) > *deadline) {
                 Some(limit) => self.fail(
+                    index,
                     format!("after {}, stage {name} still waits for {awaited}", text::span(limit)),
                     policy,
                     facts,
@@ -87,10 +100,10 @@ impl RolloutSpec {
         })
     }
 
-    fn fail(&mut self, why: String, policy: &Policy, facts: &Facts<'_>) -> (Phase, String) {
+    fn fail(&mut self, stage: usize, why: String, policy: &Policy, facts: &Facts<'_>) -> (Phase, String) {
         let why = text::capped(&why, limits::MESSAGE);
-        // One that has halted stays for people to decide, also if the policy is changed.
-        if self.failure.is_none() && policy.undoes && self.undo(None, Some(why.clone()), facts).is_ok() {
+        self.stages[stage].state = StageState::Failed;
+        if policy.undoes && self.undo(None, Some(why.clone()), facts).is_ok() {
             return (Phase::Undone, String::new());
         }
         (Phase::Halted, self.failure.insert(why).clone())
@@ -105,11 +118,12 @@ fn awaited(
     newest: u32,
     now: Timestamp,
 ) -> Option<String> {
-    if shards.iter().all(|shard| shard.has(newest)) {
+    if shards.iter().all(|shard| shard.uses && shard.has(newest)) {
         progress.held_since.get_or_insert(now);
     }
-    let hindered = shards.iter().filter_map(|shard| Some(format!("{} ({})", shard.name, shard.hindrance?)));
-    let lacks = |shard: &&&Participant<'_>| shard.hindrance.is_none() && !shard.has(newest);
+    let hindrance = |shard: &Participant<'_>| if shard.uses { shard.hindrance } else { Some("nothing uses its copy") };
+    let hindered = shards.iter().filter_map(|shard| Some(format!("{} ({})", shard.name, hindrance(shard)?)));
+    let lacks = |shard: &&&Participant<'_>| hindrance(shard).is_none() && !shard.has(newest);
     let behind: Vec<_> = hindered.chain(shards.iter().filter(lacks).map(|shard| shard.name.into())).collect();
     let soaked = progress.held_since.unwrap_or(now).checked_add(stage.soak).unwrap_or(Timestamp::MAX);
     let succeeded = shards.iter().map(|shard| shard.jobs(newest).0).sum::<usize>();

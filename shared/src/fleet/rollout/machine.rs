@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::{Participant, Policy, Request};
 use crate::{
     api::{Assignment, Outcome, Past, Phase, Record, RolloutSpec, StageProgress, StageState},
-    model::{Digest, Version},
+    model::Version,
 };
 
 #[derive(Clone)]
@@ -117,7 +117,9 @@ impl RolloutSpec {
             past.outcome = Outcome::Superseded;
         }
         (self.assignment.newest, self.assignment.phase) = (record.revision, Phase::Progressing);
-        (self.failure, self.refused, self.failed_before) = Default::default();
+        (self.failure, self.refused) = Default::default();
+        let failing: BTreeSet<_> = facts.shards.iter().flat_map(Participant::failing).collect();
+        self.failed_before.retain(|user| failing.contains(user));
         self.history.push(Past { record, ..Past::default() });
         for stage in &mut self.stages {
             (stage.state, stage.began, stage.held_since) = Default::default();
@@ -139,15 +141,13 @@ impl RolloutSpec {
     /// Gives each shard what its stage has. None goes back.
     fn assign(&mut self, facts: &Facts<'_>) {
         let it = &mut self.assignment;
-        let ids: BTreeSet<_> = facts.shards.iter().map(|shard| shard.id).collect();
-        it.pins.retain(|id, _| ids.contains(id));
         if let Ok(policy) = facts.policy {
             it.jobs = policy.jobs();
             for shard in &facts.shards {
                 let due = self.stages.get(policy.place(shard.labels)).map_or(0, |stage| stage.revision);
-                if due > it.revision_of(shard.id).unwrap_or(0) {
-                    it.pins.insert(shard.id, due);
-                    self.failed_before.extend(shard.failed.iter().map(|(user, _)| Digest::of(&(shard.id, user))));
+                // What fails under a revision that never completed excuses nothing in the next.
+                if due > it.revision_of(shard.id).unwrap_or(0) && it.pins.insert(shard.id, due).is_none() {
+                    self.failed_before.extend(shard.failing());
                 }
             }
         }
@@ -176,7 +176,7 @@ impl RolloutSpec {
         let trouble = facts.obstacle.as_ref().or(facts.policy.as_ref().err()).map(|why| format!("; {why}"));
         let (reason, trouble) = (reason.unwrap_or_default(), trouble.unwrap_or_default());
         match phase {
-            Phase::Complete => self.message = format!("revision {newest} is every shard's{trouble}"),
+            Phase::Complete => self.message = format!("revision {newest} is released to every shard{trouble}"),
             Phase::Undone => {
                 self.message = format!("back at revision {floor} until the source changes{reason}{trouble}")
             }

@@ -74,6 +74,11 @@ impl<'a> Participant<'a> {
         self.is_current && self.revision(newest) == Some(newest)
     }
 
+    /// Each user that has failed there, as a Rollout notes it.
+    pub(super) fn failing(&self) -> impl Iterator<Item = Digest> {
+        self.failed.iter().map(|(user, _)| Digest::of(&(self.id, user)))
+    }
+
     /// How many Jobs have succeeded and failed with that revision.
     pub(super) fn jobs(&self, revision: u32) -> (usize, usize) {
         self.holding.filter(|it| it.revision == revision).map_or((0, 0), |it| (it.succeeded.len(), it.failed.len()))

@@ -98,8 +98,10 @@ impl RolloutSpec {
         for (index, stage) in self.stages.iter_mut().enumerate() {
             match stage.state {
                 // What halted it would halt it again. That is the gate, so no approval comes with it.
-                StageState::Begun | StageState::Passed if has_failed => stage.state = StageState::Promoted,
-                _ if has_failed || Some(index) != present => {}
+                StageState::Failed => stage.state = StageState::Promoted,
+                // The time that it was halted counts towards no deadline.
+                _ if has_failed => stage.began = None,
+                _ if Some(index) != present => {}
                 StageState::AwaitingApproval => (stage.state, stage.revision) = (StageState::Begun, newest),
                 // One that waits has not had its turn, unless it matches no shard.
                 StageState::Waiting if self.assignment.phase != Phase::Halted => {}

@@ -7,9 +7,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 use super::{Facts, Policy, Request, Users};
 use crate::{
-    api::{Assignment, RolloutSpec, policy::PolicyStatus},
+    api::{Assignment, Conditions, RolloutSpec},
     fleet::View,
-    model::{Change, Key, Kind, Object, Outage, Stream, Version, limits, names, text},
+    model::{Change, Digest, Key, Kind, Object, Outage, Stream, Version, limits, names, text},
 };
 
 /// A Rollout as the cluster has it.
@@ -66,7 +66,7 @@ impl View {
     pub(in crate::fleet) fn observe_policies(&mut self, change: Change<Object>) {
         change.apply_to(&mut self.rollouts.policies, |object| {
             let policy = Policy::new(&object).map_err(|why| text::capped(&why, limits::MESSAGE));
-            let ready = object.status::<PolicyStatus>().conditions.into_iter().next();
+            let ready = object.status::<Conditions>().conditions.into_iter().next();
             let (version, generation) = (object.meta.resource_version, object.meta.generation);
             Some((object.meta.name, StoredPolicy { version, generation, ready, policy }))
         });
@@ -166,13 +166,31 @@ impl View {
         streams.find(|it| !matches!(self.listing(it), Some(Ok(()) | Err(Outage::NotInstalled | Outage::ClusterScoped))))
     }
 
-    /// Whether its Rollout and its revisions may go: its annotation is off, or it is gone and nothing refers to it.
-    pub fn is_released(&self, source: &Key, users: &Users<'_>) -> bool {
-        let base = self.rollout(source).and_then(|stored| stored.spec.base.clone());
-        let is_used = || self.names_of(source).iter().chain(&base).any(|name| !users.of(name).is_empty());
+    /// The source if it names a policy, or else its base if that does.
+    pub fn naming_policy(&self, source: &Key) -> Option<Key> {
+        self.names_of(source).into_iter().find(|key| self.routing(key).is_some_and(|it| it.rollout.is_some()))
+    }
+
+    /// Whether it exists and names no policy, though it still has a Rollout.
+    pub fn has_lost_its_annotation(&self, source: &Key) -> bool {
+        self.rollout(source).is_some() && self.deleted(source).is_none() && self.policy_name(source).is_none()
+    }
+
+    /// Whether its Rollout and its revisions may go: its annotation was taken off, or it is gone and nothing refers to
+    /// it or holds it. `uid` gives a digest of a dependency's UID.
+    pub fn is_released(&self, source: &Key, users: &Users<'_>, uid: impl Fn(&Key) -> Option<Digest>) -> bool {
+        let spec = self.rollout(source).map(|stored| &stored.spec);
+        let names = || self.names_of(source).into_iter().chain(spec.and_then(|spec| spec.base.clone()));
+        let is_held = |name: &Key| {
+            let mut holdings = self.members(None).filter_map(|shard| self.addendum(shard, name)?.holding.as_deref());
+            holdings.any(|holding| holding.source == *source)
+        };
+        let is_same = |named_by| names().any(|name| uid(&name) == Some(named_by));
         match self.deleted(source) {
-            Some(_) => !is_used() && self.unseen_kind().is_none(),
-            None => self.policy_name(source).is_none(),
+            Some(_) => {
+                names().all(|name| users.of(&name).is_empty() && !is_held(&name)) && self.unseen_kind().is_none()
+            }
+            None => self.policy_name(source).is_none() && spec.and_then(|spec| spec.named_by).is_none_or(is_same),
         }
     }
 

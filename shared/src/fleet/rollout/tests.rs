@@ -187,7 +187,7 @@ fn a_promote_past_a_failure_is_no_approval_and_an_old_failure_halts_nothing() {
 #[test]
 fn an_unused_stage_is_skipped_and_one_that_matches_nothing_halts() {
     let mut world = World::new(careful());
-    world.site("a").uses = false;
+    (world.site("a").uses, world.site("a").holding) = (false, None);
     assert_eq!((world.rotate(), world.rollout.stages[0].state), (Phase::AwaitingApproval, StageState::Skipped));
     world.site("b").uses = false;
     assert_eq!(world.after(1), Phase::AwaitingApproval, "an algorithm that is being recreated approves nothing");
@@ -307,4 +307,59 @@ fn no_shard_gets_a_revision_before_its_stage_and_none_loses_its_own() {
         }
     }
     assert!(completed > 100 && undone > 100, "{completed} completed, {undone} undone");
+}
+
+#[test]
+fn an_algorithm_that_is_away_for_a_moment_lets_nothing_through() {
+    let mut world = World::new(careful());
+    world.sites.values_mut().for_each(|site| site.uses = false);
+    assert_eq!(
+        (world.rotate(), world.after(30), world.assigned()),
+        (Phase::Progressing, Phase::Progressing, vec![2, 1])
+    );
+    assert!(world.rollout.message.contains("a (nothing uses its copy)"), "{}", world.rollout.message);
+    world.sites.values_mut().for_each(|site| site.holding = None);
+    assert_eq!(world.after(999), Phase::Progressing, "nor once the copies are gone");
+    world.sites.values_mut().for_each(|site| site.uses = true);
+    assert_eq!((world.deliver(), world.after(9)), (Phase::Progressing, Phase::Progressing), "the soak starts now");
+    assert_eq!((world.after(1), world.assigned()), (Phase::AwaitingApproval, vec![2, 1]));
+
+    world.sites.values_mut().for_each(|site| (site.uses, site.holding) = (false, None));
+    assert_eq!((world.rotate(), world.assigned()), (Phase::AwaitingApproval, vec![3, 1]));
+}
+
+#[test]
+fn a_second_bad_revision_does_not_pass_the_canary_that_the_first_broke() {
+    let mut world = World::new(careful());
+    world.rotate();
+    world.site("a").has_failed = true;
+    assert_eq!(world.deliver(), Phase::Halted);
+    world.rotate();
+    assert_eq!((world.deliver(), world.after(10), world.assigned()), (Phase::Halted, Phase::Halted, vec![3, 1]));
+}
+
+#[test]
+fn a_promote_goes_past_the_stage_that_failed_and_no_other() {
+    let mut world = World::new(json!({"stages": [tier("canary", json!({})), tier("main", json!({"soak": "10s"}))]}));
+    world.join("c", "last");
+    world.rotate();
+    world.deliver();
+    world.deliver();
+    world.site("a").has_failed = true;
+    assert_eq!((world.after(1), world.ask("promote", "2")), (Phase::Halted, Phase::Progressing));
+    assert_eq!(world.assigned(), [2, 2, 1], "the second stage still soaks");
+    world.site("b").has_failed = true;
+    assert_eq!(world.after(1), Phase::Halted, "and can still fail");
+}
+
+#[test]
+fn a_shard_that_is_deleted_and_made_again_does_not_go_back() {
+    let mut world = World::new(careful());
+    world.rotate();
+    world.sites.remove("a");
+    world.after(1);
+    world.join("a", "main");
+    world.site("a").member.uid = "another".into();
+    world.after(1);
+    assert_eq!(world.assigned(), [2, 1]);
 }

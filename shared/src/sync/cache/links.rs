@@ -4,14 +4,14 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 
-use super::{AlgorithmItem, Cache, DependencyItem, Role, Tenancy};
+use super::{AlgorithmItem, Cache, DependencyItem, Role, Tenancy, progress::Intent};
 use crate::sync::{
     decide::upkeep::Upkeep,
     step::{Action, Cause, Priority},
 };
 
 use crate::{
-    desired::References,
+    desired::{Algorithm, References},
     model::{Key, Outage, Stream},
     ownership::Ownership,
     placement::Placement,
@@ -162,10 +162,16 @@ impl Cache {
     }
 
     /// Brings an algorithm's role and links up to date, and wakes the dependencies that this touches.
-    /// Returns whether its role changed.
+    /// Returns whether its role or its pause changed.
     pub fn relink(&mut self, key: &Key, priority: Priority, now: Timestamp) -> bool {
         let Some(role) = self.algorithms.get(key).map(|item| self.role(key, item)) else { return false };
+        let source = self.algorithms.get(key).and_then(|item| item.source.get());
+        let intent = source.and_then(|source| {
+            let controls = source.controls.as_ref().ok()?;
+            Some(Intent::new(controls.pause.as_ref().filter(|_| self.is_under(source)), controls.orphan))
+        });
         let Some(item) = self.algorithms.get_mut(key) else { return false };
+        let is_news = intent.is_some() && std::mem::replace(&mut item.progress.intent, intent) != intent;
         let changed = item.role != role;
         if changed {
             if matches!(role, Role::Gone | Role::Elsewhere | Role::Declined) {
@@ -185,7 +191,12 @@ impl Cache {
             let old = std::mem::replace(&mut item.links, new.clone());
             self.move_links(key, &old, &new, priority);
         }
-        changed
+        changed || is_news
+    }
+
+    /// Whether a pause of the algorithm would hold on this shard.
+    pub fn is_under(&self, source: &Algorithm) -> bool {
+        source.paused_on().is_none() || self.member().is_none_or(|member| member.is_under(source.paused_on()))
     }
 
     pub fn set_leaving(&mut self, key: &Key, leaving: bool, priority: Priority, now: Timestamp) {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Cache;
+use super::{Cache, DependencyItem};
 use crate::{
     desired::{Dependency, Input},
     model::Key,
@@ -56,6 +56,12 @@ impl Cache {
             Some(detour) => detour.route.object(),
             None => Some(key),
         }
+    }
+
+    /// Whether a paused algorithm freezes it.
+    pub fn is_frozen_by_a_user(&self, key: &Key, item: &DependencyItem) -> bool {
+        let route = item.detour.as_ref().map(|detour| &detour.route);
+        !item.paused_users.is_empty() && !self.routes.bypasses_pauses(key, route)
     }
 
     fn detour(&self, key: &Key) -> Option<Box<Detour>> {

@@ -103,9 +103,6 @@ impl Cache {
             item.annotated_in = new.resource_version;
             item.kind_removed = false;
             item.progress.is_unreadable = new.controls.is_err();
-            if let Ok(controls) = &new.controls {
-                item.progress.intent = Some(Intent::new(controls.pause.as_ref(), controls.orphan));
-            }
             self.dirty.insert(key.clone());
         }
         if changed {

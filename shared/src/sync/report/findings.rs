@@ -112,7 +112,9 @@ pub fn dependency_finding(
     let frozen = || {
         let item = item?;
         let by = || text::some_of(&item.paused_users, 2);
-        let by_users = || (!item.paused_users.is_empty()).then(|| format!("{} is frozen by paused {}", what(), by()));
+        let by_users = || {
+            cache.is_frozen_by_a_user(&reference.key, item).then(|| format!("{} is frozen by paused {}", what(), by()))
+        };
         item.intent().is_paused(now).then(|| format!("{} is paused", what())).or_else(by_users)
     };
     let in_use = item.is_some_and(|item| item.counts.jobs > 0 && item.our_copy().is_some());

@@ -62,7 +62,8 @@ pub fn entry(known: Known<'_>, key: &Key) -> Option<Entry> {
             || cache.dependencies.get(key).is_some_and(|item| item.progress.is_writing())
     };
     entry.busy = item.progress.is_writing() || memory.unanswered.contains_key(key) || item.links.iter().any(is_written);
-    entry.paused_in = source.and_then(|source| source.pause(now)).map(|_| item.annotated_in);
+    entry.paused_in =
+        source.filter(|it| cache.is_under(it)).and_then(|source| source.pause(now)).map(|_| item.annotated_in);
     entry.resync.clone_from(&item.resync_done);
     Some(entry)
 }
@@ -143,7 +144,11 @@ fn wanted_entry(known: Known<'_>, item: &AlgorithmItem, source: &Algorithm) -> E
         Ownership::Other(owner) => Some(format!("{} exists there and belongs to \"{owner}\"", key.described())),
         _ => None,
     });
-    let frozen = source.pause(now).map(|_| "it is paused".to_owned()).or_else(|| cache.frozen.clone());
+    let frozen = source
+        .pause(now)
+        .filter(|_| cache.is_under(source))
+        .map(|_| "it is paused".to_owned())
+        .or_else(|| cache.frozen.clone());
     let finding = match (frozen, refused, cache.kind_outage(&key.kind)) {
         (Some(_), None, None) if comparing => Finding::WORKING,
         (Some(why), ..) => Finding::new(State::Paused, why),

@@ -1,0 +1,70 @@
+//! When a dependency last changed, and by which field manager. The view keeps no such thing, so it is asked for.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use k8s_openapi::api::core::v1::Event;
+use nexus_shared::{
+    cluster::Error,
+    fleet::Changed,
+    model::{Key, names::annotation},
+};
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use super::model::ItemStatus;
+use crate::fleet::Fleet;
+
+/// While watching.
+const KEPT_FOR: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Trace {
+    #[serde(flatten)]
+    pub changed: Changed,
+    /// The last change that reached every shard. A later one may be on its way.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub from_event: bool,
+}
+
+#[derive(Default)]
+pub struct Traces(BTreeMap<Key, (Instant, Option<Trace>)>);
+
+impl Traces {
+    pub async fn fill_in(&mut self, fleet: &Fleet, items: &mut [ItemStatus<'_>]) {
+        self.0.retain(|_, (asked, _)| asked.elapsed() < KEPT_FOR);
+        for item in items.iter_mut().filter(|item| item.key.kind.is_dependency()) {
+            if !self.0.contains_key(&item.key) {
+                self.0.insert(item.key.clone(), (Instant::now(), find(fleet, &item.key).await));
+            }
+            item.changed = self.0.get(&item.key).and_then(|(_, trace)| trace.clone());
+        }
+    }
+}
+
+async fn find(fleet: &Fleet, key: &Key) -> Option<Trace> {
+    let (view, connection) = (&fleet.view, &fleet.connection);
+    // Only the name of what exists is fit for a URL.
+    view.dependency(key, fleet.now())??;
+    let recorded =
+        view.rollout(key).filter(|_| !view.is_unexamined(key, fleet.now())).and_then(|it| it.spec.history.last());
+    if let Some(past) = recorded {
+        return Some(Trace { changed: Changed::new(past.record.time, &past.record.manager), from_event: false });
+    }
+    match connection.cluster.find(&connection.collection(key.kind.name()), &key.name).await {
+        Err(Error::Forbidden(_)) => Some(Trace { changed: announced(fleet, key).await?, from_event: true }),
+        found => Some(Trace { changed: Changed::of_metadata(&found.ok()??)?, from_event: false }),
+    }
+}
+
+async fn announced(fleet: &Fleet, key: &Key) -> Option<Changed> {
+    #[derive(Deserialize)]
+    struct List {
+        items: Vec<Event>,
+    }
+    let about = format!("reason=Rotated,involvedObject.kind={},involvedObject.name={}", key.kind.name(), key.name);
+    let path = format!("{}?fieldSelector={about}", fleet.connection.collection("Event").path(None));
+    let events = fleet.connection.cluster.call::<List>(path, None).await.ok()?.items.into_iter();
+    let changes = events.filter_map(|it| serde_json::from_str(it.metadata.annotations?.get(annotation::CHANGED)?).ok());
+    changes.max_by_key(|it: &Changed| it.time).map(|it| Changed::new(it.time, &it.manager))
+}
