@@ -47,7 +47,7 @@ async fn each_role_may_do_its_part_and_a_refusal_names_the_missing_right() {
     ] {
         for user in &people[least.max(1) - 1..least] {
             let refused = fleet.nexus(&format!("{line} --as {user}")).expect_code(2);
-            assert_has(&refused.stderr, &[&format!("\"{user}\" cannot {verb}"), &format!("resource \"{resource}")]);
+            assert_has(&refused.stderr, &[verb, resource, "ask for that permission"]);
         }
         people.get(least).inspect(|user| _ = fleet.nexus(&format!("{line} --as {user}")).success());
     }
