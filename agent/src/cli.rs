@@ -89,6 +89,9 @@ pub struct SyncArgs {
     /// How to reach the controller cluster
     #[arg(long, env = "NEXUS_CONTROLLER_KUBECONFIG", value_name = "FILE")]
     pub controller_kubeconfig: PathBuf,
+    /// Do not offer HTTP/2 to the controller cluster, for a proxy or gateway that mishandles it
+    #[arg(long, env = "NEXUS_DISABLE_HTTP2", value_parser = BoolishValueParser::new())]
+    pub disable_http2: bool,
     #[command(flatten)]
     pub common: Common,
     /// Put the copies in another namespace than the fleet's, so that a benchmark fits many shards in one cluster
@@ -115,7 +118,7 @@ pub struct SyncArgs {
 
 #[derive(Args, Clone)]
 pub struct QueueArgs {
-    /// How many objects are worked on at once
+    /// How many objects are worked on at once; up to five times as many if the controller cluster is far away
     #[arg(long, env = "NEXUS_WORKERS", default_value = "16", value_name = "N")]
     pub workers: NonZeroUsize,
     /// The wait after an object's first failure; it doubles with each further one

@@ -58,8 +58,16 @@ struct State {
 /// The Lease, made without a holder if there was none. An apply cannot be conditional, so claiming it is a second
 /// step.
 pub async fn get_or_make(cluster: &Cluster, leases: &Collection, name: &str) -> Result<Object, Error> {
+    or_make(cluster.get(leases, name, Detail::Whole).await?, cluster, leases, name).await
+}
+
+pub async fn or_make(
+    stored: Option<Object>,
+    cluster: &Cluster,
+    leases: &Collection,
+    name: &str,
+) -> Result<Object, Error> {
     // Readers take a Lease's age from its managed fields, which the server keeps only once there are some.
-    let stored = cluster.get(leases, name, Detail::Whole).await?;
     if let Some(lease) = stored.filter(|lease| !lease.meta.managed_fields.is_empty()) {
         return Ok(lease);
     }

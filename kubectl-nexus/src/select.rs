@@ -48,7 +48,7 @@ impl OnShards {
         let matching = fleet.view.members(None).filter(|shard| selector.has(&shard.name, &shard.labels));
         let names: Vec<_> = matching.map(|shard| shard.name.clone()).collect();
         if names.is_empty() {
-            let see = fleet.connection.aimed("kubectl nexus shards");
+            let see = format!("{} get shards --show-labels", fleet.connection.kubectl());
             let place = &fleet.connection.place;
             return Err(Failure::not_so(format!("no shard in {place} matches {selector}; `{see}` shows their labels")));
         }

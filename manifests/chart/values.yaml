@@ -55,7 +55,7 @@ image:
 replicas: 1
 # Further NEXUS_* and DD_* variables, as in a container.
 env: []
-# Merged over the default requests.
+# Merged over the default requests and memory limit. With a memory request of your own, there is no default limit.
 resources: {}
 # Merged over the defaults, which name no user. Set runAsUser for an image that has none.
 podSecurityContext: {}

@@ -60,6 +60,8 @@ spec:
             requests:
               cpu: 20m
               memory: 64Mi
+            limits:
+              memory: 1Gi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -68,6 +68,8 @@ spec:
             requests:
               cpu: 20m
               memory: 32Mi
+            limits:
+              memory: 256Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

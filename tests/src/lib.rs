@@ -23,6 +23,7 @@ mod reaper;
 pub mod relay;
 mod runtime;
 mod wait;
+mod wan;
 
 pub use client::{CONFIG_MAP, CRD, Client, Kind, NAMESPACE, SECRET};
 pub use control_plane::{ADMIN, Builder, ControlPlane, USERS};
@@ -38,6 +39,7 @@ pub use reaper::scratch_dir;
 pub use relay::Relay;
 pub use runtime::block_on;
 pub use wait::{DEADLINE, eventually, eventually_eq, eventually_within};
+pub use wan::{Wan, Way};
 
 /// Says why a wait is long. Unlike `eprintln!`, this is not captured by `cargo test`.
 fn progress(line: &str) {

@@ -20,9 +20,9 @@ use tokio::{
 };
 
 use super::Agent;
-use crate::election::{get_or_make, lease_spec};
+use crate::election::{lease_spec, or_make};
 
-const INTERVAL: Duration = Duration::from_secs(8);
+const INTERVAL: Duration = Duration::from_secs(10);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(500);
 const RETRY: Duration = Duration::from_secs(2);
 /// How long reports may wait to be written before the stored ones stop passing for current.
@@ -67,8 +67,13 @@ pub enum Missed {
 }
 
 impl Heart {
+    /// The heartbeat as it is stored.
+    pub async fn fetch(agent: &Agent) -> Result<Option<Object>, Error> {
+        agent.controller.get(&agent.in_controller("Lease"), &names::heartbeat(&agent.args.shard), Detail::Whole).await
+    }
+
     /// Settles the epoch and beats once.
-    pub async fn start(agent: &Agent, member: &Member, cluster: &str) -> Result<Self, String> {
+    pub async fn start(agent: &Agent, member: &Member, cluster: &str, fetched: Option<Object>) -> Result<Self, String> {
         // A session that ends before it gets going would otherwise be "starting" for ever.
         let setback = agent.setback.lock().as_ref().map(|why| format!(" again: {why}")).unwrap_or_default();
         let heart = Self {
@@ -78,20 +83,21 @@ impl Heart {
             state: Mutex::new(State { problem: Some(format!("its agent is starting{setback}")), ..State::default() }),
             hurry: Notify::new(),
         };
-        let mut first = heart.beat(agent).await;
-        if matches!(first, Err(Missed::Restored)) {
+        let (version, stored) = heart.claim(agent, fetched).await.map_err(|missed| missed.to_string())?;
+        if !agent.ledger.lock().continues(&member.uid, stored.as_ref()) {
             if !agent.ledger.lock().shard_uid.is_empty() {
                 tracing::warn!("{}", Missed::Restored);
             }
             agent.note(|ledger| ledger.begin_epoch(&member.uid, Digest::random()));
-            first = Ok(());
+            // The epoch is stored before the next beat erases the evidence for it.
+            agent.store("the ledger in the shard cluster").await?;
         }
-        first.map_err(|missed| missed.to_string())?;
-        // The epoch is stored before the next beat erases the evidence for it.
+        let written = heart.write(agent, version, stored.map_or(0, |stored| stored.beat.sequence));
+        // The first lists will want to know where the kinds are.
+        let discovered = agent.controller.discover(names::NEXUS_API_VERSION, "", Duration::ZERO);
+        let (written, _) = tokio::join!(written, discovered);
+        *heart.version.lock().await = Some(written.map_err(|error| Missed::from(error).to_string())?);
         agent.store("the ledger in the shard cluster").await?;
-        if heart.version.lock().await.is_none() {
-            heart.beat(agent).await.map_err(|missed| missed.to_string())?;
-        }
         Ok(heart)
     }
 
@@ -136,18 +142,23 @@ impl Heart {
                 }
             }
         }
-        let lease =
-            get_or_make(&agent.controller, &agent.in_controller("Lease"), &names::heartbeat(&agent.args.shard)).await?;
+        let (known, stored) = self.claim(agent, Self::fetch(agent).await?).await?;
+        if !agent.ledger.lock().continues(&self.shard_uid, stored.as_ref()) {
+            return Err(Missed::Restored);
+        }
+        *version = Some(self.write(agent, known, stored.map_or(0, |stored| stored.beat.sequence)).await?);
+        Ok(())
+    }
+
+    /// The version to write from, and the last beat, unless that is another cluster's.
+    async fn claim(&self, agent: &Agent, fetched: Option<Object>) -> Result<(Version, Option<Heartbeat>), Missed> {
+        let (leases, name) = (agent.in_controller("Lease"), names::heartbeat(&agent.args.shard));
+        let lease = or_make(fetched, &agent.controller, &leases, &name).await?;
         let stored = Heartbeat::read(&lease.meta);
         if agent.rivalry.lock().is_claimed(&self.cluster, stored.as_ref(), agent.controller.now()) {
             return Err(Missed::Claimed(agent.args.shard.clone()));
         }
-        if !agent.ledger.lock().continues(&self.shard_uid, stored.as_ref()) {
-            return Err(Missed::Restored);
-        }
-        let sequence = stored.map_or(0, |stored| stored.beat.sequence);
-        *version = Some(self.write(agent, lease.meta.resource_version, sequence).await?);
-        Ok(())
+        Ok((lease.meta.resource_version, stored))
     }
 
     async fn write(&self, agent: &Agent, version: Version, stored_sequence: u64) -> Result<Version, Error> {
@@ -203,12 +214,11 @@ async fn store(agent: &Agent, version: Version, beat: &Beat) -> Result<Object, E
 
 /// For a replica that does not lead: while it cannot reach its own cluster, tells the controller cluster so.
 pub async fn keep_excusing(agent: &Agent, cluster: &str, problem: &Mutex<Option<String>>) -> Infallible {
-    let (leases, name) = (agent.in_controller("Lease"), names::heartbeat(&agent.args.shard));
     loop {
         // Time enough to learn that the shard is well, and the Lease only went to another replica.
         sleep(RETRY).await;
         let Some(problem) = problem.lock().clone() else { continue };
-        if let Ok(Some(lease)) = agent.controller.get(&leases, &name, Detail::Whole).await
+        if let Ok(Some(lease)) = Heart::fetch(agent).await
             && let Some(beat) = excuse(&lease, cluster, agent.election.identity(), &problem, agent.controller.now())
         {
             let beat = Beat { credential: *agent.credential.lock(), ..beat };

@@ -26,7 +26,7 @@ use nexus_shared::{
 use parking_lot::Mutex;
 use tokio::{
     sync::RwLock,
-    time::{Instant, sleep, timeout},
+    time::{Instant, sleep},
 };
 
 use crate::{
@@ -61,8 +61,10 @@ pub struct Agent {
 
 pub async fn run(args: SyncArgs) -> Result<()> {
     let stop = shutdown::requested()?;
-    let connect = |source| Cluster::new(source, names::AGENT_MANAGER, args.common.request_timeout);
-    let (controller, shard) = (connect(file_source(&args.controller_kubeconfig)), connect(args.common.source()));
+    let (connect, timeout) =
+        (if args.disable_http2 { Cluster::new } else { Cluster::distant }, args.common.request_timeout);
+    let controller = connect(file_source(&args.controller_kubeconfig), names::AGENT_MANAGER, timeout);
+    let shard = Cluster::new(args.common.source(), names::AGENT_MANAGER, timeout);
     controller.config().await.context("--controller-kubeconfig")?;
     shard.config().await.context("the shard's own cluster")?;
     let shard_namespace = args.shard_namespace.clone().unwrap_or_else(|| args.common.namespace.clone());
@@ -90,7 +92,7 @@ pub async fn run(args: SyncArgs) -> Result<()> {
         stopped = server => Err(stopped),
         () = stop => Ok(()),
     };
-    let _ = timeout(Duration::from_secs(10), agent.replacing.write()).await;
+    let _ = tokio::time::timeout(Duration::from_secs(10), agent.replacing.write()).await;
     agent.election.resign().await;
     outcome
 }
@@ -98,6 +100,11 @@ pub async fn run(args: SyncArgs) -> Result<()> {
 impl Agent {
     fn in_controller(&self, kind: &str) -> Collection {
         Resource::known(kind).within(&self.args.common.namespace)
+    }
+
+    /// How many times more requests it takes to keep busy, when most of their time is spent on the way.
+    fn distance(&self) -> usize {
+        (self.controller.round_trip().as_millis() / 50).min(4) as usize
     }
 
     /// The cluster, the fleet's namespace in it, and what messages call it.
@@ -147,19 +154,19 @@ impl Agent {
     /// Waits until both clusters answer. Returns the UID of the shard's namespace, which stands for the cluster.
     async fn identify(&self, cut_off: &Mutex<Option<String>>) -> Result<String> {
         loop {
-            let uids = tokio::join!(self.namespace_uid(Side::Source), self.namespace_uid(Side::Copy));
+            let uids = async { tokio::join!(self.namespace_uid(Side::Source), self.namespace_uid(Side::Copy)) };
+            let (uids, source, copy) =
+                tokio::join!(uids, self.is_supported(Side::Source), self.is_supported(Side::Copy));
             *cut_off.lock() = uids.1.clone().err();
             match uids {
                 (Ok(controller), Ok(shard)) if controller == shard => bail!(
                     "refusing to sync: both sides are the same cluster, where the copies would be the sources; \
                      point --controller-kubeconfig at the controller cluster and --kubeconfig at the shard"
                 ),
-                (Ok(_), Ok(shard)) => {
-                    match tokio::join!(self.is_supported(Side::Source), self.is_supported(Side::Copy)) {
-                        (Ok(()), Ok(())) => return Ok(shard),
-                        (Err(problem), _) | (_, Err(problem)) => self.health.set(State::Failing(problem)),
-                    }
-                }
+                (Ok(_), Ok(shard)) => match source.and(copy) {
+                    Ok(()) => return Ok(shard),
+                    Err(problem) => self.health.set(State::Failing(problem)),
+                },
                 (Err(problem), Ok(_)) | (Ok(_), Err(problem)) => self.health.set(State::Failing(problem)),
                 (Err(one), Err(other)) => self.health.set(State::Failing(format!("{one}; {other}"))),
             };
@@ -190,9 +197,10 @@ impl Agent {
         self.metrics.leader.set(1);
         loop {
             let started = Instant::now();
-            let ended = match self.find_shard(may_create_shard).await {
-                Ok(member) => session::run(self, &member, cluster).await,
-                Err(problem) => problem,
+            let ended = match tokio::join!(self.find_shard(may_create_shard), heartbeat::Heart::fetch(self)) {
+                (Ok(member), Ok(heartbeat)) => session::run(self, &member, cluster, heartbeat).await,
+                (Err(problem), _) => problem,
+                (_, Err(error)) => heartbeat::Missed::from(error).to_string(),
             };
             self.health.set(State::Failing(ended.clone()));
             *self.setback.lock() = Some(ended);

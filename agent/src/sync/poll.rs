@@ -2,60 +2,81 @@
 
 use std::{convert::Infallible, time::Duration};
 
+use futures::{StreamExt, TryStreamExt, stream};
 use jiff::SignedDuration;
 use nexus_shared::{
     api::heartbeat::held_since,
     cluster::{Detail, Error},
-    model::names,
+    model::{Key, names},
 };
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep, sleep_until};
 
 use super::session::Session;
 use crate::logging::Complaint;
 
+/// From the start of one round of polling to the next, unless it takes longer.
 const INTERVAL: Duration = Duration::from_secs(6);
 const COORDINATOR_SILENCE: SignedDuration = SignedDuration::from_secs(15);
 /// Every shard polls at once when the coordinator goes, so each keeps to 20 requests a second.
 const BETWEEN_REQUESTS: Duration = Duration::from_millis(50);
+/// Enough for that rate across the world.
+const AT_ONCE: usize = 8;
 
 pub async fn run(session: &Session) -> Infallible {
-    let mut complaint = Complaint::default();
+    let (mut complaint, mut next) = (Complaint::default(), Instant::now() + INTERVAL);
     loop {
-        sleep(INTERVAL).await;
-        if !is_coordinator_away(session).await {
+        sleep_until(next).await;
+        let time_left = coordinator_time_left(session).await;
+        next = Instant::now() + time_left.unwrap_or(INTERVAL);
+        if time_left.is_some() {
             complaint.clear();
             continue;
         }
         complaint
             .raise("no coordinator publishes versions: polling dependencies, and new ones may wait for their grants");
-        let mut asked = Instant::now();
-        for key in session.inspect(|planner| planner.wanted_dependencies()) {
-            let next = Instant::now() + BETWEEN_REQUESTS;
-            let sources = session.agent.in_controller(key.kind.name());
-            match session.agent.controller.get(&sources, &key.name, Detail::Metadata).await {
-                Ok(metadata) => session.plan(|planner, _| planner.polled(&key, metadata.as_ref())),
-                Err(Error::Forbidden(_)) => session.plan(|planner, _| planner.polled(&key, None)),
-                Err(_) => break,
+        let until_it_is_back = async {
+            sleep(INTERVAL).await;
+            while coordinator_time_left(session).await.is_none() {
+                sleep(INTERVAL).await;
             }
-            if asked.elapsed() > INTERVAL {
-                asked = Instant::now();
-                if !is_coordinator_away(session).await {
-                    break;
-                }
-            }
-            sleep_until(next).await;
+        };
+        tokio::select! {
+            _ = ask_for_each(session) => {}
+            () = until_it_is_back => {}
         }
     }
 }
 
-/// One that runs but cannot publish leaves its Lease without a holder, and so counts.
-async fn is_coordinator_away(session: &Session) -> bool {
+async fn ask_for_each(session: &Session) -> Result<(), Error> {
+    let mut pace = interval(BETWEEN_REQUESTS);
+    pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let pace = tokio::sync::Mutex::new(pace);
+    let ask = async |key: Key| {
+        pace.lock().await.tick().await;
+        let sources = session.agent.in_controller(key.kind.name());
+        let metadata = match session.agent.controller.get(&sources, &key.name, Detail::Metadata).await {
+            Err(Error::Forbidden(_)) => None,
+            answer => answer?,
+        };
+        session.plan(|planner, _| planner.polled(&key, metadata.as_ref()));
+        Ok(())
+    };
+    stream::iter(session.inspect(|planner| planner.wanted_dependencies()))
+        .map(Ok)
+        .try_for_each_concurrent(AT_ONCE, ask)
+        .await
+}
+
+/// How long until the coordinator counts as away unless it renews its Lease, or `None` if it does now. One that runs
+/// but cannot publish leaves its Lease without a holder.
+async fn coordinator_time_left(session: &Session) -> Option<Duration> {
     let controller = &session.agent.controller;
     match controller.get(&session.agent.in_controller("Lease"), names::COORDINATOR_LEASE, Detail::Whole).await {
-        Ok(lease) => lease
-            .as_ref()
-            .and_then(held_since)
-            .is_none_or(|at| controller.now().duration_since(at) > COORDINATOR_SILENCE),
-        Err(error) => matches!(error, Error::Forbidden(_)),
+        Ok(lease) => {
+            let age = controller.now().duration_since(held_since(&lease?)?).max(SignedDuration::ZERO);
+            Duration::try_from(COORDINATOR_SILENCE - age).ok().map(|left| left + Duration::from_secs(1))
+        }
+        Err(Error::Forbidden(_)) => None,
+        Err(_) => Some(INTERVAL),
     }
 }

@@ -81,6 +81,8 @@ pub struct Queue {
     due: BTreeMap<Rank, (Key, Priority)>,
     tickets: Ticket,
     running: usize,
+    /// Each step of it adds as many workers again.
+    pub distance: usize,
     /// Those of the running that take up no worker.
     aside: HashSet<Key>,
     /// When there may be a turn that the last `pop` had to refuse.
@@ -103,6 +105,7 @@ impl Queue {
             due: BTreeMap::new(),
             tickets: 0,
             running: 0,
+            distance: 0,
             aside: HashSet::new(),
             look_again: None,
         }
@@ -193,7 +196,7 @@ impl Queue {
             Priority::Resync => workers * 5 / 8,
             Priority::Background | Priority::Bookkeeping => workers / 4,
         };
-        if self.running - self.aside.len() >= workers - kept_free {
+        if self.running - self.aside.len() >= workers.saturating_mul(1 + self.distance) - kept_free {
             self.look_again = self.look_again.into_iter().chain([now + LOOK_AGAIN]).min();
             return None;
         }

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use nexus_shared::{
-    cluster::{Cause, Collection, Deadline, Detail, Error, Fault, Mode, Resource, Verb},
+    cluster::{Cause, Collection, Deadline, Detail, Error, Fault, Mode, Resource, Verb, room},
     model::{Key, Object, Stream},
     sync::{Action, Failure, Pass, Priority, Side, Step, Write},
 };
@@ -20,7 +20,7 @@ use crate::telemetry::labels;
 pub async fn run(session: Arc<Session>, turn: Turn) {
     let (started, agent) = (Instant::now(), &session.agent);
     let mut pass = session.plan(|planner, _| planner.begin(turn.key.clone(), turn.priority));
-    let result = steps(&session, &mut pass).await;
+    let result = session.room.admit(steps(&session, &mut pass)).await;
     session.plan(|planner, _| planner.end(pass, result.as_ref().err().cloned()));
 
     let (name, outcome) = match &result {
@@ -52,6 +52,9 @@ async fn steps(session: &Session, pass: &mut Pass) -> Result<Option<Duration>, F
     let mut deadline =
         Deadline::new(session.agent.args.queue.reconcile_timeout, || session.queue.lock().step_aside(&key));
     let late = || Failure::Error("it took longer than --reconcile-timeout".into());
+    if session.inspect(|planner| planner.kept_bytes(&key)) > room::HEAVY {
+        deadline.run(room::enter()).await;
+    }
     loop {
         match session.plan(|planner, now| planner.next(pass, now)) {
             Step::Rest(again) => return Ok(again),

@@ -2,11 +2,12 @@
 
 use std::{collections::BTreeMap, convert::Infallible, time::Duration};
 
+use futures::{StreamExt, future::try_join_all, stream};
 use nexus_shared::{
     api::{Addenda, Addendum, Entry, Extended, FORMAT, ShardReportSpec, State, Summary},
     cluster::{Detail, Error},
     model::{
-        Key, Version,
+        Key, Object, Version,
         limits::REPORT_SLICES,
         names::{self, label},
     },
@@ -25,7 +26,7 @@ const GATHER: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 const RETRY: Duration = Duration::from_secs(2);
 /// A shard may not list reports, so it looks at one slice this often to see whether it was edited or deleted.
-const VERIFY: Duration = Duration::from_secs(10);
+const VERIFY: Duration = Duration::from_secs(30);
 /// Writes wait behind that look.
 const LONGEST_VERIFY: Duration = Duration::from_secs(5);
 
@@ -54,13 +55,20 @@ pub struct Reporter {
 }
 
 impl Reporter {
-    /// Reads what was last reported, so that a restart with nothing changed writes and fetches nothing.
-    pub async fn load(agent: &Agent, member: &Member, planner: &mut Planner) -> Result<Self, Error> {
+    /// The slices as they are stored.
+    pub async fn fetch(agent: &Agent) -> Result<Vec<Option<Object>>, Error> {
+        let reports = agent.in_controller("ShardReport");
+        let get =
+            async |index| agent.controller.get(&reports, &names::report(&agent.args.shard, index), Detail::Whole).await;
+        try_join_all((0..REPORT_SLICES).map(get)).await
+    }
+
+    /// Goes on from what was last reported, so that a restart with nothing changed writes and fetches nothing.
+    pub fn new(stored: Vec<Option<Object>>, member: &Member, planner: &mut Planner) -> Self {
         let mut reporter = Self { shard_uid: member.uid.clone(), slices: Default::default(), summary: None };
-        let (reports, mut recalled) = (agent.in_controller("ShardReport"), Vec::new());
-        for (index, slice) in reporter.slices.iter_mut().enumerate() {
-            let name = names::report(&member.name, index);
-            let Some(stored) = agent.controller.get(&reports, &name, Detail::Whole).await? else { continue };
+        let mut recalled = Vec::new();
+        for (index, (slice, stored)) in reporter.slices.iter_mut().zip(stored).enumerate() {
+            let Some(stored) = stored else { continue };
             slice.version = Some(stored.meta.resource_version);
             let Some(spec) = stored.spec::<ShardReportSpec>().ok().filter(|spec| spec.shard_uid == member.uid) else {
                 slice.dirty = true;
@@ -78,7 +86,7 @@ impl Reporter {
         }
         planner.recall_addenda(reporter.slices.iter().flat_map(|slice| slice.addenda.values().cloned()).collect());
         planner.recall(recalled, &reporter.summary.clone().unwrap_or_default());
-        Ok(reporter)
+        reporter
     }
 
     pub async fn run(mut self, session: &Session) -> Infallible {
@@ -156,15 +164,26 @@ impl Reporter {
     /// Slice 0 goes last, so that its summary never acknowledges what the entries do not show yet.
     async fn flush(&mut self, session: &Session) -> Result<(), Error> {
         let agent = &session.agent;
-        for index in (0..REPORT_SLICES).rev() {
-            if self.slices[index].dirty {
+        for slices in [1..REPORT_SLICES, 0..1] {
+            let write = async |index: usize| {
                 session.heart.reporting();
-                let version = self.slices[index].version.take();
-                let written = match self.write(agent, index, version).await {
-                    Err(Error::Conflict | Error::NotFound) => self.write(agent, index, None).await,
-                    written => written,
-                };
-                (self.slices[index].version, self.slices[index].dirty) = (Some(written?), false);
+                match self.write(agent, index, self.slices[index].version).await {
+                    Err(Error::Conflict | Error::NotFound) => (index, self.write(agent, index, None).await),
+                    written => (index, written),
+                }
+            };
+            let dirty = slices.rev().filter(|index| self.slices[*index].dirty);
+            let (mut writes, mut written) =
+                (stream::iter(dirty).map(write).buffered(1 + 2 * agent.distance()), Vec::new());
+            while written.last().is_none_or(|(_, last): &(_, Result<_, _>)| last.is_ok())
+                && let Some(next) = writes.next().await
+            {
+                written.push(next);
+            }
+            drop(writes);
+            for (index, version) in written {
+                (self.slices[index].version, self.slices[index].dirty) = (version.clone().ok(), version.is_err());
+                version?;
             }
         }
         Ok(())

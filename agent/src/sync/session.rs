@@ -5,10 +5,10 @@ use std::{collections::BTreeSet, convert::Infallible, sync::Arc, time::Duration}
 use jiff::Timestamp;
 use nexus_shared::{
     api::{Access, Definitions},
-    cluster::{Cache, Event, Feeds, Target},
+    cluster::{Cache, Event, Feeds, Filter, Target, room::Room},
     model::{Change, Kind, Object, Stream},
     placement::{Member, Topology},
-    sync::{Planner, Seen, Settings, Side},
+    sync::{Allowance, Planner, Seen, Settings, Side},
 };
 use parking_lot::Mutex;
 use tokio::{
@@ -27,6 +27,9 @@ use super::{
 };
 use crate::{health::State, telemetry::set_count};
 
+/// Of the specs that wait for their turn. Any more are read again then.
+const KEPT_BYTES: usize = 16 << 20;
+
 pub struct Session {
     pub agent: Arc<Agent>,
     pub heart: Heart,
@@ -35,6 +38,8 @@ pub struct Session {
     pub definitions: Mutex<Definitions>,
     /// The kinds of algorithms whose CRDs have not been looked at since their last list.
     pub newly_listed: Mutex<BTreeSet<Kind>>,
+    pub room: Room,
+    allowance: Allowance,
     planner: Mutex<Planner>,
     on_work: Notify,
     pub on_report: Notify,
@@ -43,10 +48,11 @@ pub struct Session {
 }
 
 /// Says why it ended.
-pub async fn run(agent: &Arc<Agent>, member: &Member, cluster: &str) -> String {
+pub async fn run(agent: &Arc<Agent>, member: &Member, cluster: &str, heartbeat: Option<Object>) -> String {
     // A replacement outlives its session, and no pause may be acknowledged before it ends.
     drop(agent.replacing.write().await);
-    let heart = match Heart::start(agent, member, cluster).await {
+    let (heart, reports) = tokio::join!(Heart::start(agent, member, cluster, heartbeat), Reporter::fetch(agent));
+    let heart = match heart {
         Ok(heart) => heart,
         Err(problem) => return problem,
     };
@@ -60,8 +66,9 @@ pub async fn run(agent: &Arc<Agent>, member: &Member, cluster: &str) -> String {
         budget: agent.args.delete_budget,
     };
     let mut planner = Planner::new(settings, ledger.deletions);
-    let reporter = match Reporter::load(agent, member, &mut planner).await {
-        Ok(reporter) => reporter,
+    planner.follow_own_shard_alone();
+    let reporter = match reports {
+        Ok(reports) => Reporter::new(reports, member, &mut planner),
         Err(error) => return format!("cannot read this shard's reports in the controller cluster: {error}"),
     };
     let definitions = match confirm::definitions::load(agent).await {
@@ -75,6 +82,8 @@ pub async fn run(agent: &Arc<Agent>, member: &Member, cluster: &str) -> String {
         queue: Mutex::new(Queue::new(&agent.args.queue)),
         definitions: Mutex::new(definitions),
         newly_listed: Mutex::default(),
+        room: Room::default(),
+        allowance: Allowance::new(KEPT_BYTES),
         planner: Mutex::new(planner),
         on_work: Notify::new(),
         on_report: Notify::new(),
@@ -102,6 +111,9 @@ impl Session {
     pub fn plan<R>(&self, call: impl FnOnce(&mut Planner, Timestamp) -> R) -> R {
         let mut planner = self.planner.lock();
         let result = call(&mut planner, self.agent.controller.now());
+        if planner.needs_all_shards() {
+            self.on_streams.notify_one();
+        }
         let work = planner.take_work();
         if !work.is_empty() {
             let (mut queue, now) = (self.queue.lock(), Instant::now());
@@ -123,6 +135,7 @@ impl Session {
             if obsolete {
                 return format!("Shard \"{}\" was deleted or its access changed; starting over", agent.args.shard);
             }
+            self.planner.lock().follow_all_shards_if_needed();
             self.follow();
             if self.plan(|planner, _| planner.take_relist()) {
                 self.feeds.lock().relist();
@@ -156,6 +169,7 @@ impl Session {
         loop {
             let wake_at = {
                 let (mut queue, now) = (self.queue.lock(), Instant::now());
+                queue.distance = self.agent.distance();
                 while let Some(turn) = queue.pop(now) {
                     workers.spawn(reconcile::run(self.clone(), turn));
                 }
@@ -193,14 +207,18 @@ impl Cache for Session {
         let planner = self.planner.lock();
         let target = |stream: &Stream| {
             let (cluster, namespace, _) = self.agent.side(if stream.is_in_shard() { Side::Copy } else { Side::Source });
-            Target::new(cluster, namespace, stream, planner.topology())
+            let mut target = Target::new(cluster, namespace, stream, planner.topology());
+            if *stream == Stream::Shards && !planner.follows_all_shards() {
+                target.filter = Filter::Named(self.agent.args.shard.clone());
+            }
+            target
         };
         planner.streams().iter().map(target).collect()
     }
 
     fn keeper(&self) -> impl Fn(&Stream, Object) -> Seen + Clone + Send + Sync + 'static {
-        let owner = self.agent.args.owner.clone();
-        move |stream, object| Seen::new(stream, object, &owner)
+        let (owner, allowance) = (self.agent.args.owner.clone(), self.allowance.clone());
+        move |stream, object| Seen::new(stream, object, &owner).within(&allowance)
     }
 
     fn receive(&self, stream: &Stream, event: Event<Seen>) {

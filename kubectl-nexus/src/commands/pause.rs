@@ -22,8 +22,7 @@ use crate::{
 /// Freeze the copies of algorithms, of shards, or of the whole fleet
 ///
 /// Nothing in that scope is changed, repaired or deleted on the shards until it is resumed. A paused algorithm
-/// freezes its Secrets and ConfigMaps too. It does not stop a scheduler in the controller cluster from starting Jobs
-/// from a new spec.
+/// freezes its Secrets and ConfigMaps too.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kubectl nexus pause forecast --reason 'bad model' --for 2h
@@ -65,22 +64,35 @@ impl Args {
         let length = self.length.map(|length| SignedDuration::try_from(length).unwrap_or_default());
         let until =
             length.and_then(|length| Timestamp::from_second(fleet.now().as_second() + length.as_secs() + 1).ok());
-        let annotations = [
-            (annotation::PAUSED, Some("true".to_owned())),
-            (annotation::PAUSED_REASON, self.reason.as_deref().map(|reason| text::capped(reason, 1000))),
-            (annotation::PAUSED_BY, who(&fleet.connection).await),
-            (annotation::PAUSED_UNTIL, until.map(|until| until.to_string())),
-        ];
-        let set: Tags = annotations.iter().filter_map(|(name, value)| Some(((*name).into(), value.clone()?))).collect();
-        let pause = Pause::read(&set).ok().flatten();
-        let (mut awaited, mut keys) = (Vec::new(), Vec::new());
+        let (by, mut awaited, mut keys, mut is_exact) = (who(&fleet.connection).await, Vec::new(), Vec::new(), true);
         for scope in &scopes {
+            let (mut until, mut reason) = (until, self.reason.as_deref().map(|reason| text::capped(reason, 1000)));
             for (_, earlier) in fleet.view.paused([scope.clone()], fleet.now()) {
                 let summary = earlier.summary(fleet.now());
                 let summary = if summary.is_empty() { summary } else { format!(" ({summary})") };
-                output::note(&format!("this replaces the pause of {scope}{summary}"));
+                if !matches!(scope, Scope::Object(key) if is_paused_beyond(&fleet, key, &among)) {
+                    output::note(&format!("this replaces the pause of {scope}{summary}"));
+                    continue;
+                }
+                // A pause on other shards must not end sooner for this one.
+                is_exact = false;
+                until = until.zip(earlier.until).map(|(new, old)| new.max(old));
+                reason = Some(Vec::from_iter(earlier.reason.clone().into_iter().chain(reason)).join("; "))
+                    .filter(|it| !it.is_empty());
+                let end = until.map_or("has no end".into(), |until| format!("ends at {until}"));
+                output::note(&format!(
+                    "this joins the pause of {scope}{summary}, which is one for all its shards, and now {end}"
+                ));
             }
-            let mut annotations = annotations.to_vec();
+            let mut annotations = vec![
+                (annotation::PAUSED, Some("true".to_owned())),
+                (annotation::PAUSED_REASON, reason),
+                (annotation::PAUSED_BY, by.clone()),
+                (annotation::PAUSED_UNTIL, until.map(|until| until.to_string())),
+            ];
+            let set: Tags =
+                annotations.iter().filter_map(|(name, value)| Some(((*name).into(), value.clone()?))).collect();
+            let pause = Pause::read(&set).ok().flatten();
             if let Scope::Object(key) = scope {
                 annotations.push((annotation::PAUSED_ON, self.paused_on(&fleet, key)?.map(|it| it.to_string())));
                 keys.push(key);
@@ -89,7 +101,8 @@ impl Args {
             awaited.extend(awaits(fleet.annotate(scope, &annotations).await?));
         }
         say_whom_it_affects(&fleet, &keys, &among);
-        let length = length.map(|length| format!(" for {}", text::span(length))).unwrap_or_default();
+        let length =
+            length.filter(|_| is_exact).map(|length| format!(" for {}", text::span(length))).unwrap_or_default();
         let on = if keys.is_empty() { String::new() } else { select::on(&among) };
         let paused = format!("{} paused{on}{length}", text::some_of(&scopes, 10));
         if !self.wait.wait {
@@ -118,13 +131,17 @@ impl Args {
     }
 }
 
+fn is_paused_beyond(fleet: &Fleet, key: &Key, among: &Among) -> bool {
+    fleet.view.members(None).any(|shard| !among.has(&shard.name) && shard.is_under(fleet.view.paused_on(key)))
+}
+
 fn say_whom_it_affects(fleet: &Fleet, keys: &[&Key], among: &Among) {
     let view = &fleet.view;
     let blocked = view.blocked_by(keys, Some(among), fleet.now());
     let lines = blocked.iter().map(|(key, it)| {
         let others = text::some_of(&it.others, 5);
         format!(
-            "this also freezes {key} for {others}; `kubectl nexus resume {key} --bypass-pauses` would let it through"
+            "this also freezes {key} for {others}; `kubectl nexus resume {key} --bypass-pauses` would end that for good"
         )
     });
     output::at_most(lines, 10).for_each(|line| output::warn(&fleet.connection.aimed(&line)));

@@ -8,12 +8,13 @@ use std::{
 use clap::ArgGroup;
 use jiff::Timestamp;
 use nexus_shared::{
-    api::State,
+    api::{Phase, State},
     fleet::{Among, View},
     model::{Key, text},
 };
 use tokio::time::Instant;
 
+use super::rollout::model::Unfinished;
 use crate::{
     connection::ConnectionArgs,
     failure::{Failure, Outcome},
@@ -66,6 +67,12 @@ impl Args {
         if !skipped.is_empty() {
             output::warn(&format!("passed over, as offline: {}", text::some_of(skipped, 20)));
         }
+        let (unfinished, sources) =
+            (Unfinished::all(&fleet.view), awaited.keys().filter_map(|key| fleet.view.algorithms.get(key)));
+        let rollouts = sources.flat_map(|it| it.algorithm.references.iter()).filter_map(|it| unfinished.get(&it.key));
+        let halted: BTreeSet<_> =
+            rollouts.flatten().filter(|it| it.phase == Phase::Halted).map(ToString::to_string).collect();
+        output::at_most(halted.into_iter(), 5).for_each(|line| output::warn(&line));
         let what = asked.first().filter(|_| asked.len() == 1).cloned();
         let what = what.unwrap_or_else(|| text::count(asked.len(), "algorithm"));
         let but = if skipped.is_empty() { String::new() } else { format!(", but for {}", text::some_of(skipped, 5)) };

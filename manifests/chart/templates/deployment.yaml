@@ -2,7 +2,11 @@
 {{- $isAgent := eq .Values.role "shard" }}
 {{- $name := include "nexus.name" . }}
 {{- $image := .Values.image.repository | default (.Files.Get "files/release.yaml" | fromYaml).image }}
-{{- $requests := dict "cpu" "20m" "memory" ($isAgent | ternary "32Mi" "64Mi") }}
+{{- $resources := dict "requests" (dict "cpu" "20m" "memory" ($isAgent | ternary "32Mi" "64Mi")) }}
+{{- /* A request of your own could be above it. */}}
+{{- if not (dig "requests" "memory" "" (.Values.resources | default dict)) }}
+{{- $_ := set $resources "limits" (dict "memory" ($isAgent | ternary "256Mi" "1Gi")) }}
+{{- end }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -82,7 +86,7 @@ spec:
               port: http
             periodSeconds: 5
             timeoutSeconds: 5
-          resources: {{- mergeOverwrite (dict "requests" $requests) .Values.resources | toYaml | nindent 12 }}
+          resources: {{- mergeOverwrite $resources .Values.resources | toYaml | nindent 12 }}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

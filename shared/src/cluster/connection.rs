@@ -1,6 +1,7 @@
 //! The client for one cluster. It is built again whenever its credentials or its connections may have gone bad.
 
 use std::{
+    pin::pin,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -20,7 +21,7 @@ use super::{
     kubeconfig::{self, Options},
     patience::Requested,
     request::Request,
-    transfer::{Lanes, upload_time},
+    transfer::{Limits, SERVER_PATIENCE, upload_time},
     transport::{self, Transport, exec},
 };
 use crate::model::names;
@@ -29,6 +30,8 @@ use crate::model::names;
 const REBUILD_PAUSE: Duration = Duration::from_secs(1);
 /// How often the files behind a working client are looked at.
 const RECHECK: Duration = Duration::from_secs(10);
+/// Go sends a long body in frames of at least this size.
+const FULL_FRAME: usize = 4 << 10;
 
 #[derive(Clone)]
 pub enum Source {
@@ -46,12 +49,13 @@ pub(super) struct Shared {
     file: Option<Kubeconfig>,
     pub manager: &'static str,
     pub timeout: Duration,
+    offers_http2: bool,
     building: tokio::sync::Mutex<()>,
     state: Mutex<State>,
     /// Counts the times that the server went silent.
     pub silences: watch::Sender<u64>,
     pub discovered: tokio::sync::Mutex<Discovered>,
-    pub lanes: Lanes,
+    pub limits: Limits,
     pub waits: Requested,
 }
 
@@ -64,6 +68,11 @@ struct State {
     answered: Option<Instant>,
     /// When the last piece of any body came.
     heard: Option<Instant>,
+    /// The last answer came over HTTP/2.
+    is_multiplexed: bool,
+    /// When a large piece last came over HTTP/2. Other answers may be queued behind the rest of it.
+    crowded: Option<Instant>,
+    quickest: Option<Duration>,
     skew: SignedDuration,
 }
 
@@ -87,26 +96,38 @@ impl Cluster {
     ///
     /// Under [`names::PLUGIN_MANAGER`] a person is waiting, who sees the prompts of an exec plugin.
     pub fn new(source: Source, manager: &'static str, timeout: Duration) -> Self {
-        Self::with(source, None, manager, timeout)
+        Self::with(source, None, manager, timeout, false)
+    }
+
+    /// For a cluster that is far away: all requests share two connections, if it speaks HTTP/2.
+    pub fn distant(source: Source, manager: &'static str, timeout: Duration) -> Self {
+        Self::with(source, None, manager, timeout, true)
     }
 
     /// Connects as the current context of `file` says, and otherwise as this one does.
     pub fn through(&self, file: Kubeconfig) -> Self {
-        Self::with(Source::Kubeconfig(Box::default()), Some(file), self.0.manager, self.0.timeout)
+        Self::with(Source::Kubeconfig(Box::default()), Some(file), self.0.manager, self.0.timeout, self.0.offers_http2)
     }
 
-    fn with(source: Source, file: Option<Kubeconfig>, manager: &'static str, timeout: Duration) -> Self {
+    fn with(
+        source: Source,
+        file: Option<Kubeconfig>,
+        manager: &'static str,
+        timeout: Duration,
+        offers_http2: bool,
+    ) -> Self {
         Self(Arc::new(Shared {
             source,
             file,
             waits: Requested::default(),
             manager,
             timeout,
+            offers_http2,
             building: tokio::sync::Mutex::default(),
             state: Mutex::default(),
             silences: watch::Sender::new(0),
             discovered: tokio::sync::Mutex::default(),
-            lanes: Lanes::default(),
+            limits: Limits::default(),
         }))
     }
 
@@ -118,6 +139,16 @@ impl Cluster {
 
     pub fn since_last_answer(&self) -> Option<Duration> {
         self.0.state.lock().answered.map(|at| at.elapsed())
+    }
+
+    /// The quickest that the server has ever answered, which tells its distance and not its load.
+    pub fn round_trip(&self) -> Duration {
+        self.0.state.lock().quickest.unwrap_or_default()
+    }
+
+    /// Whether pings would show a dead link.
+    pub(super) fn is_multiplexed(&self) -> bool {
+        self.0.state.lock().is_multiplexed
     }
 
     /// Uses this bearer token in place of the kubeconfig's, which may lag behind a renewal.
@@ -197,7 +228,8 @@ impl Cluster {
         let expires =
             exec::resolve(&mut config.auth_info, exec::Occasion { is_attended, was_rejected, patience }).await?;
         let agent = if is_attended { names::PLUGIN } else { self.0.manager };
-        let build = tokio::task::spawn_blocking(move || Transport::new(config, agent, expires));
+        let http2 = self.0.offers_http2;
+        let build = tokio::task::spawn_blocking(move || Transport::new(config, agent, expires, http2));
         match tokio::time::timeout(patience, build).await {
             Ok(Ok(built)) => built,
             // kube's code ran on what the kubeconfig gave it, so this is bad input.
@@ -209,17 +241,22 @@ impl Cluster {
     /// Fails with [`Error::Unreachable`] if `work` takes longer than `limit`. Every other connection to the server
     /// is then taken to be as dead: pooled ones are dropped, and watches start again.
     async fn within<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Result<T, Error> {
-        let started = Instant::now();
-        tokio::time::timeout(limit, work).await.map_err(|_| {
-            let mut state = self.0.state.lock();
-            // One slow request, such as one held by a webhook, says nothing while others are being answered.
-            if state.answered.max(state.heard).is_none_or(|heard| heard < started) {
-                self.0.silences.send_modify(|count| *count += 1);
+        let (started, mut work) = (Instant::now(), pin!(work));
+        let mut end = started + limit;
+        while end > Instant::now() {
+            if let Ok(done) = tokio::time::timeout_at(end.into(), &mut work).await {
+                return Ok(done);
             }
-            state.suspect = true;
-            let server = state.built.as_ref().map_or("the server", |built| &built.server);
-            Error::Unreachable(format!("{server} did not answer within {}", humantime::format_duration(limit)))
-        })
+            end = self.0.state.lock().crowded.map_or(end, |at| at + self.0.timeout).min(started + SERVER_PATIENCE);
+        }
+        let mut state = self.0.state.lock();
+        // One slow request, such as one held by a webhook, says nothing while others are being answered.
+        if state.answered.max(state.heard).is_none_or(|heard| heard < started) {
+            self.0.silences.send_modify(|count| *count += 1);
+        }
+        state.suspect = true;
+        let server = state.built.as_ref().map_or("the server", |built| &built.server);
+        Err(Error::Unreachable(format!("{server} did not answer within {}", humantime::format_duration(limit))))
     }
 
     /// Sends a request once, and returns the body of a successful response, unread.
@@ -231,8 +268,9 @@ impl Cluster {
         request.message.headers_mut().entry(header::ACCEPT).or_insert(HeaderValue::from_static("application/json"));
         let subject = request.subject();
         let exchange = async {
-            let (head, body) = client.send(request.message, &server).await?.into_parts();
-            self.note_answer(&head.headers);
+            let sent = Instant::now();
+            let (head, body) = client.send(request.message, request.lane, &server).await?.into_parts();
+            self.note_answer(&head, sent.elapsed());
             if head.status.is_success() {
                 return Ok(body);
             }
@@ -250,11 +288,12 @@ impl Cluster {
         })
     }
 
-    fn note_answer(&self, headers: &http::HeaderMap) {
-        let date = headers.get(header::DATE).and_then(|date| date.to_str().ok());
+    fn note_answer(&self, head: &http::response::Parts, took: Duration) {
+        let date = head.headers.get(header::DATE).and_then(|date| date.to_str().ok());
         let date = date.and_then(|date| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok());
         let mut state = self.0.state.lock();
-        state.answered = Some(Instant::now());
+        (state.answered, state.is_multiplexed) = (Some(Instant::now()), head.version == http::Version::HTTP_2);
+        state.quickest = Some(state.quickest.map_or(took, |quickest| quickest.min(took)));
         // The header has whole seconds, so only a difference beyond that is skew.
         if let Some(skew) = date.map(|date| date.duration_since(Timestamp::now()))
             && (skew - state.skew).abs() > SignedDuration::from_secs(2)
@@ -271,7 +310,11 @@ impl Cluster {
     ) -> Result<Option<impl AsRef<[u8]> + use<>>, Error> {
         while let Some(frame) = self.within(limit, body.frame()).await? {
             if let Ok(data) = frame.map_err(|error| transport::explain(&error, "the server"))?.into_data() {
-                self.0.state.lock().heard = Some(Instant::now());
+                let mut state = self.0.state.lock();
+                state.heard = Some(Instant::now());
+                if state.is_multiplexed && data.len() >= FULL_FRAME {
+                    state.crowded = state.heard;
+                }
                 return Ok(Some(data));
             }
         }

@@ -99,7 +99,7 @@ impl Cluster {
             Detail::Whole => api.list(&params),
             Detail::Metadata => api.list_metadata(&params),
         });
-        let (mut body, mut splitter) = (self.send(request?).await?, Splitter::default());
+        let (mut body, mut splitter) = (self.send(request?.in_bulk()).await?, Splitter::default());
         while let Some(chunk) = self.chunk(&mut body, self.0.timeout).await? {
             splitter.feed(chunk.as_ref(), |item| decode(item).map(&mut each))?;
             tokio::task::yield_now().await;

@@ -15,6 +15,7 @@ mod list;
 mod patience;
 mod request;
 mod resource;
+pub mod room;
 mod target;
 mod transfer;
 mod transport;

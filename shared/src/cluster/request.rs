@@ -3,7 +3,7 @@
 use http::{HeaderValue, Method, header};
 use kube::core::request;
 
-use super::{Collection, Error};
+use super::{Collection, Error, transport::Lane};
 
 type Message = http::Request<Vec<u8>>;
 /// A method and a path. A list and a watch of one collection have the same.
@@ -14,6 +14,7 @@ pub(super) struct Request {
     pub message: Message,
     /// Of the resource that it is about, if any.
     pub plural: String,
+    pub lane: Lane,
 }
 
 fn malformed(error: impl std::fmt::Display) -> Error {
@@ -26,7 +27,7 @@ impl Collection {
         form: impl FnOnce(request::Request) -> Result<Message, request::Error>,
     ) -> Result<Request, Error> {
         let message = form(request::Request::new(self.path(None))).map_err(malformed)?;
-        Request { message, plural: self.resource.plural.clone() }.with_query("")
+        Request { message, plural: self.resource.plural.clone(), lane: Lane::Prompt }.with_query("")
     }
 }
 
@@ -39,7 +40,11 @@ impl Request {
             }
             None => http::Request::get(path).body(Vec::new()),
         };
-        Ok(Self { message: message.map_err(malformed)?, plural: String::new() })
+        Ok(Self { message: message.map_err(malformed)?, plural: String::new(), lane: Lane::Prompt })
+    }
+
+    pub fn in_bulk(self) -> Self {
+        Self { lane: Lane::Bulk, ..self }
     }
 
     /// Adds parameters that kube has no field for, and drops the empty one that its queries start with.

@@ -13,6 +13,7 @@ use super::{
     deadline::{SLOW, Stopped},
     error::decode,
     request::Request,
+    room::{self, HEAVY},
 };
 
 /// A body up to this size never waits for another.
@@ -22,14 +23,14 @@ const SLOW_READS: usize = 2;
 const UPLOAD_BYTES: u32 = 4 << 20;
 /// In bytes a second.
 const SLOWEST_UPLOAD: usize = 8 << 10;
-const SERVER_PATIENCE: Duration = Duration::from_secs(60);
+pub(super) const SERVER_PATIENCE: Duration = Duration::from_secs(60);
 
-pub(super) struct Lanes {
+pub(super) struct Limits {
     slow_reads: Semaphore,
     upload_bytes: Semaphore,
 }
 
-impl Default for Lanes {
+impl Default for Limits {
     fn default() -> Self {
         Self { slow_reads: Semaphore::new(SLOW_READS), upload_bytes: Semaphore::new(UPLOAD_BYTES as usize) }
     }
@@ -46,29 +47,35 @@ impl Cluster {
         decode(&bytes)
     }
 
-    /// Nothing tells an object's size beforehand. So a read that turns out both large and slow needs a lane, and if
-    /// none is free it starts again once there is one.
+    /// Nothing tells an object's size beforehand. So a read that turns out heavy needs a place in the room, and one
+    /// that is large and slow needs a turn on the link. If it has to wait for either, it starts again then.
     async fn download(&self, request: Request) -> Result<Vec<u8>, Error> {
         let mut body = self.send(request.clone()).await?;
         let (started, mut bytes, mut stopped) = (Instant::now(), Vec::new(), None);
-        while bytes.len() <= LARGE || started.elapsed() < SLOW {
+        let is_slow = |bytes: &[u8]| bytes.len() > LARGE && started.elapsed() >= SLOW;
+        while !is_slow(&bytes) && (bytes.len() <= HEAVY || room::try_enter()) {
             if !self.read_more(&mut body, &mut bytes, &mut stopped).await? {
                 return Ok(bytes);
             }
         }
-        let lanes = &self.0.lanes.slow_reads;
-        if let Ok(_lane) = lanes.try_acquire() {
+        let (slow_reads, is_slow) = (&self.0.limits.slow_reads, is_slow(&bytes));
+        // Under HTTP/2 it would go on in the way of what is urgent.
+        if !self.is_multiplexed()
+            && room::try_enter()
+            && let Ok(_turn) = slow_reads.try_acquire()
+        {
             return self.read_rest(body, bytes).await;
         }
         drop((body, bytes));
-        let _lane = lanes.acquire().await;
-        self.read_rest(self.send(request).await?, Vec::new()).await
+        room::enter().await;
+        let _turn = if is_slow || self.is_multiplexed() { slow_reads.acquire().await.ok() } else { None };
+        self.read_rest(self.send(request.in_bulk()).await?, Vec::new()).await
     }
 
     pub(super) async fn upload(&self, request: Request) -> Result<Vec<u8>, Fault> {
         let size = u32::try_from(request.size()).unwrap_or(u32::MAX).min(UPLOAD_BYTES);
         let _held = match request.size() > LARGE {
-            true => Some((Stopped::new(), self.0.lanes.upload_bytes.acquire_many(size).await)),
+            true => Some((Stopped::new(), self.0.limits.upload_bytes.acquire_many(size).await)),
             false => None,
         };
         Ok(self.read_rest(self.send(request).await?, Vec::new()).await?)

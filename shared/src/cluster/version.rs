@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Cluster, Error};
+use super::{Cluster, Error, request::Request};
 use crate::model::text;
 
 /// Before it, the server ignores `fieldValidation=Strict` and drops the fields that a CRD lacks.
@@ -17,7 +17,8 @@ struct Info {
 impl Cluster {
     /// If the server is too old: its version and the fix, to follow the cluster's name. One that does not tell passes.
     pub async fn obsolescence(&self) -> Result<Option<String>, Error> {
-        match self.call::<Info>("/version".into(), None).await {
+        // It is asked first of all, which has the connection for lists open by the time that they are.
+        match self.json::<Info>(Request::to("/version", None)?.in_bulk()).await {
             Err(Error::Forbidden(_) | Error::NotServed(_)) => Ok(None),
             info => Ok(complaint(&info?.git_version)),
         }

@@ -107,6 +107,10 @@ impl Content {
         self.raw(name).map_or_else(|| Ok(T::default()), serde_json::from_str)
     }
 
+    pub(crate) fn size(&self) -> usize {
+        self.fields().map(|(_, value)| value.get().len()).sum()
+    }
+
     pub fn digest(&self) -> Digest {
         Digest::of(self)
     }

@@ -26,7 +26,7 @@ mod planner;
 mod report;
 mod step;
 
-pub use cache::Seen;
+pub use cache::{Allowance, Seen};
 pub use memory::Pass;
 pub use planner::Planner;
 pub use step::{Action, Cause, Failure, Priority, Settings, Side, Step, Work, Write};

@@ -24,7 +24,8 @@ async fn a_pause_on_one_shard_freezes_that_object_there_and_nothing_else() {
     prints(&fleet, "status a", &["eu  Synced", "us  Paused", "on (us)"]).await;
     assert_eq!([tag("eu", "a").await.unwrap(), tag("us", "a").await.unwrap()], ["v2", "v1"]);
 
-    fleet.nexus("pause a --shard-selector region=eu").success();
+    let joined = fleet.nexus("pause a --shard-selector region=eu --for 1s").success();
+    assert_has(&joined.stderr, &["joins the pause of mla/a", "has no end"]);
     assert_has(&fleet.nexus("resume a --shard us").success().stdout, &["resumed on us; it stays paused on eu"]);
     source.apply(&mla("a", "v3", &["secret/db"])).await;
     fleet.nexus("wait a --shard us").success();
@@ -55,6 +56,7 @@ async fn whoever_may_edit_a_secret_can_let_it_past_an_authors_pause() {
     fleet.nexus("resume secret/db --bypass-pauses --as carol").success();
     fleet.controller.client.apply(&mla("a", "v2", &["secret/db"])).await;
     fleet.nexus("wait b").success();
+    assert_has(&fleet.nexus("status secret/db").stdout, &["do not freeze it"]);
     for shard in &fleet.shards {
         assert_eq!(
             [shard.client.secret_value("db").await.unwrap(), shard.client.image_tag("a").await.unwrap()],

@@ -41,6 +41,9 @@ async fn an_offline_shard_is_one_line_an_event_and_no_reason_for_every_wait_to_f
     assert_has(&fleet.nexus("wait far --online-only").expect_code(1).stderr, &["is offline"]);
     assert_has(&fleet.nexus("wait --all --shard us --online-only").expect_code(1).stderr, &["no shard is left"]);
 
+    fleet.nexus("pause b --shard eu").success();
+    assert_eq!(prints(&fleet, "status --state paused -o name", &["mla/b"]).await.stdout, "mla/b\n");
+
     us.thaw();
     listed("True").await;
     announced(&fleet, "us", "ShardOnline", 1).await;

@@ -37,6 +37,10 @@ async fn the_summary_has_a_line_and_a_command_for_each_cause() {
     );
     assert!(fleet.nexus("status").stdout.ends_with(&summary) && summary.lines().count() < 12, "{summary}");
 
+    assert_has(&fleet.nexus("status secret/token").stdout, &["secret/token  Halted", "rollout status secret/token"]);
+    assert_has(&fleet.nexus("status secret/key").stdout, &["describe secret/key", "machinelearningalgorithm/clash"]);
+    assert_has(&fleet.nexus("wait staged --timeout 0").expect_code(1).stderr, &["rollout of secret/token is Halted"]);
+
     let names = fleet.nexus("status --state sYnced,HELD -o name").success().stdout;
     assert_eq!(names, "mla/a\nmla/b\n");
     fleet.nexus(&format!("wait {names}")).success();

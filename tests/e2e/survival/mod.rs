@@ -3,6 +3,7 @@
 mod busy;
 mod credentials;
 mod discretion;
+mod distance;
 mod grants;
 mod lag;
 mod leadership;

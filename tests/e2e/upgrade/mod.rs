@@ -4,12 +4,13 @@ mod digests;
 mod record;
 mod stored;
 
-use nexus_tests::{CONFIG_MAP, SECRET, eventually_eq, objects::*};
+use nexus_tests::{CONFIG_MAP, SECRET, audit::Mark, eventually_eq, objects::*};
 use serde_json::{Value, json};
 
-use self::stored::{INDEX, Stored};
+use self::stored::Stored;
 use crate::{
     common::private,
+    coordinator::support::{BINDING, ROLE, can_read, coordinator_writes},
     sync::scene::{Scene, assert_none},
 };
 
@@ -27,6 +28,20 @@ fn lasting(copy: &Value) -> Value {
     copy
 }
 
+/// The release spread the names over three Roles.
+async fn assert_grants_were_merged_without_a_gap(scene: &Scene, since: Mark) {
+    let merged = "nexus-shard-eu:dependencies-0";
+    for kind in [ROLE, BINDING] {
+        let granting =
+            async || Vec::from_iter(scene.source.names(kind).await.into_iter().filter(|it| it.contains(':')));
+        eventually_eq("one grant", [merged], granting).await;
+    }
+    let writes = coordinator_writes(&scene.fleet, since).filter(|request| request.resource.starts_with("role"));
+    let writes = Vec::from_iter(writes.iter().map(|request| (&*request.verb, request.name == merged)));
+    assert!(writes[0] == ("update", true) && writes[1..].iter().all(|it| *it == ("delete", false)), "{writes:?}");
+    can_read(&scene.fleet, "eu", &["db", "frozen-db", "leaving-db"], &["db", "frozen-db", "leaving-db"]).await;
+}
+
 #[tokio::test]
 async fn what_the_first_release_left_is_taken_over_as_it_is() {
     if let Some(folder) = std::env::var_os("NEXUS_RECORD_FROM") {
@@ -42,7 +57,7 @@ async fn what_the_first_release_left_is_taken_over_as_it_is() {
 
     fleet.install();
     let scene = Scene::of(fleet, "referenced").await;
-    let start = scene.mark();
+    let (start, before_upgrade) = (scene.mark(), scene.fleet.controller.plane.audit().mark());
     let coordinator = scene.fleet.coordinator().await.start();
     coordinator.says(200, "coordinating").await;
     let mut agent = scene.start().await;
@@ -72,11 +87,7 @@ async fn what_the_first_release_left_is_taken_over_as_it_is() {
         Vec::from_iter(stored.entries().map(|entry| fields.map(|field| entry[field].clone())))
     };
     assert_eq!(kept(&after), kept(&before));
-    let grants = &recorded.source(INDEX, "grants").unwrap()["spec"];
-    eventually_eq("the digest of the grants", grants.clone(), async || {
-        scene.source.get(INDEX, "grants").await.unwrap()["spec"].take()
-    })
-    .await;
+    assert_grants_were_merged_without_a_gap(&scene, before_upgrade).await;
 
     let restart = scene.mark();
     agent.terminate();

@@ -4,7 +4,7 @@
 
 mod forward;
 mod listener;
-mod wire;
+pub(crate) mod wire;
 
 use std::sync::Arc;
 use std::time::Duration;

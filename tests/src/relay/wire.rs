@@ -10,7 +10,7 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep_until};
 
 /// What one connection sends in its turn.
-const PACKET: usize = 4096;
+pub(crate) const PACKET: usize = 4096;
 /// Lets a sender make up for a timer that fired late.
 const SLACK: Duration = Duration::from_millis(50);
 pub(super) const BUFFER: usize = 64 << 10;
@@ -23,13 +23,11 @@ pub(super) struct Wire {
 
 /// If it is limited: bits a second, and when the packets so far will have passed.
 #[derive(Default)]
-struct Direction(Mutex<Option<(u32, Instant)>>);
+pub(crate) struct Direction(Mutex<Option<(u32, Instant)>>);
 
 impl Wire {
     pub(super) fn limit(&self, bits_per_second: Option<u32>) {
-        for direction in [&self.up, &self.down] {
-            *direction.0.lock() = bits_per_second.map(|rate| (rate, Instant::now()));
-        }
+        [&self.up, &self.down].iter().for_each(|direction| direction.limit(bits_per_second));
     }
 
     /// Ends when the server has said all, or the client no longer listens.
@@ -46,14 +44,23 @@ impl Wire {
 }
 
 impl Direction {
+    pub(crate) fn limit(&self, bits_per_second: Option<u32>) {
+        *self.0.lock() = bits_per_second.map(|rate| (rate, Instant::now()));
+    }
+
+    /// Waits until it is these bytes' turn.
+    pub(crate) async fn admit(&self, bytes: usize) {
+        if let Some(passed) = self.reserve(bytes).filter(|passed| *passed > Instant::now()) {
+            sleep_until(passed).await;
+        }
+    }
+
     async fn copy(&self, mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) -> io::Result<()> {
         let mut buffer = vec![0; BUFFER];
         loop {
             let most = if self.0.lock().is_some() { PACKET } else { BUFFER };
             let Ok(length @ 1..) = from.read(&mut buffer[..most]).await else { return to.shutdown().await };
-            if let Some(passed) = self.reserve(length) {
-                sleep_until(passed).await;
-            }
+            self.admit(length).await;
             to.write_all(&buffer[..length]).await?;
         }
     }

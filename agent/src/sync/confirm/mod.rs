@@ -4,6 +4,7 @@ pub mod definitions;
 
 use std::time::Duration;
 
+use futures::future::join_all;
 use nexus_shared::{cluster::Detail, model::Stream, sync::Side};
 use tokio::time::{sleep, timeout};
 
@@ -69,34 +70,35 @@ async fn check_listed(session: &Session) -> Result<(), Doubt> {
 async fn confirm(session: &Session, patience: &mut Duration) -> Result<(), Doubt> {
     let agent = &session.agent;
     let streams = session.inspect(|planner| planner.followed_streams());
-    // Both before and after: an agent that may not read CRDs can only catch one while it is gone.
-    check_crds(session, &streams).await?;
+    // Both at once and afterwards: an agent that may not read CRDs can only catch one while it is gone.
     let caught_up = session.feeds.lock().catch_up(&streams);
+    check_crds(session, &streams).await?;
     let proven = timeout(*patience, caught_up).await;
     *patience = if proven.is_ok() { CATCH_UP } else { LONGEST_CATCH_UP.min(*patience * 2) };
     proven.map_err(|_| "the watches could not be shown to be up to date".to_owned())?;
-    check_crds(session, &streams).await?;
+    let (crds, namespace, shard, beat) = tokio::join!(
+        check_crds(session, &streams),
+        agent.namespace_uid(Side::Source),
+        check_shard(session),
+        session.heart.beat(agent)
+    );
+    beat.as_ref().err().inspect(|_| session.heart.hurry());
+    crds?;
+    Ok(namespace.and(shard).and(beat.map_err(|missed| missed.to_string()))?)
+}
 
-    agent.namespace_uid(Side::Source).await?;
+async fn check_shard(session: &Session) -> Result<(), String> {
+    let agent = &session.agent;
     let shard = agent.controller.get(&agent.in_controller("Shard"), &agent.args.shard, Detail::Metadata).await;
     let shard = shard.map_err(|error| format!("cannot see the Shard: {error}"))?;
     let uid = session.inspect(|planner| planner.settings().shard_uid.clone());
-    if !shard.is_some_and(|shard| shard.meta.uid == uid && shard.meta.deletion_timestamp.is_none()) {
-        return Err(Doubt::Passing("the Shard is gone".into()));
-    }
-    session.heart.beat(agent).await.map_err(|missed| {
-        session.heart.hurry();
-        Doubt::Passing(missed.to_string())
-    })
+    let is_same = shard.is_some_and(|shard| shard.meta.uid == uid && shard.meta.deletion_timestamp.is_none());
+    is_same.then_some(()).ok_or_else(|| "the Shard is gone".into())
 }
 
 async fn check_crds(session: &Session, streams: &[Stream]) -> Result<(), Doubt> {
-    for stream in streams {
-        if let Stream::Sources(kind) = stream
-            && !kind.is_dependency()
-        {
-            definitions::check(session, kind).await?;
-        }
-    }
-    Ok(())
+    let kinds = streams.iter().filter(|it| !it.is_in_shard()).filter_map(Stream::kind).filter(|it| !it.is_dependency());
+    let checks = join_all(kinds.map(|kind| definitions::check(session, kind))).await;
+    let doubts = checks.into_iter().filter_map(Result::err);
+    doubts.max_by_key(|doubt| matches!(doubt, Doubt::EndsEpoch(_))).map_or(Ok(()), Err)
 }

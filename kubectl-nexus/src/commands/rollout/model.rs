@@ -1,15 +1,44 @@
 //! How a rollout stands. Its JSON form is part of the public contract.
 
+use std::{collections::BTreeMap, fmt};
+
 use jiff::Timestamp;
 use nexus_shared::{
     api::{Phase, StageProgress},
     fleet::{
         View,
-        rollout::{Participant, Users},
+        rollout::{Participant, Stored, Users},
     },
     model::{Key, limits, text},
 };
 use serde::Serialize;
+
+/// A rollout that is not complete, as other commands mention it.
+#[derive(Clone, Serialize)]
+pub struct Unfinished<'a> {
+    pub source: &'a Key,
+    pub phase: Phase,
+    pub message: String,
+}
+
+impl<'a> Unfinished<'a> {
+    /// By each name that algorithms know its source by.
+    pub fn all(view: &'a View) -> BTreeMap<Key, Vec<Self>> {
+        let mut all = BTreeMap::<_, Vec<_>>::new();
+        for Stored { source, spec, .. } in view.rollouts().filter(|it| it.spec.assignment.phase != Phase::Complete) {
+            let it =
+                Self { source, phase: spec.assignment.phase, message: text::capped(&spec.message, limits::MESSAGE) };
+            view.names_of(source).into_iter().for_each(|name| all.entry(name).or_default().push(it.clone()));
+        }
+        all
+    }
+}
+
+impl fmt::Display for Unfinished<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the rollout of {} is {}: {}", self.source, self.phase, self.message)
+    }
+}
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -55,6 +84,8 @@ pub struct Shard<'a> {
     pub is_current: bool,
     #[serde(skip)]
     pub is_hindered: bool,
+    #[serde(skip)]
+    has_failed_jobs: bool,
 }
 
 impl<'a> Rollout<'a> {
@@ -79,6 +110,7 @@ impl<'a> Rollout<'a> {
                 message: it.hindrance.or(it.is_old.then_some(old)),
                 is_current: it.is_current && revision == target,
                 is_hindered: it.hindrance.is_some() || it.is_old,
+                has_failed_jobs: it.holding.is_some_and(|it| it.revision == assignment.newest && !it.failed.is_empty()),
             }
         };
         // What the coordinator cannot record, it has said why.
@@ -116,17 +148,30 @@ impl<'a> Rollout<'a> {
     }
 
     /// The commands that move it, each after its purpose.
-    pub fn next_steps(&self) -> Vec<(String, String)> {
+    pub fn next_steps(&self, namespace: &str) -> Vec<(String, String)> {
         let command = |verb| format!("kubectl nexus rollout {verb} {}", self.key);
         let undo = self.previous.map(|number| (format!("put revision {number} back on every shard"), command("undo")));
         let promote = |why: &str| Some((why.to_owned(), command("promote")));
+        let status = |why: &str| (why.to_owned(), format!("kubectl nexus status {}", self.key));
+        let jobs = self.shards.iter().find(|shard| shard.has_failed_jobs).map(|shard| {
+            let why = format!("with the kubeconfig context of {}, see which Jobs failed", shard.name);
+            (why, format!("kubectl --context CONTEXT -n {namespace} get jobs"))
+        });
+        let is_held_up = self.shards.iter().any(|it| it.stage == self.stage && it.is_hindered && !it.is_current);
         let steps = match self.phase {
-            _ if self.is_unexamined => [None, None],
-            Phase::Halted if self.is_stuck => [undo, None],
-            Phase::Halted => [undo, promote("or go on in spite of that")],
-            Phase::AwaitingApproval => [promote("approve the stage"), undo],
-            Phase::Progressing => [promote("do not wait for this stage"), undo],
-            _ => [None, None],
+            _ if self.is_unexamined => vec![],
+            Phase::Halted if self.is_stuck => vec![undo],
+            Phase::Halted => vec![jobs, undo, promote("or go on in spite of that")],
+            Phase::AwaitingApproval => vec![promote("approve the stage"), undo],
+            Phase::Progressing => {
+                let cause = is_held_up.then(|| status("see which pause or outage holds the stage up"));
+                vec![cause, promote("do not wait for this stage"), undo]
+            }
+            Phase::Undone => {
+                let why = "correct the value at the source, in Git if it comes from there; then follow its rollout";
+                vec![Some((why.into(), command("status") + " --wait"))]
+            }
+            _ => vec![],
         };
         steps.into_iter().flatten().collect()
     }

@@ -111,7 +111,10 @@ fn overview(items: &[Rollout<'_>], connection: &Connection, page: &mut Page) {
         ]);
     }
     table.write(page);
-    let first = |it: &Rollout<'_>| it.next_steps().into_iter().next().filter(|_| it.phase != Phase::Progressing);
+    let first = |it: &Rollout<'_>| {
+        let step = (format!("see what to do about {}", it.key), format!("kubectl nexus rollout status {}", it.key));
+        (!matches!(it.phase, Phase::Progressing | Phase::Complete)).then_some(step)
+    };
     page.next_steps(connection, items.iter().filter_map(first).take(5));
 }
 
@@ -139,5 +142,5 @@ fn close_up(it: &Rollout<'_>, connection: &Connection, page: &mut Page) {
         }
     }
     table.write(page);
-    page.next_steps(connection, it.next_steps());
+    page.next_steps(connection, it.next_steps(&connection.namespace));
 }

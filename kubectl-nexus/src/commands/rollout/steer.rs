@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use nexus_shared::{
     api::Phase,
+    cluster::Error,
     fleet::{
         View,
         rollout::{Request, Users},
@@ -98,6 +99,11 @@ async fn ask(
     let annotations = BTreeMap::from(request(fleet.rollout(&key)?.spec.assignment.newest).annotations());
     let (rollouts, patch) = (fleet.connection.collection("Rollout"), json!({"metadata": {"annotations": annotations}}));
     let written = fleet.connection.cluster.merge_patch(&rollouts, &names::rollout(&key), &patch).await;
+    if let Err(Error::Forbidden(why)) = &written {
+        return Err(Failure::Error(format!(
+            "cannot steer {key}: {why}; ask for that permission, or for Role nexus-operator"
+        )));
+    }
     let version = written.doing(format_args!("annotate the Rollout of {key}"))?.meta.resource_version;
     if !wait.wait {
         return output::say(&format!("{key}: requested")).map(|()| None);

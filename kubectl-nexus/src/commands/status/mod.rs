@@ -38,7 +38,7 @@ pub struct Args {
     /// Only the summary: each cause, with the next command
     #[arg(long)]
     summary: bool,
-    /// Only what is in one of these states
+    /// Only what is in one of these states on some shard; Synced means on all
     #[arg(long, value_name = "STATE,...", value_delimiter = ',', ignore_case = true, value_parser = state())]
     state: Vec<State>,
     /// Every fleet that you may read
@@ -59,6 +59,9 @@ fn state() -> impl TypedValueParser<Value = State> {
 
 impl Args {
     pub async fn run(self, flags: &ConnectionArgs) -> Outcome {
+        if self.summary && self.output == Some(Format::Name) {
+            return Err(Failure::Error("a summary has no names; use --state with -o name".into()));
+        }
         let connection = flags.controller().await?;
         if self.all_namespaces {
             return self.of_every_fleet(flags, &connection).await;
@@ -128,8 +131,9 @@ impl Args {
     fn status<'a>(&self, fleet: &'a Fleet) -> Outcome<Status<'a>> {
         let (among, keys) = (self.shards.among(fleet)?, self.selection.keys(fleet, Shared::All)?);
         let mut status = Status::new(fleet, &keys, &among, !self.selection.names.is_empty(), self.watch);
-        status.items.retain(|item| self.state.is_empty() || self.state.contains(&item.state));
         status.summary = summary::Summary::new(fleet, &status, &self.state);
+        let (state, troubled) = (&self.state, &status.summary.troubled);
+        status.items.retain(|item| state.is_empty() || state.contains(&item.state) || troubled.contains(&item.key));
         if self.summary && self.output.and_then(Format::data).is_some() {
             (status.items, status.shards) = Default::default();
         }

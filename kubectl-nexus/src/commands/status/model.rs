@@ -14,6 +14,7 @@ use serde::{Serialize, Serializer};
 
 use super::{summary::Summary, trace::Trace};
 use crate::{
+    commands::rollout::model::Unfinished,
     connection::Connection,
     fleet::Fleet,
     output::{self, Page, Span, Tone},
@@ -34,6 +35,8 @@ pub struct Status<'a> {
     pub coordinator_online: bool,
     pub warnings: Vec<String>,
     pub summary: Summary,
+    #[serde(skip)]
+    pub has_algorithms: bool,
     /// `None` while watching, where a running clock would make everything a change.
     #[serde(skip)]
     pub now: Option<Timestamp>,
@@ -65,6 +68,11 @@ pub struct ItemStatus<'a> {
     /// For a dependency.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub changed: Option<Trace>,
+    /// Its own, or those of its dependencies, that are not complete.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rollouts: Vec<Unfinished<'a>>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub bypasses_pauses: bool,
     /// For a dependency that no shard needs.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unused: bool,
@@ -155,11 +163,16 @@ impl<'a> Status<'a> {
             true => ItemStatus::of_dependency(view, key, among, now),
             false => ItemStatus::new(view, view.item_among(key, among, now), now),
         };
-        let items: Vec<_> = keys
+        let mut items: Vec<_> = keys
             .iter()
             .map(item)
             .filter(|item| is_named || among.names().is_none() || !item.shards.is_empty())
             .collect();
+        let unfinished = Unfinished::all(view);
+        for item in items.iter_mut().filter(|_| !unfinished.is_empty()) {
+            let names = item.dependencies.iter().map(|it| it.key).chain([&item.key]);
+            item.rollouts = names.filter_map(|name| unfinished.get(name)).flatten().cloned().collect();
+        }
         let mut counts = BTreeMap::<_, (usize, usize)>::new();
         for shard in items.iter().flat_map(|item| &item.shards).filter(|shard| !shard.leftover) {
             let (synced, placed) = counts.entry(shard.name).or_default();
@@ -194,6 +207,7 @@ impl<'a> Status<'a> {
             coordinator_online: view.has_coordinator(now),
             warnings,
             summary: Summary::default(),
+            has_algorithms: !view.algorithms.is_empty(),
             now: (!watching).then_some(now),
         }
     }
@@ -273,6 +287,8 @@ impl<'a> ItemStatus<'a> {
             sources: Sources::new(),
             held_back,
             changed: None,
+            rollouts: Vec::new(),
+            bypasses_pauses: view.bypasses_pauses(&item.key),
             unused: false,
             shards: item.shards,
             key: item.key,

@@ -33,6 +33,9 @@ pub struct Summary {
     headline: String,
     #[serde(skip)]
     see_state: String,
+    /// Those that count under one of the causes.
+    #[serde(skip)]
+    pub troubled: BTreeSet<Key>,
 }
 
 #[derive(Serialize)]
@@ -82,7 +85,7 @@ fn cause<'a>(view: &View, item: &'a ItemStatus<'a>, row: &'a ShardItem<'a>) -> C
     }
 }
 
-fn groups<'a>(view: &View, status: &'a Status<'a>, halted: &'a [Key]) -> Groups<'a> {
+fn groups<'a>(view: &View, status: &'a Status<'a>) -> Groups<'a> {
     let mut groups = Groups::new();
     let offline: BTreeMap<_, _> =
         status.shards.iter().filter_map(|it| Some((it.name, it.message.as_deref()?))).collect();
@@ -95,7 +98,6 @@ fn groups<'a>(view: &View, status: &'a Status<'a>, halted: &'a [Key]) -> Groups<
         group.shards.extend(row.map(|row| row.name));
         group.first.get_or_insert((item, row));
     };
-    let halted: Vec<_> = halted.iter().map(|source| (source, view.names_of(source))).collect();
     for item in &status.items {
         if item.shards.is_empty() && item.state != State::Synced {
             add(item.state, Cause::Said(item.message.as_deref().unwrap_or_default()), item, None);
@@ -104,10 +106,13 @@ fn groups<'a>(view: &View, status: &'a Status<'a>, halted: &'a [Key]) -> Groups<
             let cause = offline.get(row.name).map_or_else(|| cause(view, item, row), |why| Cause::Offline(why));
             add(row.state, cause, item, Some(row));
         }
-        // One that halts in its last stage holds no shard back.
-        for (source, _) in halted.iter().filter(|(_, names)| item.dependencies.iter().any(|it| names.contains(it.key)))
-        {
-            add(State::Failed, Cause::Rollout(source), item, None);
+        // These wait for a person even if they hold back no shard that is online.
+        for rollout in &item.rollouts {
+            match rollout.phase {
+                Phase::Halted => add(State::Failed, Cause::Rollout(rollout.source), item, None),
+                Phase::AwaitingApproval => add(State::Pending, Cause::Rollout(rollout.source), item, None),
+                _ => {}
+            }
         }
     }
     groups
@@ -159,12 +164,9 @@ fn words(fleet: &Fleet, status: &Status<'_>, state: State, cause: &Cause<'_>, gr
             None => (format!("{shards} are offline: {why}"), "shards".into()),
         },
         Cause::Rollout(source) => {
-            let why = view.rollout(source).filter(|_| state == State::Failed && is_halted(view, source));
-            let halted = why.map(|it| format!("the rollout of {source} is halted: {}", it.spec.message));
-            (
-                halted.unwrap_or_else(|| format!("{shards}: {}", said.unwrap_or_default())),
-                format!("rollout status {source}"),
-            )
+            let rollout = item.into_iter().flat_map(|it| &it.rollouts).find(|it| it.source == *source);
+            let said = || format!("{shards}: {}", said.unwrap_or_default());
+            (rollout.map_or_else(said, ToString::to_string), format!("rollout status {source}"))
         }
         Cause::Pause(scope) => paused(scope),
         Cause::OwnPause => match only_key {
@@ -191,17 +193,12 @@ fn words(fleet: &Fleet, status: &Status<'_>, state: State, cause: &Cause<'_>, gr
     }
 }
 
-fn is_halted(view: &View, source: &Key) -> bool {
-    view.assignment(source).is_some_and(|it| it.phase == Phase::Halted)
-}
-
 impl Summary {
     /// With `only` states, the causes of others are left out.
     pub fn new(fleet: &Fleet, status: &Status<'_>, only: &[State]) -> Self {
         let (view, mut states) = (&fleet.view, BTreeMap::<_, usize>::new());
         status.items.iter().for_each(|item| *states.entry(item.state).or_default() += 1);
-        let halted: Vec<_> = view.staged().into_iter().filter(|source| is_halted(view, source)).collect();
-        let mut groups = Vec::from_iter(folded(groups(view, status, &halted)));
+        let mut groups = Vec::from_iter(folded(groups(view, status)));
         groups.retain(|((state, _), _)| only.is_empty() || only.contains(state));
         groups.sort_by_key(|((state, cause), group)| (*state, *cause >= Cause::OwnPause, Reverse(group.keys.len())));
         let line = |((state, cause), group): &((State, Cause<'_>), Group<'_>)| {
@@ -219,8 +216,13 @@ impl Summary {
         let are_algorithms = status.items.iter().all(|item| !item.key.kind.is_dependency());
         let items = text::count(status.items.len(), if are_algorithms { "algorithm" } else { "object" });
         let shards = text::count(status.shards.len(), "shard");
+        let troubled: BTreeSet<_> =
+            groups.iter().flat_map(|(_, group)| &group.keys).map(|key| (*key).clone()).collect();
+        let overlap = groups.iter().map(|(_, group)| group.keys.len()).sum::<usize>() > troubled.len();
+        let overlap = if overlap { " Some have several of these causes:" } else { "" };
         Self {
-            headline: format!("{items}{colon}{counts}. {} of {shards} online.", online.count()),
+            headline: format!("{items}{colon}{counts}. {} of {shards} online.{overlap}", online.count()),
+            troubled,
             causes: groups.iter().map(line).collect(),
             see_state: fleet.connection.aimed("kubectl nexus status --state"),
             states,

@@ -20,6 +20,7 @@ pub fn write(status: &Status<'_>, wide: bool, page: &mut Page) {
         items.row(lead.into_iter().chain(extra).chain([detail(status, item).into()]));
     }
     match status.items.is_empty() {
+        true if status.has_algorithms => page.line(["No algorithm matches.".into()]),
         true => page.line(["No algorithms.".into()]),
         false => items.clipping(if wide { &[3, 4] } else { &[] }).write(page),
     }

@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use nexus_shared::{
     api::{Reason, State},
     fleet::Scope,
-    model::{names::annotation, text},
+    model::{Key, names::annotation, text},
 };
 
 use super::{
     model::{ItemStatus, Sources, Status},
     trace::Trace,
 };
+use crate::connection::quoted;
 use crate::output::{self, Page, Span, Table, Tone};
 
 const MOST_USERS: usize = 20;
@@ -64,8 +65,12 @@ fn sections(status: &Status<'_>, item: &ItemStatus<'_>) -> Vec<(&'static str, Ro
         let caveat = if *from_event { "; the last change that reached every shard" } else { "" };
         (format!("{}{}, by {}{caveat}", changed.time, ago.unwrap_or_default(), changed.manager), Vec::new())
     });
+    let bypass = item.bypasses_pauses.then(|| ("the pauses of its users do not freeze it".into(), Vec::new()));
+    let rollouts =
+        item.rollouts.iter().map(|it| (it.source.to_string(), vec![it.phase.into(), it.message.as_str().into()]));
     let sections = [
-        ("note", note.into_iter().collect::<Rows>()),
+        ("note", note.into_iter().chain(bypass).collect::<Rows>()),
+        ("rollout", rollouts.collect()),
         ("changed", changed.collect()),
         (if item.key.kind.is_dependency() { "frozen by" } else { "paused" }, pauses.collect()),
         ("uses", dependencies.collect()),
@@ -85,6 +90,12 @@ fn by_source(sources: &Sources<'_>) -> Option<String> {
     (!sources.is_empty()).then(|| Vec::from_iter(output::at_most(parts, 8)).join("; "))
 }
 
+/// As kubectl knows it.
+fn resource(key: &Key) -> String {
+    let kind = if key.kind.is_custom() { key.kind.to_string() } else { key.kind.name().into() };
+    format!("{}/{}", kind.to_ascii_lowercase(), key.name)
+}
+
 /// Each with its reason.
 fn next_steps(status: &Status<'_>, item: &ItemStatus<'_>) -> Vec<(String, String)> {
     let (key, mut steps) = (&item.key, Vec::new());
@@ -93,10 +104,14 @@ fn next_steps(status: &Status<'_>, item: &ItemStatus<'_>) -> Vec<(String, String
         step(&format!("end the pause of {}", covering.on), covering.on.resume_command());
     }
     if item.pauses.iter().any(|it| matches!(&it.on, Scope::Object(user) if item.used_by.contains(&user))) {
-        step("or let it through to every user, the paused too", format!("kubectl nexus resume {key} --bypass-pauses"));
+        step(
+            "or from now on let it through to every user, the paused too",
+            format!("kubectl nexus resume {key} --bypass-pauses"),
+        );
     }
-    let kind = if key.kind.is_custom() { key.kind.to_string() } else { key.kind.name().into() };
-    let object = format!("{}/{}", kind.to_ascii_lowercase(), key.name);
+    for rollout in item.rollouts.iter().take(3) {
+        step("see what its rollout waits for", format!("kubectl nexus rollout status {}", rollout.source));
+    }
     for shard in &item.shards {
         if let Some(source) = item.held_back.get(shard.name).filter(|_| shard.state != State::Unknown) {
             step("see what its rollout waits for", format!("kubectl nexus rollout status {source}"));
@@ -108,13 +123,17 @@ fn next_steps(status: &Status<'_>, item: &ItemStatus<'_>) -> Vec<(String, String
                 step("find out why a shard is offline", format!("kubectl nexus shards {}", shard.name))
             }
             (State::Unknown, _) => step("find out why that is not known", "kubectl nexus doctor".into()),
-            (State::Failed, Some(Reason::ErrResourceExists)) if !key.kind.is_dependency() => step(
-                "delete the shard's own object, or let ours overwrite a Secret or ConfigMap",
-                status.connection.annotate_command(&object, annotation::ADOPT, "true"),
-            ),
-            (State::Failed, Some(Reason::ErrResourceExists)) => item.used_by.iter().take(1).for_each(|user| {
-                step("delete the shard's own object, or see how to adopt it", format!("kubectl nexus status {user}"))
-            }),
+            (State::Failed, Some(Reason::ErrResourceExists)) => {
+                let lacking = item.dependencies.iter().map(|it| it.key).find(|key| shard.holds(key) == Some(false));
+                let (theirs, namespace) = (quoted(&resource(lacking.unwrap_or(key))), status.namespace);
+                let why = format!(
+                    "with the kubeconfig context of {}, look at its own object, and delete that if it is obsolete",
+                    shard.name
+                );
+                step(&why, format!("kubectl --context CONTEXT -n {namespace} describe {theirs}"));
+                let user = resource(item.used_by.first().copied().unwrap_or(key));
+                step("or let ours overwrite it", status.connection.annotate_command(user, annotation::ADOPT, "true"));
+            }
             (State::Failed, Some(Reason::ErrResourceMissing)) => step(
                 "create what is missing, allow its export, or drop the reference; then",
                 format!("kubectl nexus wait {key}"),

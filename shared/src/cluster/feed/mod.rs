@@ -15,10 +15,11 @@ use tokio::{
 };
 
 use self::{proof::View, task::Feed};
-use super::{Collection, Target};
+use super::{Collection, Filter, Target};
 use crate::model::{Change, Object, Outage, Stream};
 
-/// Lets removals gather, so that a stream of them costs the servers one proof a second.
+/// Lets removals gather, so that a stream of them costs the servers one proof a second. It also gives a source that
+/// is being replaced the time to come back.
 const SHORTEST_CATCH_UP: Duration = Duration::from_secs(1);
 
 pub enum Event<T> {
@@ -34,6 +35,7 @@ struct Orders {
 
 struct Running {
     api_version: Option<String>,
+    filter: Filter,
     task: AbortHandle,
     progress: Arc<Progress>,
 }
@@ -78,8 +80,8 @@ pub struct Feeds {
     running: BTreeMap<Stream, Running>,
     tasks: JoinSet<()>,
     orders: watch::Sender<Orders>,
-    /// Held for each list that was ordered, so that they do not all load the server at once.
-    relisting: Arc<tokio::sync::Mutex<()>>,
+    /// By cluster, held for each list that was ordered, so that they do not all load the server at once.
+    relisting: [Arc<tokio::sync::Mutex<()>>; 2],
 }
 
 impl Feeds {
@@ -93,8 +95,8 @@ impl Feeds {
         sink: impl Fn(&Stream, Event<T>) + Clone + Send + Sync + 'static,
     ) {
         self.running.retain(|stream, running| {
-            let wanted =
-                targets.iter().any(|target| target.stream == *stream && target.api_version == running.api_version);
+            let is_same = |it: &Target| (&it.api_version, &it.filter) == (&running.api_version, &running.filter);
+            let wanted = targets.iter().any(|target| target.stream == *stream && is_same(target));
             if !wanted {
                 running.task.abort();
             }
@@ -110,10 +112,11 @@ impl Feeds {
             self.running.entry(target.stream.clone()).or_insert_with(|| {
                 let (api_version, progress) = (target.api_version.clone(), Arc::<Progress>::default());
                 let (keep, sink, orders) = (keep.clone(), sink.clone(), self.orders.subscribe());
-                let relisting = self.relisting.clone();
+                let (relisting, filter) =
+                    (self.relisting[usize::from(target.stream.is_in_shard())].clone(), target.filter.clone());
                 let feed =
                     Feed { target, keep, sink, orders, relisting, progress: progress.clone(), watch_failed: false };
-                Running { api_version, task: self.tasks.spawn(feed.run()), progress }
+                Running { api_version, filter, task: self.tasks.spawn(feed.run()), progress }
             });
         }
     }
@@ -138,8 +141,9 @@ impl Feeds {
         let order = self.orders.borrow().catch_up;
         let running = streams.iter().filter_map(|stream| self.running.get(stream));
         let waits: Vec<_> = running.map(|running| running.progress.caught_up.subscribe()).collect();
+        let shortest = tokio::time::Instant::now() + SHORTEST_CATCH_UP;
         async move {
-            tokio::time::sleep(SHORTEST_CATCH_UP).await;
+            tokio::time::sleep_until(shortest).await;
             for mut wait in waits {
                 // An error means that the feed is no longer wanted.
                 let _ = wait.wait_for(|done| *done >= order).await;

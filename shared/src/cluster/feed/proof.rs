@@ -8,12 +8,15 @@ use std::time::Duration;
 use tokio::{sync::watch, time::timeout};
 
 use crate::{
-    cluster::{Collection, Detail, Error, Target, list::FIRST_PAGE},
+    cluster::{Collection, Detail, Error, Target},
     model::{Object, Version},
 };
 
 /// Bookmarks only advance in a quiet collection if etcd sends progress notifications. After this long we do without.
 const BOOKMARK_PATIENCE: Duration = Duration::from_secs(5);
+/// A bookmark takes seconds, so a collection of up to this many objects is listed at once, if that is quick.
+const FEW: usize = 500;
+const QUICK: Duration = Duration::from_secs(2);
 /// A watch that is behind and stands still for this long gives way to a list. A dead connection shows sooner.
 const LAG_PATIENCE: Duration = Duration::from_secs(15);
 
@@ -58,10 +61,21 @@ pub(super) async fn catches_up(
 ) -> Result<bool, Error> {
     let (before, mut objects) = (*view.borrow(), Vec::new());
     let version_of = |object: Object| object.meta.resource_version;
-    let limit = if before.count < FIRST_PAGE { FIRST_PAGE } else { 1 };
-    let note = |object| objects.push(version_of(object));
-    let page = cluster.page(collection, filter, Detail::Metadata, (limit, ""), note).await?;
-    let mut truth = Truth { as_of: page.resource_version, objects: page.r#continue.is_empty().then_some(objects) };
+    let list = async || {
+        let (objects, as_of) = cluster.list(collection, filter, Detail::Metadata, version_of).await?;
+        Ok::<_, Error>(Truth { as_of, objects: Some(objects) })
+    };
+    let first = async {
+        let page =
+            cluster.page(collection, filter, Detail::Metadata, (1, ""), |it| objects.push(version_of(it))).await?;
+        Ok::<_, Error>(Truth { as_of: page.resource_version, objects: page.r#continue.is_empty().then_some(objects) })
+    };
+    // Even metadata can be large, and the link slow.
+    let quick = if before.count <= FEW { timeout(QUICK, list()).await.ok() } else { None };
+    let mut truth = match quick {
+        Some(listed) => listed?,
+        None => first.await?,
+    };
     // The server was restored, so versions from before and after do not compare.
     if truth.as_of < before.version {
         return Ok(false);
@@ -74,8 +88,7 @@ pub(super) async fn catches_up(
         if truth.is_reached(&mut view, BOOKMARK_PATIENCE).await {
             return Ok(true);
         }
-        let (objects, as_of) = cluster.list(collection, filter, Detail::Metadata, version_of).await?;
-        truth = Truth { as_of, objects: Some(objects) };
+        truth = list().await?;
     }
     Ok(truth.is_reached(&mut view, LAG_PATIENCE).await)
 }

@@ -13,18 +13,22 @@ use super::{
     proof::{self, View},
 };
 use crate::{
-    cluster::{Cause, Collection, Detail, Error, Fault, Target, backoff, error::decode},
+    cluster::{Cause, Collection, Detail, Error, Fault, Target, backoff, error::decode, list::FIRST_PAGE},
     model::{Change, Object, Outage, Stream, Version, blindness},
 };
 
 /// The server ends each watch after this many seconds, so one that outlives it is on a dead connection.
 const WATCH_SECONDS: std::ops::Range<u64> = 25..35;
+/// Where pings show a dead link sooner. They do not show one behind a gateway, so it stays under a minute.
+const PINGED_WATCH_SECONDS: std::ops::Range<u64> = 46..52;
 /// The server sends a bookmark about two seconds before it ends a watch, and none on a shorter one.
 const BOOKMARK_SECONDS: u64 = 3;
 const WATCH_GRACE: Duration = Duration::from_secs(8);
 /// A watch that a busy server has put off for this long is an outage, since what we know may be old by then.
 const BUSY_PATIENCE: Duration = Duration::from_secs(20);
+/// A kind that has been absent for long is looked for less often.
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(5);
+const LONGEST_DISCOVERY_INTERVAL: Duration = Duration::from_secs(30);
 const BUSY_RETRY: Duration = Duration::from_secs(2);
 const PROOF_RETRY: Duration = Duration::from_secs(2);
 const SHORTEST_RETRY: Duration = Duration::from_millis(250);
@@ -50,17 +54,19 @@ struct WatchEvent<'a> {
 impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
     pub async fn run(mut self) {
         const SECOND: Duration = Duration::from_secs(1);
-        let (mut retries, mut max_age) = (0, SECOND);
+        let (mut retries, mut max_age, mut absent_since) = (0, SECOND, None);
         loop {
             let started = Instant::now();
             let Err(outage) = self.list_and_watch(max_age).await;
             if started.elapsed() > LONGEST_RETRY * 2 {
-                retries = 0;
+                (retries, absent_since) = (0, None);
             }
             let absent = matches!(outage, Some(Outage::NotInstalled | Outage::ClusterScoped));
             outage.into_iter().for_each(|outage| self.lose(outage));
             // Feeds of one API group share an answer, so however many kinds are absent it is asked at one rate.
-            max_age = if absent { DISCOVERY_INTERVAL } else { SECOND };
+            absent_since = absent.then(|| absent_since.unwrap_or_else(Instant::now));
+            let interval = |since: Instant| (since.elapsed() / 2).clamp(DISCOVERY_INTERVAL, LONGEST_DISCOVERY_INTERVAL);
+            max_age = absent_since.map_or(SECOND, interval);
             let (first, longest) = match (absent, &self.target.api_version) {
                 (true, Some(_)) => (SECOND, SECOND),
                 (true, None) => (SHORTEST_RETRY, DISCOVERY_INTERVAL),
@@ -155,7 +161,8 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
         let mut put_off = None;
         loop {
             let short = *wants_bookmarks.borrow();
-            let seconds = if short { BOOKMARK_SECONDS } else { fastrand::u64(WATCH_SECONDS) };
+            let usual = if self.target.cluster.is_multiplexed() { PINGED_WATCH_SECONDS } else { WATCH_SECONDS };
+            let seconds = if short { BOOKMARK_SECONDS } else { fastrand::u64(usual) };
             let started = Instant::now();
             let ended = tokio::select! {
                 ended = self.watch(collection, seconds, &mut note) => ended,
@@ -187,7 +194,8 @@ impl<T, K: Fn(&Stream, Object) -> T, S: Fn(&Stream, Event<T>)> Feed<K, S> {
             meanwhile.insert(object.meta.name.clone(), (object.meta.resource_version, kept));
         };
         let list = async {
-            let _turn = self.relisting.lock().await;
+            let is_long = self.progress.view.borrow().count > FIRST_PAGE;
+            let _turn = if is_long { Some(self.relisting.lock().await) } else { None };
             cluster.list(collection, filter, *detail, named).await
         };
         let (items, as_of) = tokio::select! {

@@ -6,6 +6,8 @@ pub(super) mod exec;
 pub(super) mod proxy;
 mod tls;
 
+use std::time::Duration;
+
 use base64::{Engine, engine::general_purpose::STANDARD};
 use http::{HeaderValue, Request, Response, Uri, header};
 use http_body_util::Full;
@@ -35,9 +37,23 @@ use crate::model::{limits, text};
 
 type Stack = BoxCloneSyncService<Request<Full<Bytes>>, Response<Incoming>, BoxError>;
 
+/// A link may drop a connection that is idle for longer, and tell neither end.
+const LONGEST_IDLE: Duration = Duration::from_secs(20);
+/// An HTTP/2 connection that is quiet for this long is pinged, and is dead if the answer takes as long again.
+const PING: Duration = Duration::from_secs(12);
+
+/// Under HTTP/2 each is one connection. What is under way on one delays all else there, by up to its window.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Lane {
+    Prompt,
+    /// For lists, and for reads that have turned out to be large.
+    Bulk,
+}
+
 #[derive(Clone)]
 pub(super) struct Transport {
-    stack: Stack,
+    /// By lane.
+    stacks: [Stack; 2],
     /// When the credential that an exec plugin gave runs out.
     expires: Option<Timestamp>,
 }
@@ -48,7 +64,7 @@ fn unusable(cause: impl std::fmt::Display) -> Error {
 
 impl Transport {
     /// Any exec plugin has been run by now. Blocks if the kubeconfig has an `auth-provider` with a command.
-    pub fn new(mut config: Config, user_agent: &str, expires: Option<Timestamp>) -> Result<Self, Error> {
+    pub fn new(mut config: Config, user_agent: &str, expires: Option<Timestamp>, http2: bool) -> Result<Self, Error> {
         let agent = format!("{user_agent}/{}", env!("CARGO_PKG_VERSION"));
         config.headers.extend(agent.parse().ok().map(|agent| (header::USER_AGENT, agent)));
         // kube would panic.
@@ -61,36 +77,42 @@ impl Transport {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
-        let stack = match &config.proxy_url {
-            None => stack(&config, tcp),
+        let stacks = match &config.proxy_url {
+            None => stacks(&config, http2, tcp),
             Some(url) => {
                 let (address, login) = proxy::parts(url)?;
                 if address.scheme_str().is_some_and(|scheme| scheme.starts_with("socks5")) {
                     let socks = SocksV5::new(address, tcp);
-                    stack(&config, login.into_iter().fold(socks, |socks, (user, word)| socks.with_auth(user, word)))
+                    stacks(
+                        &config,
+                        http2,
+                        login.into_iter().fold(socks, |socks, (user, word)| socks.with_auth(user, word)),
+                    )
                 } else {
                     // As in Go, an https proxy is trusted as the server is.
                     let tls = HttpsConnectorBuilder::new().with_tls_config(tls::config(&config)?).https_or_http();
                     let tunnel = Tunnel::new(address, tls.enable_http1().wrap_connector(tcp));
                     let basic = |(user, word)| format!("Basic {}", STANDARD.encode(format!("{user}:{word}")));
                     let login = login.and_then(|login| HeaderValue::from_str(&basic(login)).ok());
-                    stack(&config, login.into_iter().fold(tunnel, Tunnel::with_auth))
+                    stacks(&config, http2, login.into_iter().fold(tunnel, Tunnel::with_auth))
                 }
             }
         };
-        Ok(Self { stack: stack?, expires })
+        Ok(Self { stacks: stacks?, expires })
     }
 
     pub fn is_valid(&self) -> bool {
         self.expires.is_none_or(|end| end > Timestamp::now())
     }
 
-    pub async fn send(self, request: Request<Vec<u8>>, server: &str) -> Result<Response<Incoming>, Fault> {
-        self.stack.oneshot(request.map(Full::from)).await.map_err(|error| explain(&*error, server))
+    pub async fn send(&self, request: Request<Vec<u8>>, lane: Lane, server: &str) -> Result<Response<Incoming>, Fault> {
+        let stack = self.stacks[lane as usize].clone();
+        stack.oneshot(request.map(Full::from)).await.map_err(|error| explain(&*error, server))
     }
 }
 
-fn stack<C>(config: &Config, connector: C) -> Result<Stack, Error>
+/// With `http2` it is offered in the TLS handshake, and whoever does not take it gets HTTP/1.1.
+fn stacks<C>(config: &Config, http2: bool, connector: C) -> Result<[Stack; 2], Error>
 where
     C: Service<Uri, Future: Send + 'static, Error: Into<BoxError>> + Clone + Send + Sync + 'static,
     C::Response: Connection + hyper::rt::Read + hyper::rt::Write + Send + Unpin + 'static,
@@ -100,8 +122,17 @@ where
         let name = ServerName::try_from(name.clone()).map_err(|_| unusable("tls-server-name is no host name"))?;
         https = https.with_server_name_resolver(FixedServerNameResolver::new(name));
     }
-    let connector = https.enable_http1().wrap_connector(connector);
-    let client = Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector);
+    let connector = match https.enable_http1() {
+        https if http2 => https.enable_http2().wrap_connector(connector),
+        https => https.wrap_connector(connector),
+    };
+    let client = |stream_window: u32| {
+        let mut client = Client::builder(TokioExecutor::new());
+        client.timer(TokioTimer::new()).pool_timer(TokioTimer::new()).pool_idle_timeout(LONGEST_IDLE);
+        client.http2_keep_alive_interval(PING).http2_keep_alive_timeout(PING).http2_keep_alive_while_idle(true);
+        client.http2_initial_stream_window_size(stream_window).http2_initial_connection_window_size(stream_window * 4);
+        client.build(connector.clone()).map_err(BoxError::from)
+    };
     let auth = config.auth_layer().map_err(|error| match error {
         kube::Error::Auth(error) => Error::Config(auth_fault(&error)),
         error => unusable(error),
@@ -110,7 +141,8 @@ where
         .layer(config.base_uri_layer())
         .option_layer(auth)
         .layer(config.extra_headers_layer().map_err(unusable)?);
-    Ok(Stack::new(layers.service(client.map_err(BoxError::from))))
+    let prompt = Stack::new(layers.service(client(128 << 10)));
+    Ok([prompt.clone(), if http2 { Stack::new(layers.service(client(1 << 20))) } else { prompt }])
 }
 
 /// By its deepest cause.

@@ -152,7 +152,8 @@ fn a_revision_soaks_on_the_canary_and_then_waits_for_approval() {
 
 #[test]
 fn each_kind_of_failure_halts_or_undoes() {
-    let failures: [(fn(&mut World) -> Phase, &str); 3] = [
+    type Fail = fn(&mut World) -> Phase;
+    let failures: [(Fail, &str); 3] = [
         (|world| world.finish_job("a", true), "1 Job failed on a"),
         (|world| world.after(61), "after 1m, stage canary still waits for Jobs to succeed (0 of 2)"),
         (|world| (world.site("a").has_failed = true, world.after(0)).1, "mla/m has failed on a: it broke"),

@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{
+    Body,
     links::Link,
     progress::{Intent, Progress},
     runs::Judgement,
@@ -13,7 +14,7 @@ use super::{
 use crate::{
     api::Latch,
     desired::{Algorithm, Readiness, Token, Unreadable, copied},
-    model::{Content, Digest, Key, Version},
+    model::{Digest, Key, Version},
     ownership::{AlgorithmCopy, Edit, Observed},
     sync::step::{Action, Priority},
 };
@@ -23,7 +24,7 @@ pub struct AlgorithmItem {
     pub source: Slot<Algorithm>,
     pub copy: Slot<AlgorithmCopy>,
     /// The source's content, from its watch event until it is applied.
-    pub body: Option<Content>,
+    pub body: Option<Box<Body>>,
     pub role: Role,
     /// Sorted by dependency.
     pub links: Vec<(Key, Link)>,
@@ -110,6 +111,12 @@ impl AlgorithmItem {
 
     pub fn intent(&self) -> Intent {
         self.progress.intent(self.observed())
+    }
+
+    /// It is placed on other shards, and nothing of it is here.
+    pub fn is_foreign(&self) -> bool {
+        let has_work = self.progress.in_doubt.is_some() || self.progress.awaits_resync || !self.links.is_empty();
+        matches!(self.role, Role::Elsewhere | Role::Declined) && self.copy.get().is_none() && !has_work
     }
 
     /// The dependencies that it needs here.

@@ -55,19 +55,21 @@ impl Cache {
             let entries = spec.entries.into_iter().filter(|entry| entry.name.kind.is_dependency());
             let keys: BTreeSet<_> = entries
                 .map(|entry| {
-                    self.dependencies.entry(entry.name.clone()).or_default().published = Some(entry.source.is_some());
-                    self.hint(&entry.name, entry.source.map(|source| (source, routings.remove(&entry.name).flatten())))
+                    self.dormant.wake(&mut self.dependencies, &entry.name).published = Some(entry.source.is_some());
+                    let key =
+                        self.hint(&entry.name, entry.source.map(|it| (it, routings.remove(&entry.name).flatten())));
+                    self.lull(&key);
+                    key
                 })
                 .collect();
             let before = self.published.insert(slice.meta.name, keys.iter().cloned().collect());
             for key in before.iter().flatten().filter(|key| !keys.contains(key)) {
-                if let Some(item) = self.dependencies.get_mut(key) {
-                    item.published = None;
-                    // A base that we may not read is known from the index alone.
-                    if !item.is_readable() && self.routes.routing(key).is_some() {
-                        item.namesake.forget();
-                        self.set_routing(key, None);
-                    }
+                let item = self.dormant.wake(&mut self.dependencies, key);
+                item.published = None;
+                // A base that we may not read is known from the index alone.
+                if !item.is_readable() && self.routes.routing(key).is_some() {
+                    item.namesake.forget();
+                    self.set_routing(key, None);
                 }
                 self.tidy(key);
             }
@@ -88,6 +90,7 @@ impl Cache {
     /// Second-hand news of a source. That it is absent has no version, so it may be old news: we go and look.
     /// Returns the planner's own copy of the key, to save memory.
     fn hint(&mut self, key: &Key, source: Option<Routed>) -> Key {
+        self.dormant.wake(&mut self.dependencies, key);
         let entry = self.dependencies.entry(key.clone());
         let key = entry.key().clone();
         let item = entry.or_default();

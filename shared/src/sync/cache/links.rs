@@ -165,6 +165,7 @@ impl Cache {
     /// Returns whether its role or its pause changed.
     pub fn relink(&mut self, key: &Key, priority: Priority, now: Timestamp) -> bool {
         let Some(role) = self.algorithms.get(key).map(|item| self.role(key, item)) else { return false };
+        let role = self.without_neighbours(key, role);
         let source = self.algorithms.get(key).and_then(|item| item.source.get());
         let intent = source.and_then(|source| {
             let controls = source.controls.as_ref().ok()?;
@@ -212,7 +213,7 @@ impl Cache {
             new.iter().filter(|(key, link)| find(old, key) != Some(link)).map(|(key, link)| (key, Some(link)));
         for (key, link) in dropped.chain(changed) {
             let before = find(old, key);
-            let item = self.dependencies.entry(key.clone()).or_default();
+            let item = self.dormant.wake(&mut self.dependencies, key);
             item.set_link(user, link.cloned());
             let grown = link.is_some() && before.is_none_or(|before| before.holder.is_none());
             item.upkeep = item.upkeep.max(if grown { Upkeep::Grown } else { Upkeep::Due });
@@ -235,7 +236,7 @@ impl Cache {
         };
         for (references, by) in [(references, 1), (old, -1)] {
             for reference in references.iter().flat_map(|references| references.iter()) {
-                let item = self.dependencies.entry(reference.key.clone()).or_default();
+                let item = self.dormant.wake(&mut self.dependencies, &reference.key);
                 item.counts.jobs = item.counts.jobs.saturating_add_signed(by);
                 item.progress.first_round = None;
                 // A Job that starts on a held copy ends the hold.

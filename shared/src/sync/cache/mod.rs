@@ -1,11 +1,14 @@
 //! What was seen of both clusters, by item, and which items each piece of news wakes.
 
 mod algorithm;
+mod body;
 mod dependency;
+mod dormant;
 mod hints;
 mod jobs;
 mod keys;
 mod links;
+mod neighbours;
 mod observe;
 mod owners;
 mod progress;
@@ -22,11 +25,13 @@ mod wake;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use algorithm::{AlgorithmItem, LastWrite, Refused, Role, Tenancy};
+pub use body::{Allowance, Body};
 pub use dependency::{Compared, DependencyItem};
+pub use neighbours::Neighbours;
 pub use observe::Seen;
 pub use progress::{Activity, Progress};
 
-use self::{owners::Owned, resync::ScopeResync, routes::Passing, stages::Stages};
+use self::{dormant::Dormant, owners::Owned, resync::ScopeResync, routes::Passing, stages::Stages};
 use super::step::{Settings, Work};
 use crate::{
     api::{Access, Addendum, Entry},
@@ -42,6 +47,8 @@ pub struct Cache {
     pub listings: Listings,
     pub algorithms: BTreeMap<Key, Box<AlgorithmItem>>,
     pub dependencies: BTreeMap<Key, Box<DependencyItem>>,
+    dormant: Dormant,
+    pub neighbours: Neighbours,
     source_count: usize,
     /// The algorithms that are [`Tenancy::Staying`].
     staying: usize,
@@ -81,6 +88,8 @@ impl Cache {
             listings: Listings::default(),
             algorithms: BTreeMap::new(),
             dependencies: BTreeMap::new(),
+            dormant: Dormant::default(),
+            neighbours: Neighbours::default(),
             source_count: 0,
             staying: 0,
             owned: Owned::default(),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::{Cache, Tenancy, jobs::Job, slot::Via, store::Half};
+use super::{Allowance, Cache, Neighbours, Tenancy, jobs::Job, slot::Via, store::Half};
 use crate::sync::step::{Cause, Priority, Side};
 
 use crate::model::{Change, Key, Kind, Object, Outage, Stream, Version};
@@ -34,6 +34,14 @@ impl Seen {
         })
     }
 
+    /// A spec that does not fit is not kept, and is read again in its turn.
+    pub fn within(mut self, allowance: &Allowance) -> Self {
+        if let Part::Item(_, _, Half::Algorithm(_, kept)) = &mut self.0 {
+            kept.take_if(|body| !body.charge(allowance));
+        }
+        self
+    }
+
     fn whole(self) -> Option<Object> {
         if let Part::Whole(object) = self.0 { Some(*object) } else { None }
     }
@@ -44,6 +52,9 @@ impl Cache {
         let listed = matches!(change, Change::Listed(..));
         if listed {
             self.resync.relisting.remove(stream);
+        }
+        if listed && *stream == Stream::Shards && self.neighbours == Neighbours::Asked {
+            self.neighbours = Neighbours::Known;
         }
         match stream {
             Stream::Sources(kind) | Stream::Copies(kind) => self.observe_items(kind, side_of(stream), change, now),
@@ -171,6 +182,7 @@ impl Cache {
                     .keys()
                     .chain(self.dependencies.keys())
                     .filter(|key| key.kind == *kind)
+                    .chain(self.dormant.of(kind).filter(|_| side == Side::Source))
                     .cloned()
                     .collect();
                 for (key, version, half) in items {

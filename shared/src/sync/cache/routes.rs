@@ -85,7 +85,15 @@ impl Cache {
 
     /// Returns whether its source changed by that.
     pub fn reroute(&mut self, key: &Key) -> bool {
-        let new = if self.routes.is_empty() { None } else { self.detour(key) };
+        let detour = |cache: &Self| if cache.routes.is_empty() { None } else { cache.detour(key) };
+        let mut new = detour(self);
+        if let Some(Detour { route, .. }) = new.as_deref() {
+            self.neighbours.note_route(route);
+            // Answers about each need a place to go.
+            let was_dormant = route.objects().any(|source| self.dormant.has(source));
+            route.objects().for_each(|source| _ = self.dormant.wake(&mut self.dependencies, source));
+            new = if was_dormant { detour(self) } else { new };
+        }
         let Some(item) = self.dependencies.get_mut(key).filter(|item| item.detour != new) else { return false };
         let others = |detour: &Option<Box<Detour>>| -> Vec<Key> {
             detour.iter().flat_map(|detour| detour.route.objects()).filter(|other| *other != key).cloned().collect()
@@ -93,8 +101,6 @@ impl Cache {
         let (left, passed) = (others(&item.detour), others(&new));
         item.detour = new;
         for source in &passed {
-            // Answers about it need a place to go.
-            self.dependencies.entry(source.clone()).or_default();
             self.passing.0.entry(source.clone()).or_default().insert(key.clone());
         }
         self.note_source(key, true);

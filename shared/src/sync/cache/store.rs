@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Cache, Refused, Tenancy, progress::Intent, slot::Via};
+use super::{Body, Cache, DependencyItem, Refused, Tenancy, progress::Intent, slot::Via};
 use crate::sync::{
     decide::upkeep::Upkeep,
     step::{Cause, Priority, Side},
@@ -11,7 +11,7 @@ use crate::sync::{
 use crate::{
     api::Access,
     desired::{Algorithm, Dependency, Routing},
-    model::{Content, Key, Kind, Object, Version, names::of_revision},
+    model::{Key, Kind, Object, Version, names::of_revision},
     ownership::{AlgorithmCopy, DependencyCopy, Observed},
 };
 
@@ -19,7 +19,7 @@ pub type Routed = (Dependency, Option<Box<Routing>>);
 
 /// One side of an item.
 pub enum Half {
-    Algorithm(Box<Algorithm>, Content),
+    Algorithm(Box<Algorithm>, Option<Box<Body>>),
     /// With the whole object if its status must be judged.
     AlgorithmCopy(Box<AlgorithmCopy>, Option<Box<Object>>),
     Dependency(Routed),
@@ -29,7 +29,10 @@ pub enum Half {
 impl Half {
     pub fn new(kind: &Kind, side: Side, object: &Object, owner: &str) -> Self {
         match (side, kind.is_dependency()) {
-            (Side::Source, false) => Self::Algorithm(Box::new(Algorithm::new(kind, object)), object.content.bare()),
+            (Side::Source, false) => {
+                let body = Body::new(object.content.bare());
+                Self::Algorithm(Box::new(Algorithm::new(kind, object)), Some(Box::new(body)))
+            }
             (Side::Copy, false) => {
                 let copy = AlgorithmCopy::new(kind, object, owner);
                 let is_watched = copy.observed.terms.as_ref().is_some_and(|terms| terms.watched);
@@ -67,6 +70,7 @@ impl Cache {
             (None, Side::Copy, true) => self.set_dependency_copy(key, None, version, via),
         }
         self.tidy(key);
+        self.lull(key);
     }
 
     /// Returns whether `copy` is the version that the cache has.
@@ -82,7 +86,7 @@ impl Cache {
     fn set_algorithm(
         &mut self,
         key: &Key,
-        new: Option<(Algorithm, Content)>,
+        new: Option<(Algorithm, Option<Box<Body>>)>,
         version: Option<Version>,
         via: Via,
         now: Timestamp,
@@ -97,7 +101,7 @@ impl Cache {
         self.source_count = self.source_count + usize::from(new.is_some()) - usize::from(old.is_some());
         let changed = old.as_ref().map(|old| old.version) != new.map(|new| new.version);
         if changed || matches!(via, Via::Request(_)) {
-            item.body = body;
+            item.body = body.flatten();
         }
         if let Some(new) = new.filter(|_| changed || matches!(via, Via::List)) {
             item.annotated_in = new.resource_version;
@@ -168,7 +172,7 @@ impl Cache {
 
     pub fn set_dependency(&mut self, key: &Key, new: Option<Routed>, version: Option<Version>, via: Via) {
         let (new, routing) = new.map_or((None, None), |(new, routing)| (Some(new), routing));
-        let item = self.dependencies.entry(key.clone()).or_default();
+        let item = self.dormant.wake(&mut self.dependencies, key);
         if !item.namesake.admits(version, via) {
             // An upgraded coordinator publishes the routing of a version that is known already.
             if routing.is_some() && item.namesake.present() == version {
@@ -213,7 +217,7 @@ impl Cache {
     }
 
     fn set_dependency_copy(&mut self, key: &Key, mut new: Option<DependencyCopy>, version: Option<Version>, via: Via) {
-        let item = self.dependencies.entry(key.clone()).or_default();
+        let item = self.dormant.wake(&mut self.dependencies, key);
         if !item.copy.admits(version, via) {
             return self.passed_over(key, via);
         }
@@ -287,17 +291,24 @@ impl Cache {
                     return self.wake(key, Priority::Background, Cause::Check);
                 }
             }
-            let Some(item) = self.dependencies.get(key).filter(|item| item.detour.is_none() && !is_needed) else {
-                return;
-            };
-            let used = !item.users.is_empty()
-                || item.counts.jobs > 0
-                || !item.waiters.is_empty()
-                || !item.expected_owners.is_empty();
-            let exists = item.namesake.get().is_some() || item.copy.get().is_some();
-            if !exists && !item.copy.is_ahead() && item.progress.is_idle() && !used {
+            let is_gone =
+                |it: &DependencyItem| it.namesake.get().is_none() && it.copy.get().is_none() && !it.copy.is_ahead();
+            if self.unused(key).is_some_and(is_gone) {
                 self.dependencies.remove(key);
             }
+        }
+    }
+
+    fn unused(&self, key: &Key) -> Option<&DependencyItem> {
+        let item = self.dependencies.get(key).filter(|item| item.detour.is_none() && !self.passing.has(key))?;
+        let is_awaited = !item.waiters.is_empty() || !item.expected_owners.is_empty();
+        (item.users.is_empty() && item.counts.jobs == 0 && !is_awaited && item.progress.is_idle()).then_some(item)
+    }
+
+    pub fn lull(&mut self, key: &Key) {
+        let is_at_rest = |it: &DependencyItem| it.progress.in_doubt.is_none() && !it.progress.awaits_resync;
+        if self.unused(key).is_some_and(is_at_rest) && !self.routes.concerns(key) {
+            self.dormant.lull(&mut self.dependencies, key);
         }
     }
 }

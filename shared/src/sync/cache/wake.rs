@@ -58,7 +58,9 @@ impl Cache {
 
     pub fn wake(&mut self, key: &Key, priority: Priority, cause: Cause) {
         self.dirty.insert(key.clone());
-        if self.blind.is_none() {
+        if let Some(item) = self.algorithms.get_mut(key).filter(|item| item.is_foreign() && item.progress.is_idle()) {
+            item.body = None;
+        } else if self.blind.is_none() {
             self.work.push(Work { key: key.clone(), priority, cause });
         }
     }
@@ -67,7 +69,7 @@ impl Cache {
     pub fn wake_all(&mut self, priority: Priority, cause: Cause) {
         let mut keys = Vec::new();
         let mut listed = BTreeSet::new();
-        for (key, item) in &self.algorithms {
+        for (key, item) in self.algorithms.iter().filter(|(_, item)| !item.is_foreign()) {
             keys.extend(item.links.iter().map(|(key, _)| key).filter(|key| listed.insert(*key)).cloned());
             keys.push(key.clone());
         }

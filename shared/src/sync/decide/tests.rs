@@ -45,6 +45,18 @@ mod of_a_dependency {
     }
 
     #[test]
+    fn a_staged_copy_stays_until_it_has_a_revision_to_go_by() {
+        table! { decide, Facts { content: Changeable, ..SYNCED };
+            "the source is not taken": {freeze: Freeze::Unreleased} => Keep,
+            "nor where there is no copy": {freeze: Freeze::Unreleased, copy: Copy::Absent, content: Missing} => Keep,
+            "nor asked for without a grant": {source: Source::Unreleased, content: Unknown} => Keep,
+            "a deleted source removes nothing": {source: Source::Deleted, need: Optional} => Keep,
+            "until nothing uses the copy": {source: Source::Deleted, need: Nothing} => Remove,
+            "export=false does not wait": {source: Source::Withheld, freeze: Freeze::Unreleased} => Remove,
+        }
+    }
+
+    #[test]
     fn what_is_not_ours_is_never_clobbered() {
         table! { decide, Facts { content: Changeable, ..SYNCED };
             "someone else's": {copy: Copy::Foreign} => Ignore,

@@ -37,7 +37,7 @@ pub fn apply(known: Known<'_>, key: &Key, read: Option<&Object>) -> Option<Resul
     let item = known.cache.algorithms.get(key)?;
     let owned = item.source.get()?.terms().filter(|terms| !terms.shard_owned.is_empty());
     let read = read.filter(|read| item.copy.present() == Some(read.meta.resource_version));
-    let content = match (&item.body, item.copy.get(), owned, read) {
+    let content = match (item.body.as_ref().map(|body| body.content()), item.copy.get(), owned, read) {
         _ if item.has_content() => None,
         (None, ..) => return Some(Err(&[Side::Source])),
         (Some(body), None, ..) => Some(body.clone()),

@@ -6,7 +6,7 @@ mod turn;
 use jiff::Timestamp;
 
 use super::{
-    cache::{Cache, Seen},
+    cache::{Cache, Neighbours, Seen},
     memory::{Known, Memory},
     report,
     step::{Cause, Priority, Settings, Work},
@@ -47,6 +47,31 @@ impl Planner {
     /// What it must be fed. The set changes with `Fleet.spec.kinds`.
     pub fn streams(&self) -> Vec<Stream> {
         self.cache.streams()
+    }
+
+    /// Promises to feed it this shard's Shard alone, until it [needs all](Self::needs_all_shards). Call it first.
+    pub fn follow_own_shard_alone(&mut self) {
+        self.cache.neighbours = Neighbours::Unneeded;
+    }
+
+    pub fn needs_all_shards(&self) -> bool {
+        self.cache.neighbours == Neighbours::Needed
+    }
+
+    /// From here on, each list of Shards must be as [`Self::follows_all_shards`] says.
+    pub fn follow_all_shards_if_needed(&mut self) {
+        if self.needs_all_shards() {
+            self.cache.neighbours = Neighbours::Asked;
+        }
+    }
+
+    pub fn follows_all_shards(&self) -> bool {
+        matches!(self.cache.neighbours, Neighbours::Asked | Neighbours::Known)
+    }
+
+    /// The size of the spec that it keeps for an algorithm's next pass.
+    pub fn kept_bytes(&self, key: &Key) -> usize {
+        self.cache.algorithms.get(key).and_then(|item| item.body.as_ref()).map_or(0, |body| body.content().size())
     }
 
     /// The streams that must catch up in a round: those that are being followed.
@@ -152,7 +177,7 @@ impl Planner {
     pub fn take_report(&mut self, now: Timestamp) -> (Vec<(Key, Option<Entry>)>, Option<Summary>) {
         let Self { cache, memory } = self;
         cache.tick(now);
-        if cache.blind.is_some() {
+        if cache.blind.is_some() || cache.neighbours.are_awaited() {
             return (Vec::new(), None);
         }
         let can_no_longer_land =

@@ -56,6 +56,14 @@ impl Arrivals {
         Ok(at)
     }
 
+    /// The name in the next event, which is then forgotten.
+    pub async fn next(&mut self) -> String {
+        match self.events.recv().await {
+            Some((name, _)) => name,
+            None => std::future::pending().await,
+        }
+    }
+
     /// When there were this many distinct objects.
     pub async fn count(&mut self, objects: usize) -> Result<Instant> {
         while self.seen.len() < objects {

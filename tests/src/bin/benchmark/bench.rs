@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use http::Method;
 use nexus_tests::{
-    Client, ControlPlane, Fleet, Pod, Product, Running,
+    Client, ControlPlane, Fleet, Pod, Product, Running, Wan, Way,
     audit::{Mark, Request},
     objects::{config_map, mla, secret},
 };
@@ -23,6 +23,8 @@ use crate::{
 
 pub const NAMESPACE: &str = "nexus";
 pub const SHARD: &str = "eu";
+/// An API server holds back creates for this long after a CRD is made.
+const NEW_CRD: Duration = Duration::from_secs(5);
 const PATIENCE: Duration = Duration::from_secs(900);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,7 +38,7 @@ pub fn path(kind: &str, namespace: &str) -> String {
         "MachineLearningAlgorithm" => {
             format!("/apis/science.sneaksanddata.com/v1/namespaces/{namespace}/machinelearningalgorithms")
         }
-        "Shard" | "ShardReport" => {
+        "Shard" | "ShardReport" | "Rollout" => {
             format!("/apis/nexus.sneaksanddata.com/v1/namespaces/{namespace}/{}s", kind.to_lowercase())
         }
         "Lease" => format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"),
@@ -104,9 +106,17 @@ impl Bench {
     pub async fn joined(product: &'static Product, mode: Mode) -> Result<Self> {
         let bench = Self::installed(product)?;
         bench.fleet.join(SHARD, &format!("--access {mode:?}"));
-        // An API server holds back creates for the first five seconds of a CRD.
-        sleep(Duration::from_secs(5)).await;
+        sleep(NEW_CRD).await;
         Ok(bench)
+    }
+
+    /// With the shard joined by that way.
+    pub async fn distant(product: &'static Product, mode: Mode, way: Way) -> Result<(Self, Wan)> {
+        let bench = Self::installed(product)?;
+        let wan = Wan::start(&bench.fleet.controller.plane, way)?;
+        bench.fleet.join(SHARD, &format!("--access {mode:?} --controller-url {}", wan.url()));
+        sleep(NEW_CRD).await;
+        Ok((bench, wan))
     }
 
     /// With `objects` in the controller cluster, the shard joined, and any coordinator done with them.
@@ -115,20 +125,29 @@ impl Bench {
         mode: Mode,
         objects: impl Iterator<Item = Value>,
     ) -> Result<(Self, Pod)> {
-        let mut bench = Self::joined(product, mode).await?;
-        create(bench.source(), NAMESPACE, objects).await?;
+        Self::joined(product, mode).await?.filled(mode, objects).await
+    }
+
+    pub async fn filled(mut self, mode: Mode, objects: impl Iterator<Item = Value>) -> Result<(Self, Pod)> {
+        create(self.source(), NAMESPACE, objects).await?;
         if mode == Mode::Referenced {
-            bench.start_coordinator().await?;
+            self.start_coordinator().await?;
         }
-        let agent = bench.fleet.agent(SHARD).await;
-        Ok((bench, agent))
+        let agent = self.fleet.agent(SHARD).await;
+        Ok((self, agent))
+    }
+
+    /// From a change of `a-N` or `s-N` at the source until the shard has it.
+    pub async fn arrival_of(&self, name: &str) -> Result<Duration> {
+        let mut arrivals = self.arrivals(NAMESPACE).await?;
+        arrivals.after(edit(self.source(), NAMESPACE, name).await?, name, 1).await
     }
 
     pub async fn start_coordinator(&mut self) -> Result<()> {
         let coordinator = self.fleet.coordinator().await.start();
         coordinator.says(200, "coordinating").await;
         self.coordinator = Some(coordinator);
-        self.settle(&[]).await
+        self.settle_but("Event", &[]).await
     }
 
     pub fn source(&self) -> &Client {

@@ -1,21 +1,17 @@
-//! Many shards: real agents with few algorithms, and copies of one agent's reports with many.
+//! Many shards: real agents, and shards that repeat their reports.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use futures::future::try_join_all;
-use http::Method;
-use nexus_tests::{
-    Kubeconfig, Product, Running, SYSTEM_NAMESPACE,
-    objects::{LEASE, REPORT, SHARD as SHARD_KIND, object},
-    workspace_root,
-};
+use nexus_tests::{Daemon, Kubeconfig, Product, Running, SYSTEM_NAMESPACE, objects::annotated, workspace_root};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::{
+    arrivals::Arrivals,
     bench::{Bench, NAMESPACE, SHARD, create, edit, name, path, workload, writes},
-    table::{Table, mib},
+    replay::Replay,
+    table::{Table, median, mib},
 };
 
 const ALGORITHMS: usize = 10;
@@ -30,13 +26,15 @@ pub async fn real_agents(product: &'static Product, table: &mut Table) -> Result
     let (own, mut agents) = (bench.fleet.shards[0].plane.admin().kubeconfig(), Vec::new());
     for count in [1, 10, 100] {
         while agents.len() < count {
-            agents.push(start_agent(&bench, &name("shard", agents.len()), &own).await?);
+            let shard = name("shard", agents.len());
+            join(&bench, &shard, "").await?;
+            agents.push(start_agent(&bench, &shard, &own).await);
         }
         bench.fleet.nexus("wait --all").success();
         bench.settle(&[]).await?;
         let marks = bench.marks();
-        sleep(Duration::from_secs(30)).await;
-        let at_rest = bench.requests(marks, "nexus-")[0].len() * 2;
+        sleep(Duration::from_secs(60)).await;
+        let at_rest = bench.requests(marks, "nexus-")[0].len();
         let mut result = format!("{at_rest} a minute at rest");
         for (what, changed) in [("an edit", "a"), ("a rotation", "s")] {
             let marks = bench.marks();
@@ -54,89 +52,122 @@ pub async fn real_agents(product: &'static Product, table: &mut Table) -> Result
     Ok(())
 }
 
-async fn start_agent(bench: &Bench, shard: &str, own: &Kubeconfig) -> Result<(nexus_tests::Daemon, Kubeconfig)> {
-    let yaml =
-        bench.fleet.nexus(&format!("join {shard} --shard-context {SHARD} --dry-run=controller")).success().stdout;
+async fn join(bench: &Bench, shard: &str, flags: &str) -> Result<()> {
+    let yaml = bench
+        .fleet
+        .nexus(&format!("join {shard} --shard-context {SHARD} --dry-run=controller {flags}"))
+        .success()
+        .stdout;
     for manifest in serde_saphyr::from_multiple::<Value>(&yaml)? {
         bench.source().apply(&manifest).await;
     }
+    Ok(())
+}
+
+async fn start_agent(bench: &Bench, shard: &str, own: &Kubeconfig) -> (Daemon, Kubeconfig) {
     bench.shard().create_namespace(shard).await;
     let token =
         bench.source().namespace(SYSTEM_NAMESPACE).service_account_token(&format!("{NAMESPACE}-shard-{shard}")).await;
     let credential = bench.fleet.controller.plane.admin().token(&token).kubeconfig();
     let agent = bench.fleet.product.agent().args(["sync", "--shard", shard, "--shard-namespace", shard]);
-    Ok((agent.arg("--kubeconfig").arg(own).arg("--controller-kubeconfig").arg(&credential).spawn(), credential))
+    (agent.arg("--kubeconfig").arg(own).arg("--controller-kubeconfig").arg(&credential).spawn(), credential)
+}
+
+/// Runs the plugin while replayed shards go on.
+async fn time_of(bench: &Bench, command: &str) -> Result<Duration> {
+    let (program, began) = (bench.fleet.kubectl.command(&format!("nexus {command}")), Instant::now());
+    tokio::task::spawn_blocking(move || program.run().success()).await?;
+    Ok(began.elapsed())
+}
+
+async fn median_of(bench: &Bench, command: &str) -> Result<Duration> {
+    Ok(median(vec![time_of(bench, command).await?, time_of(bench, command).await?, time_of(bench, command).await?]))
 }
 
 /// Adds 99 shards that say whatever the one real agent says.
 pub async fn replayed_reports(bench: &Bench, agent: &Running, table: &mut Table) -> Result<()> {
     table.section("100 shards' worth of reports, 1,000 algorithms");
-    let mut shards = Vec::new();
-    for shard in (1..100).map(|index| name("shard", index)) {
-        shards.push(bench.source().apply(&object(SHARD_KIND, &shard, json!({"spec": {"access": "Referenced"}}))).await);
+    let mut replay = Replay::default();
+    for index in 1..100 {
+        replay.add(bench, &name("shard", index), SHARD, json!({})).await;
     }
-    let mut replayed = Vec::new();
-    replay(bench, &shards, &mut replayed).await?;
     let measure = async {
         sleep(Duration::from_secs(3)).await;
         bench.settle(&[agent]).await?;
+        table.within("`status --summary`", median_of(bench, "status --summary").await?, 1000.0);
         let marks = bench.marks();
         edit(bench.source(), NAMESPACE, &name("a", 0)).await?;
-        bench.fleet.nexus(&format!("wait {} --shard {SHARD}", name("a", 0))).success();
-        replay(bench, &shards, &mut replayed).await?;
+        time_of(bench, &format!("wait {}", name("a", 0))).await?;
         bench.settle(&[agent]).await?;
         let [requests, _] = bench.requests(marks, "nexus-coordinator");
-        anyhow::Ok(requests.iter().filter(|request| request.subresource == "status").count())
+        let statuses = requests.iter().filter(|request| request.subresource == "status").count();
+        table.count("status writes for an edit that reaches them all", statuses, 10);
+        Ok(())
     };
-    let status_writes = tokio::select! {
-        measured = measure => measured?,
-        failed = beat(bench, &shards) => failed?,
-    };
-    table.count("status writes for an edit that reaches them all", status_writes, 10);
-    table.time("`kubectl nexus status`", bench.time_of("status"));
+    replay.during(bench, measure).await?;
     let coordinator = bench.coordinator.as_ref().context("no coordinator")?;
     table.note("coordinator RSS at its peak", format!("{:.1} MiB", mib(coordinator.peak_rss())));
     Ok(())
 }
 
-/// Copies the real agent's slices that are not in `replayed` yet.
-async fn replay(bench: &Bench, shards: &[Value], replayed: &mut Vec<Value>) -> Result<()> {
-    for slice in 0..8 {
-        let spec =
-            bench.source().get(REPORT, &format!("{SHARD}.{slice}")).await.context("a slice is missing")?["spec"].take();
-        if replayed.contains(&spec) {
-            continue;
+/// 20 sites of five shards, of which one has a real agent. 100 algorithms are on every shard, and each of the others
+/// at one site. The first site has none of its own.
+pub async fn both_large(product: &'static Product, table: &mut Table) -> Result<()> {
+    const SITES: usize = 20;
+    const EVERYWHERE: usize = 100;
+    table.section("10,000 algorithms on 100 shards, access: Referenced");
+    let (mut bench, mut replay, mut agents) = (Bench::installed(product)?, Replay::default(), Vec::new());
+    bench.shard().install_crds_from(workspace_root().join("manifests/mla")).await;
+    for site in (0..SITES).map(|site| name("site", site)) {
+        join(&bench, &site, &format!("--label site={site}")).await?;
+        for follower in 1..5 {
+            replay.add(&bench, &format!("{site}-{follower}"), &site, json!({"site": site})).await;
         }
-        for shard in shards {
-            let mut report = object(
-                REPORT,
-                &format!("{}.{slice}", shard["metadata"]["name"].as_str().unwrap_or_default()),
-                json!({"spec": spec}),
-            );
-            report["spec"]["shardUid"] = shard["metadata"]["uid"].clone();
-            bench.source().apply(&report).await;
-        }
-        replayed.push(spec);
     }
+    let place = |(index, object): (usize, Value)| match index / 3 {
+        algorithm if index % 3 < 2 || algorithm < EVERYWHERE => object,
+        algorithm => {
+            annotated(object, "shard-selector", &format!("site={}", name("site", 1 + algorithm % (SITES - 1))))
+        }
+    };
+    create(bench.source(), NAMESPACE, workload(10_000).enumerate().map(place)).await?;
+    let mut renewals = Arrivals::of(bench.source(), &[path("Lease", NAMESPACE)]).await?;
+    bench.start_coordinator().await?;
+    let (own, marks) = (bench.fleet.shards[0].plane.admin().kubeconfig(), bench.marks());
+    for site in 0..SITES {
+        agents.push(start_agent(&bench, &name("site", site), &own).await);
+        Arrivals::of(bench.source(), &[path("ShardReport", NAMESPACE)]).await?.next().await;
+    }
+    let measure = async {
+        while bench.fleet.kubectl.run("nexus wait --all --timeout 0").code != 0 {
+            sleep(Duration::from_secs(10)).await;
+        }
+        bench.settle_but("Event", &[]).await?;
+        let [requests, _] = bench.requests(marks, "nexus-agent");
+        let of_all = requests.iter().filter(|it| it.resource == "shards" && it.name.is_empty()).count();
+        table.count("agents' lists and watches of every Shard", of_all, 0);
+        table.within("`status --summary`", median_of(&bench, "status --summary").await?, 3000.0);
+        let mut times = Vec::new();
+        for edited in (5000..5005).map(|index| name("a", index)) {
+            let began = edit(bench.source(), NAMESPACE, &edited).await?;
+            time_of(&bench, &format!("wait {edited}")).await?;
+            times.push(began.elapsed());
+            sleep(Duration::from_secs(2)).await;
+        }
+        table.within("an edit, until `wait` has found it `Synced`, median of 5", median(times), 2000.0);
+        Ok(())
+    };
+    replay.during(&bench, measure).await?;
+    table.memory("RSS of the agent with 100 of them, at its peak", agents[0].0.peak_rss(), 30.0);
+    table.memory(
+        "coordinator RSS at its peak",
+        bench.coordinator.as_ref().context("no coordinator")?.peak_rss(),
+        150.0,
+    );
+    table.within(
+        "the longest time between two renewals of its Lease",
+        renewals.longest_gap("nexus-coordinator"),
+        11_000.0,
+    );
     Ok(())
-}
-
-/// Until it is dropped or fails.
-async fn beat(bench: &Bench, shards: &[Value]) -> Result<usize> {
-    for sequence in 1..1000 {
-        let beats = shards.iter().map(async |shard| {
-            let name = format!("nexus-shard-{}", shard["metadata"]["name"].as_str().unwrap_or_default());
-            let annotations = json!({"nexus.sneaksanddata.com/heartbeat": json!({"sequence": sequence}).to_string()});
-            let lease = object(LEASE, &name, json!({"metadata": {"annotations": annotations}}));
-            let (method, name) =
-                if sequence == 1 { (Method::POST, String::new()) } else { (Method::PATCH, format!("/{name}")) };
-            bench
-                .source()
-                .request(method, &format!("{}{name}?fieldManager=nexus-agent", path("Lease", NAMESPACE)), Some(&lease))
-                .await
-        });
-        try_join_all(beats).await?;
-        sleep(Duration::from_secs(8)).await;
-    }
-    anyhow::bail!("the measurement did not end")
 }

@@ -97,3 +97,20 @@ pub async fn unrelated_secrets(product: &'static Product, table: &mut Table) -> 
     table.memory("added to the agent's peak RSS", peak().await?.saturating_sub(without), 10.0);
     Ok(())
 }
+
+pub async fn heavy_objects(product: &'static Product, table: &mut Table) -> Result<()> {
+    table.section("Objects of 1 MB: agent RSS at its peak, over a cold sync and a resync");
+    let dependencies = (0..200).flat_map(|index| {
+        let used = name("s", index);
+        [secret(&used, &filler(1_000_000)), mla(&name("a", index), "v1", &[&format!("secret/{used}")])]
+    });
+    let specs = (0..60).map(|index| mla(&name("a", index), &filler(1_000_000), &[]));
+    for (what, objects) in [("200 dependencies", Vec::from_iter(dependencies)), ("60 specs", Vec::from_iter(specs))] {
+        let count = objects.len();
+        let (bench, pod) = Bench::prepared(product, Mode::Namespace, objects.into_iter()).await?;
+        let (agent, _) = bench.cold_sync(&pod, count).await?;
+        bench.fleet.nexus("resync --all").success();
+        table.memory(what, agent.peak_rss(), 50.0);
+    }
+    Ok(())
+}

@@ -4,9 +4,12 @@ mod arrivals;
 mod bench;
 mod fleet;
 mod large;
+mod replay;
+mod rollouts;
 mod slow;
 mod standard;
 mod table;
+mod wan;
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
@@ -40,6 +43,16 @@ enum Part {
     SlowSecrets,
     /// 100 specs of 250 kB at 2 Mbit/s
     SlowSpecs,
+    /// 200 algorithms, 200 ms from the controller cluster
+    Wan,
+    /// The same after ten idle minutes
+    Idle,
+    /// 10,000 algorithms on 100 shards
+    Fleet,
+    /// Dependencies and specs of 1 MB
+    Heavy,
+    /// 1,000 staged Secrets
+    Rollouts,
 }
 
 #[tokio::main]
@@ -58,6 +71,14 @@ async fn main() -> Result<()> {
             Part::Unrelated => large::unrelated_secrets(product, &mut table).await?,
             Part::Shards => fleet::real_agents(product, &mut table).await?,
             Part::SlowSecrets => slow::large_secrets(product, &mut table).await?,
+            Part::Wan => {
+                wan::run(product, Mode::Namespace, &mut table).await?;
+                wan::run(product, Mode::Referenced, &mut table).await?;
+            }
+            Part::Idle => wan::after_idling(product, &mut table).await?,
+            Part::Fleet => fleet::both_large(product, &mut table).await?,
+            Part::Heavy => large::heavy_objects(product, &mut table).await?,
+            Part::Rollouts => rollouts::run(product, &mut table).await?,
             Part::SlowSpecs => slow::large_specs(product, &mut table).await?,
         }
     }

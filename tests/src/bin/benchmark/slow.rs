@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use nexus_tests::{
-    Pod, Product, Relay,
+    Pod, Product, Wan, Way,
     objects::{mla, secret},
 };
 use serde_json::Value;
@@ -12,7 +12,7 @@ use tokio::time::sleep;
 
 use crate::{
     arrivals::Arrivals,
-    bench::{Bench, NAMESPACE, SHARD, create, edit, filler, name, path, workload},
+    bench::{Bench, Mode, NAMESPACE, SHARD, create, filler, name, path, workload},
     table::Table,
 };
 
@@ -24,32 +24,22 @@ struct Slow {
     pod: Pod,
     bits_per_second: u32,
     heartbeats: Arrivals,
-    _relay: Relay,
+    _wan: Wan,
 }
 
 impl Slow {
     async fn new(product: &'static Product, bits_per_second: u32, objects: Vec<Value>) -> Result<Self> {
-        let bench = Bench::installed(product)?;
-        let relay = Relay::start(&bench.fleet.controller.plane)?;
-        bench.fleet.join(SHARD, &format!("--access namespace --controller-url {}", relay.url()));
-        // An API server holds back creates for the first five seconds of a CRD.
-        sleep(Duration::from_secs(5)).await;
+        let way = Way { bits_per_second: Some(bits_per_second), ..Way::default() };
+        let (bench, wan) = Bench::distant(product, Mode::Namespace, way).await?;
         create(bench.source(), NAMESPACE, workload(1).chain(objects)).await?;
-        relay.throttle(bits_per_second);
         let heartbeats = Arrivals::of(bench.source(), &[path("Lease", NAMESPACE)]).await?;
-        Ok(Self { pod: bench.fleet.agent(SHARD).await, bench, bits_per_second, heartbeats, _relay: relay })
+        Ok(Self { pod: bench.fleet.agent(SHARD).await, bench, bits_per_second, heartbeats, _wan: wan })
     }
 
     /// How long these need on the link, as JSON and with nothing else on it.
     fn floor(&self, objects: &[Value]) -> Duration {
         let bytes: usize = objects.iter().map(|object| object.to_string().len()).sum();
         Duration::from_secs(bytes as u64 * 8) / self.bits_per_second
-    }
-
-    async fn urgent(&self, small: &str) -> Result<Duration> {
-        let mut arrivals = self.bench.arrivals(NAMESPACE).await?;
-        let began = edit(self.bench.source(), NAMESPACE, small).await?;
-        arrivals.after(began, small, 1).await
     }
 
     /// Changes all of `large`, and a small Secret right after them.
@@ -61,7 +51,11 @@ impl Slow {
             let path = format!("{}/{name}", path(kind, NAMESPACE));
             self.bench.source().request(http::Method::PATCH, &path, Some(object)).await?;
         }
-        table.within("a small rotation right after all of them change", self.urgent(&name("s", 0)).await?, 5000.0);
+        table.within(
+            "a small rotation right after all of them change",
+            self.bench.arrival_of(&name("s", 0)).await?,
+            5000.0,
+        );
         let took = arrivals.count(large.len() + 1).await? - began;
         table.ratio("all those changes, against their bytes", took, self.floor(large), 1.5);
         Ok(())
@@ -80,7 +74,7 @@ pub async fn large_secrets(product: &'static Product, table: &mut Table) -> Resu
     let mut slow = Slow::new(product, 5_000_000, users.chain(secrets()).collect()).await?;
     let urgent = async {
         sleep(Duration::from_secs(10)).await;
-        slow.urgent(&name("s", 0)).await
+        slow.bench.arrival_of(&name("s", 0)).await
     };
     let ((agent, took), urgent) = tokio::try_join!(slow.bench.cold_sync(&slow.pod, SMALL + 40), urgent)?;
     table.ratio("cold sync, against its bytes", took, slow.floor(&secrets()), 1.5);
@@ -102,7 +96,7 @@ pub async fn large_specs(product: &'static Product, table: &mut Table) -> Result
     // Nothing is synced before the first lists are whole, so it is a later one that a change can pass.
     slow.bench.fleet.nexus("resync --all --wait=false").success();
     sleep(Duration::from_secs(10)).await;
-    table.within("a small edit while a resync lists them again", slow.urgent(&name("a", 0)).await?, 5000.0);
+    table.within("a small edit while a resync lists them again", slow.bench.arrival_of(&name("a", 0)).await?, 5000.0);
     slow.heartbeats(table);
     Ok(())
 }

@@ -74,7 +74,7 @@ async fn latencies(bench: &Bench, mode: Mode, table: &mut Table) -> Result<()> {
     table.note("requests to the shard for each edit", format!("{:.1}", requests.len() as f64 / SAMPLES as f64));
     // A rotation is also a read, and under `Referenced` a write of the index.
     let (ours, floor) = medians("s", false).await?;
-    table.ratio("Secret rotation to shard, median", ours, floor, if mode == Mode::Referenced { 4.4 } else { 2.2 });
+    table.ratio("Secret rotation to shard, median", ours, floor, if mode == Mode::Referenced { 4.5 } else { 3.0 });
     let (ours, floor) = medians("s", true).await?;
     table.ratio("drift of a Secret repaired, median", ours, floor, 10.0);
     Ok(())

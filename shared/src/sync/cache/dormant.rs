@@ -1,0 +1,55 @@
+//! Dependencies that nothing on this shard has to do with. In a large fleet that is most, so only a version is kept.
+
+use std::collections::BTreeMap;
+
+use super::{DependencyItem, slot::Via};
+use crate::{
+    desired::Dependency,
+    model::{Key, Kind, Version},
+};
+
+type Items = BTreeMap<Key, Box<DependencyItem>>;
+
+/// With each version, what the index says of it.
+#[derive(Default)]
+pub struct Dormant(BTreeMap<Key, (Version, Option<bool>)>);
+
+fn plain(resource_version: Version) -> Dependency {
+    Dependency { resource_version, pause: None, withheld: None, unreadable: None }
+}
+
+impl Dormant {
+    /// The item, made from what is known of it if there is none.
+    pub fn wake<'a>(&mut self, items: &'a mut Items, key: &Key) -> &'a mut DependencyItem {
+        let Some((key, (version, published))) = self.0.remove_entry(key) else {
+            return items.entry(key.clone()).or_default();
+        };
+        let item = items.entry(key).or_default();
+        item.namesake.set(Some(plain(version)), Some(version), Via::List);
+        (item.published, item.progress.intent) = (published, Some(Default::default()));
+        item
+    }
+
+    pub fn has(&self, key: &Key) -> bool {
+        self.0.contains_key(key)
+    }
+
+    pub fn of<'a>(&'a self, kind: &'a Kind) -> impl Iterator<Item = &'a Key> {
+        self.0.keys().filter(move |key| key.kind == *kind)
+    }
+
+    /// For an item that nothing uses or works on. It stays awake unless its version says all.
+    pub fn lull(&mut self, items: &mut Items, key: &Key) {
+        let Some(item) = items.get(key).filter(|item| item.copy.get().is_none() && !item.copy.is_ahead()) else {
+            return;
+        };
+        let version = item.namesake.version();
+        if item.namesake.get() == Some(&plain(version))
+            && !item.namesake.is_ahead()
+            && !item.is_disputed()
+            && let Some((key, item)) = items.remove_entry(key)
+        {
+            self.0.insert(key, (version, item.published));
+        }
+    }
+}
