@@ -48,8 +48,8 @@ spec:
               history:
                 description: How many revisions to keep, besides those that a shard holds. The default is 10.
                 format: uint32
-                maximum: 20.0
-                minimum: 1.0
+                maximum: 20
+                minimum: 1
                 nullable: true
                 type: integer
               onFailure:
@@ -77,14 +77,14 @@ spec:
                           default: 0
                           description: More failures than this fail the stage.
                           format: uint32
-                          maximum: 50.0
+                          maximum: 50
                           minimum: 0
                           type: integer
                         succeeded:
                           default: 0
                           description: This many must succeed.
                           format: uint32
-                          maximum: 50.0
+                          maximum: 50
                           minimum: 0
                           type: integer
                       type: object

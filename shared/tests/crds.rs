@@ -15,8 +15,8 @@ fn crds_are_what_the_types_generate() {
     let mut expected = vec!["Kustomization".to_owned()];
     for crd in nexus_shared::api::crds() {
         let name = format!("{}.yaml", crd.spec.names.plural);
-        // As Helm and kustomize write it.
-        let json = serde_json::to_string(&crd).unwrap().replace(r#""minimum":0.0"#, r#""minimum":0"#);
+        // Helm and kustomize write whole bounds without a fraction.
+        let json = serde_json::to_string(&crd).unwrap().replace(".0,", ",").replace(".0}", "}");
         let generated: Value = serde_json::from_str(&json).unwrap();
         if std::env::var_os("UPDATE_CRDS").is_some() {
             let yaml = serde_saphyr::to_string(&generated).unwrap();

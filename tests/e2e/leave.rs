@@ -28,7 +28,9 @@ async fn leave_revokes_the_token_and_every_grant_and_the_running_agent_keeps_its
 
     listing_secrets_gets(&fleet, &former, 401).await;
     agent.says(503, "").await;
-    for kind in [ROLE, BINDING, LEASE] {
+    let roles = ["nexus-author", "nexus-coordinator", "nexus-operator", "nexus-viewer"];
+    eventually_eq("the Roles", roles, async || source.names(ROLE).await).await;
+    for kind in [BINDING, LEASE] {
         eventually_eq(kind.1, ["nexus-coordinator"], async || source.names(kind).await).await;
     }
     for kind in [SHARD, REPORT] {

@@ -35,8 +35,8 @@ impl Presence {
                     continue;
                 }
                 let (since, sent) = before.remove(&shard.name).unwrap_or((Instant::now(), None));
-                let is_due =
-                    (new.status == "True" || since.elapsed() >= PATIENCE) && sent != Some(shard.resource_version);
+                let is_certain = old.is_none() || new.status == "True" || since.elapsed() >= PATIENCE;
+                let is_due = is_certain && sent != Some(shard.resource_version);
                 self.wrong
                     .insert(shard.name.clone(), (since, if is_due { Some(shard.resource_version) } else { sent }));
                 let is_news = has_worked && old.is_some_and(|old| old.status != new.status);

@@ -89,7 +89,7 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.instance }} cannot keep up with its work"
-          action: Compare nexus_queue_depth and nexus_reconcile_duration_seconds; raise NEXUS_WORKERS.
+          action: Compare nexus_queue_depth with the time that a reconcile takes; raise NEXUS_WORKERS.
 
       - alert: NexusDriftKeepsReturning
         expr: increase(nexus_drift_repairs_total[10m]) > 10

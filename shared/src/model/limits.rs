@@ -4,7 +4,7 @@
 pub const ALGORITHMS: usize = 15_000;
 /// Distinct dependencies in a fleet with `access: Referenced` shards: past it, grants would not fit their Roles.
 pub const DEPENDENCIES: usize = 40_000;
-/// Shards in a fleet: every agent reads every Shard, and the coordinator every report.
+/// Shards in a fleet: the coordinator and the plugin read every report.
 pub const SHARDS: usize = 500;
 /// Dependencies of one algorithm.
 pub const REFERENCES: usize = 500;

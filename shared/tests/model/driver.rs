@@ -86,6 +86,8 @@ pub struct Agent {
     pub round: Option<(u64, [u64; 2])>,
     /// Its successor cannot know of these.
     pub late: Vec<LateWrite>,
+    /// It has asked for the other Shards, and their list has not arrived.
+    pub awaits_shards: bool,
 }
 
 impl Agent {
@@ -98,7 +100,8 @@ impl Agent {
             epoch: Digest::of(&world.epoch),
             budget,
         };
-        let planner = Planner::new(settings, deletions);
+        let mut planner = Planner::new(settings, deletions);
+        planner.follow_own_shard_alone();
         Self {
             planner,
             feeds: BTreeMap::new(),
@@ -106,6 +109,7 @@ impl Agent {
             workers: Vec::new(),
             round: None,
             late: Vec::new(),
+            awaits_shards: false,
         }
     }
 }
@@ -159,11 +163,16 @@ impl Model {
     }
 
     pub fn take_work(&mut self) {
-        let Agent { planner, queue, feeds, .. } = &mut self.agent;
+        let Agent { planner, queue, feeds, awaits_shards, .. } = &mut self.agent;
         planner.take_work().into_iter().for_each(|work| {
             note_move(|| format!("{work:?}"));
             queue.push(work);
         });
+        if planner.needs_all_shards() {
+            planner.follow_all_shards_if_needed();
+            feeds.insert(Stream::Shards, Feed::default());
+            *awaits_shards = true;
+        }
         if planner.take_relist() {
             feeds.values_mut().for_each(Feed::relist);
         }
@@ -172,6 +181,7 @@ impl Model {
     pub fn deliver(&mut self, stream: &Stream) {
         let Some(feed) = self.agent.feeds.get_mut(stream) else { return };
         feed.advance(stream, &self.world, &mut self.agent.planner);
+        self.agent.awaits_shards &= *stream != Stream::Shards || !feed.is_watching();
         if *stream == Stream::Fleet {
             self.follow_streams();
         }

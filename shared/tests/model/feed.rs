@@ -10,7 +10,10 @@ use nexus_shared::{
     sync::{Planner, Seen},
 };
 
-use crate::{cluster::Stored, world::World};
+use crate::{
+    cluster::Stored,
+    world::{SHARD, World},
+};
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Phase {
@@ -46,6 +49,10 @@ impl Feed {
         self.phase = Phase::MustList;
     }
 
+    pub fn is_watching(&self) -> bool {
+        self.phase == Phase::Watching
+    }
+
     pub fn is_not_installed(&self) -> bool {
         self.phase == Phase::NotInstalled
     }
@@ -60,15 +67,19 @@ impl Feed {
     }
 
     pub fn advance(&mut self, stream: &Stream, world: &World, planner: &mut Planner) {
-        let cluster = world.cluster(stream);
+        let (cluster, has_all) = (world.cluster(stream), *stream != Stream::Shards || planner.follows_all_shards());
+        let is_shown = |stored: &Stored| has_all || stored.object().meta.name == SHARD;
         match (self.phase, cluster.event_after(stream, self.position)) {
             (Phase::Watching, Some(event)) => {
                 let change = if event.deleted { Change::Deleted } else { Change::Applied };
-                planner.observe(stream, change(seen(stream, &event.object)), world.now);
+                if is_shown(&event.object) {
+                    planner.observe(stream, change(seen(stream, &event.object)), world.now);
+                }
                 self.position = event.revision;
             }
             (Phase::Listing(revision), _) => {
-                let items = cluster.list_at(stream, revision).iter().map(|stored| seen(stream, stored)).collect();
+                let all = cluster.list_at(stream, revision);
+                let items = all.iter().filter(|it| is_shown(it)).map(|stored| seen(stream, stored)).collect();
                 planner.observe(stream, Change::Listed(items, Version(revision)), world.now);
                 *self = Self { phase: Phase::Watching, position: revision };
             }

@@ -28,7 +28,7 @@ async fn all_requests_share_two_connections_and_pings_find_them_dead() {
     wan.forget_connections();
     source.apply(&secret("db-7", "two")).await;
     has_value(&fleet, "eu", "db-7", Some("two")).await;
-    assert_has(&agent.log(), &["timed out"]);
+    assert_has(&agent.log(), &["cannot reach"]);
     assert!(!agent.log().contains("did not answer"), "{}", agent.log());
 
     agent.terminate();

@@ -7,8 +7,8 @@ use super::linked::{Linked, Side};
 use crate::common::installed;
 
 const JOB: Kind = ("batch/v1", "Job");
-/// More than one request shows.
-const MANY: usize = 12;
+/// More than a proof lists at once.
+const MANY: usize = 501;
 
 fn job(name: &str, secret: &str) -> Value {
     let container = json!({"name": "run", "image": "x", "envFrom": [{"secretRef": {"name": secret}}]});

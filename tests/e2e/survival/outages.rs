@@ -112,7 +112,8 @@ async fn watches_that_die_in_silence_are_noticed_while_all_else_answers() {
     let relay = linked.relay(Side::Controller);
     let before = relay.requests().len();
     eventually("the Shards to be listed twice more", async || {
-        let lists = relay.requests()[before..].iter().filter(|request| request.path.contains("/shards?limit")).count();
+        let requests = relay.requests().split_off(before);
+        let lists = requests.iter().filter(|request| request.path.contains("/shards?") && !request.is_watch()).count();
         if lists >= 2 { Ok(()) } else { Err(lists) }
     })
     .await;

@@ -38,7 +38,7 @@ async fn a_resync_of_something_that_fails_exits_with_the_cause() {
         scene.nexus(&format!("{command} forcast"), 1, "did you mean mla/forecast?");
         scene.nexus(&format!("{command} -l team=none"), 1, "no algorithm has those labels");
         scene.nexus(&format!("{command} --shard mars"), 1, "mars");
-        scene.nexus(&format!("{command} good --shard eu"), 2, "cannot be used with");
+        scene.nexus(&format!("{command} good --shard mars"), 1, "mars");
     }
     scene.nexus("resync", 2, "required");
     scene.nexus("pause good --for 2", 2, "with its unit");

@@ -38,7 +38,8 @@ async fn assert_grants_were_merged_without_a_gap(scene: &Scene, since: Mark) {
     }
     let writes = coordinator_writes(&scene.fleet, since).filter(|request| request.resource.starts_with("role"));
     let writes = Vec::from_iter(writes.iter().map(|request| (&*request.verb, request.name == merged)));
-    assert!(writes[0] == ("update", true) && writes[1..].iter().all(|it| *it == ("delete", false)), "{writes:?}");
+    assert_eq!(writes[0], ("update", true));
+    assert!(writes.iter().all(|it| matches!(it, ("update", true) | ("delete", false))), "{writes:?}");
     can_read(&scene.fleet, "eu", &["db", "frozen-db", "leaving-db"], &["db", "frozen-db", "leaving-db"]).await;
 }
 

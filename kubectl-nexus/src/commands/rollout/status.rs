@@ -111,9 +111,10 @@ fn overview(items: &[Rollout<'_>], connection: &Connection, page: &mut Page) {
         ]);
     }
     table.write(page);
-    let first = |it: &Rollout<'_>| {
-        let step = (format!("see what to do about {}", it.key), format!("kubectl nexus rollout status {}", it.key));
-        (!matches!(it.phase, Phase::Progressing | Phase::Complete)).then_some(step)
+    let first = |it: &Rollout<'_>| match it.phase {
+        Phase::Progressing | Phase::Complete => None,
+        Phase::AwaitingApproval => it.next_steps(&connection.namespace).into_iter().next(),
+        _ => Some((format!("see what to do about {}", it.key), format!("kubectl nexus rollout status {}", it.key))),
     };
     page.next_steps(connection, items.iter().filter_map(first).take(5));
 }

@@ -12,7 +12,7 @@ use crate::{cluster::Stored, driver::Model, facts::*, record::Situation};
 
 /// `vouched` is whether the report came with a summary.
 pub fn check_report(model: &mut Model, vouched: bool) {
-    if model.agent.planner.blind().is_some() {
+    if model.agent.planner.blind().is_some() || model.agent.awaits_shards {
         assert!(!vouched, "a blind agent vouches for its shard");
         return;
     }
