@@ -8,6 +8,7 @@ mod routing;
 mod shapes;
 mod shards;
 pub mod source;
+mod tags;
 mod terms;
 
 pub use self::{

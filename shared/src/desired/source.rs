@@ -4,14 +4,15 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use super::tags::copied;
 use crate::{
     desired::{
         AlgorithmControls, DataKeys, Extras, Needs, Pause, PausedOn, Reference, References, Routing, Terms, Token,
-        Unreadable, controls,
+        Unreadable, controls, tags::copied_at_first,
     },
     model::{
         Digest, Key, Kind, Object, Tags, Version,
-        names::{self, annotation, label},
+        names::{self, annotation},
     },
 };
 
@@ -50,8 +51,7 @@ impl Algorithm {
         let content = extras.terms.digest(&object.content).unwrap_or(whole);
         let shape = Digest::of(&(content, copied(&meta.labels), &annotations));
         // Agents and plugins of every release must agree on the version, so it covers what format 1 copied.
-        let then_copied = |tags| without(tags, is_bookkeeping);
-        let quoted = Digest::of(&(whole, then_copied(&meta.labels), then_copied(&meta.annotations)));
+        let quoted = Digest::of(&(whole, copied_at_first(&meta.labels), copied_at_first(&meta.annotations)));
         let steering: Vec<_> =
             meta.annotations.iter().filter(|(name, _)| name.starts_with(annotation::PREFIX)).collect();
         Self {
@@ -211,88 +211,12 @@ pub(crate) enum Input {
     Routed(Digest),
 }
 
-/// The labels or annotations that a copy takes.
-pub fn copied(tags: &Tags) -> Tags {
-    without(tags, |key, value| is_bookkeeping(key, value) || is_instruction(key, value))
-}
-
-fn without(tags: &Tags, is_left: impl Fn(&str, &str) -> bool) -> Tags {
-    tags.iter().filter(|(key, value)| !is_left(key, value)).map(|(k, v)| (k.clone(), v.clone())).collect()
-}
-
-fn is_under(key: &str, domains: &[&str]) -> bool {
-    let Some((prefix, _)) = key.split_once('/') else { return false };
-    domains.iter().any(|domain| prefix.strip_suffix(domain).is_some_and(|sub| sub.is_empty() || sub.ends_with('.')))
-}
-
-/// Marks that would have a tool on the shard take the copy for its own: to prune it, reissue it, or spread it to
-/// other namespaces.
-fn is_instruction(key: &str, value: &str) -> bool {
-    const DOMAINS: [&str; 10] = [
-        "configmanagement.gke.io",
-        "configsync.gke.io",
-        "config.kubernetes.io",
-        "cert-manager.io",
-        "certmanager.k8s.io",
-        "sealedsecrets.bitnami.com",
-        "reflector.v1.k8s.emberstack.com",
-        "replicator.v1.mittwald.de",
-        "service.alpha.openshift.io",
-        "service.beta.openshift.io",
-    ];
-    is_under(key, &DOMAINS) || key == "app.kubernetes.io/managed-by" && value == DOMAINS[0]
-}
-
-/// Marks by which a tool tracks what it deployed. On a copy they would make that tool prune it, and some hold a
-/// Secret's values or their hash.
-fn is_bookkeeping(key: &str, value: &str) -> bool {
-    const DOMAINS: [&str; 9] = [
-        names::GROUP,
-        "helm.sh",
-        "argocd.argoproj.io",
-        "fluxcd.io",
-        "external-secrets.io",
-        "kapp.k14s.io",
-        "objectset.rio.cattle.io",
-        "applyset.kubernetes.io",
-        "config.k8s.io",
-    ];
-    match key {
-        annotation::LAST_APPLIED | label::APP | label::OWNER | "app.kubernetes.io/instance" => true,
-        "app.kubernetes.io/managed-by" => value == "Helm",
-        _ => is_under(key, &DOMAINS),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::fixtures::{object, tags};
-
-    #[test]
-    fn tracking_marks_are_left_behind_and_ordinary_ones_arrive() {
-        let all = tags(&[
-            ("meta.helm.sh/release-name", "x"),
-            ("app.kubernetes.io/managed-by", "Helm"),
-            ("app.kubernetes.io/instance", "x"),
-            ("argocd.argoproj.io/tracking-id", "x"),
-            ("kustomize.toolkit.fluxcd.io/name", "x"),
-            ("reconcile.external-secrets.io/data-hash", "x"),
-            ("nexus.sneaksanddata.com/resync", "x"),
-            ("configsync.gke.io/resource-id", "x"),
-            ("configmanagement.gke.io/managed", "enabled"),
-            ("cert-manager.io/certificate-name", "x"),
-            ("controller.cert-manager.io/fao", "true"),
-            ("sealedsecrets.bitnami.com/managed", "true"),
-            ("reflector.v1.k8s.emberstack.com/reflection-auto-enabled", "true"),
-            ("app.kubernetes.io/name", "x"),
-            ("overwhelm.sh/team", "x"),
-        ]);
-        assert_eq!(copied(&all), tags(&[("app.kubernetes.io/name", "x"), ("overwhelm.sh/team", "x")]));
-        assert_eq!(copied(&tags(&[("app.kubernetes.io/managed-by", "configmanagement.gke.io")])), Tags::new());
-    }
+    use crate::fixtures::object;
 
     #[test]
     fn a_status_change_is_no_new_version() {

@@ -3,6 +3,7 @@
 mod admitted;
 pub mod copy;
 pub mod edit;
+mod marks;
 
 pub use self::{copy::*, edit::*};
 pub(crate) use admitted::Admitted;

@@ -1,0 +1,93 @@
+//! The annotation that we keep on each copy.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    desired::Terms,
+    model::{Digest, Key, Version, is_default},
+};
+
+/// The part of the marks that the first release did not write.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Notes {
+    /// Of an algorithm: a digest of the UID of the source that its content came from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<Digest>,
+    /// Of a dependency: the removal of its last user was allowed, and that covers its own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cleared: bool,
+    /// A version that an unanswered write named. Writing it makes a new one, so that write can no longer land.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fence: Option<Version>,
+}
+
+/// The whole annotation.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub(crate) struct Stamp {
+    #[serde(flatten)]
+    pub marks: Marks,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub of: Option<Key>,
+    #[serde(flatten)]
+    pub notes: Notes,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub terms: Option<Box<Terms>>,
+}
+
+/// What a restarted agent must know of a copy, as JSON in one annotation. Nothing in it derives from the content.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Marks {
+    pub format: u32,
+    pub owner: Box<str>,
+    /// The epoch in which the source was last seen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub epoch: Option<Digest>,
+    /// The label keys that came from the source, and so go when it drops them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub labels: Box<[String]>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub annotations: Box<[String]>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub paused: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paused_until: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub orphan: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held: Option<Hold>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hold {
+    pub reason: HoldReason,
+    pub since: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum HoldReason {
+    Paused,
+    Declined,
+    NeverSeen,
+    OverBudget,
+    KindRemoved,
+    #[serde(other)]
+    Unreadable,
+}
+
+impl HoldReason {
+    pub fn explain(self) -> &'static str {
+        match self {
+            Self::Paused => "it was paused when it was removed",
+            Self::Declined => "it left the Shard's spec.selector",
+            Self::NeverSeen => {
+                "its source was never seen in this controller cluster (left by NCC, or lost in a restore or with its CRD)"
+            }
+            Self::OverBudget => "removing it would exceed the delete budget",
+            Self::KindRemoved => "its source may have gone with its CRD in the controller cluster",
+            Self::Unreadable => "its annotations could not be read when it was removed",
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! What is kept of a Shard.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+
+use super::Steering;
+use crate::{
+    api::{Conditions, ShardSpec},
+    desired::{PausedOn, Unreadable, controls},
+    model::{Digest, Object, Selector, Tags, Version},
+};
+
+#[derive(Clone, Debug)]
+pub struct Member {
+    pub name: String,
+    pub uid: String,
+    pub resource_version: Version,
+    pub terminating: bool,
+    pub labels: Tags,
+    pub spec: ShardSpec,
+    pub steering: Steering,
+    pub pruned: BTreeSet<Digest>,
+    /// What the coordinator last wrote of its agent.
+    pub ready: Option<Box<Condition>>,
+    /// `None` if it cannot be read: the shard is then frozen and takes nothing new.
+    pub(super) selector: Option<Selector>,
+}
+
+impl Member {
+    /// Whether a pause with this `paused-on` holds here.
+    pub fn is_under(&self, paused_on: Option<&PausedOn>) -> bool {
+        paused_on.is_none_or(|shards| shards.has(&self.name, &self.labels))
+    }
+
+    /// Stands for it in a rollout, also after its Shard is made again.
+    pub fn id(&self) -> Digest {
+        Digest::of(&self.name)
+    }
+
+    pub fn new(object: &Object) -> Self {
+        let spec = object.spec::<ShardSpec>().map_err(|error| Unreadable(format!("spec cannot be read: {error}")));
+        let selector = spec.clone().and_then(|spec| {
+            let selector = spec.selector.as_ref().map_or_else(|| Ok(Selector::default()), Selector::try_from);
+            selector.map_err(|error| Unreadable(format!("spec.selector cannot be read: {error}")))
+        });
+        let pruned = controls::pruned(&object.meta.annotations);
+        let problem = selector.as_ref().err().or(pruned.as_ref().err()).cloned();
+        Self {
+            name: object.meta.name.clone(),
+            uid: object.meta.uid.clone(),
+            resource_version: object.meta.resource_version,
+            terminating: object.meta.deletion_timestamp.is_some(),
+            labels: object.meta.labels.clone(),
+            spec: spec.unwrap_or_default(),
+            steering: Steering::new(&object.meta.annotations, problem),
+            pruned: pruned.unwrap_or_default(),
+            ready: object.status::<Conditions>().conditions.into_iter().next().map(Box::new),
+            selector: selector.ok(),
+        }
+    }
+}
