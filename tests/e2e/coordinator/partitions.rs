@@ -59,6 +59,7 @@ async fn there_is_one_partition_for_each_combination_whatever_is_done_to_them() 
     condition(source, SET, "s", "PartitionsReady").await;
     assert!(source.names(PARTITION).await[1].starts_with("s.on-prem.asia-"));
 
+    shards_are(source, "NeverOnline").await;
     coordinator.terminate();
     let mark = fleet.controller.plane.audit().mark();
     let _restarted = coordinating(&fleet, "").await;
@@ -86,6 +87,7 @@ async fn a_set_that_fails_says_why_and_is_not_retried() {
     let status = condition(source, SET, "s", "InvalidSpec").await;
     assert_eq!((&status["count"], &status["conditions"][0]["status"]), (&json!(1), &json!("False")));
     assert_eq!(condition(source, SET, "taken", "ErrResourceExists").await["count"], 0);
+    shards_are(source, "NeverOnline").await;
     assert_at_rest(&fleet).await;
     assert_eq!(source.names(PARTITION).await, ["s.eu", "taken.eu"]);
     assert_eq!(source.get(PARTITION, "taken.eu").await.unwrap(), theirs);

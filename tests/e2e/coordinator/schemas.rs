@@ -33,6 +33,7 @@ async fn all_three_kinds_sync_and_settle(crds: &[Value]) -> Fleet {
     for name in ["a", "t", "gpu"] {
         eventually_eq("the events", ["Synced"], async || events(source, name).await).await;
     }
+    shards_are(source, "Online").await;
     assert_at_rest(&fleet).await;
     let writes = coordinator_writes(&fleet, Default::default()).resource("algorithms");
     assert!(writes.is_empty(), "{writes:#?}");

@@ -45,6 +45,7 @@ async fn reports_become_nccs_status_and_one_event_for_each_transition() {
     let expected = ["ErrResourceExists", "ErrResourceMissing", "ReconciliationPaused", "Synced"];
     eventually_eq("the events", expected, async || events(source, "a").await).await;
 
+    shards_are(source, "Online").await;
     let mark = fleet.controller.plane.audit().mark();
     coordinator.terminate();
     let _restarted = coordinating(&fleet, "").await;

@@ -42,6 +42,16 @@ pub async fn writes_until_later(fleet: &Fleet, mark: Mark) -> Requests {
     coordinator_writes(fleet, mark).except_resource("leases")
 }
 
+/// Waits for the coordinator to have given each Shard's condition this reason, which is a write in its own time.
+pub async fn shards_are(client: &Client, reason: &str) {
+    for name in client.names(SHARD).await {
+        eventually_eq("the Shard's reason", reason, async || {
+            client.get(SHARD, &name).await.unwrap()["status"]["conditions"][0]["reason"].clone()
+        })
+        .await;
+    }
+}
+
 pub async fn assert_at_rest(fleet: &Fleet) {
     let writes = writes_until_later(fleet, fleet.controller.plane.audit().mark()).await;
     assert!(writes.is_empty(), "{writes:#?}");
