@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::{NexusStatus, TimedPause, rollout::Stored};
 use crate::{
-    api::{Addenda, Addendum, ShardReportSpec},
+    api::{Addenda, Addendum, Entry, ShardReportSpec},
     desired::{Algorithm, Dependency, Routing},
     model::{Key, Kind, Object, OwnerReference, Stream, limits, names},
 };
@@ -36,7 +36,26 @@ pub(super) enum Part {
     Whole(Box<Object>),
 }
 
-pub(super) struct Slice(pub ShardReportSpec, pub Vec<Addendum>);
+/// One report, with both of its lists sorted by name.
+pub(super) struct Slice {
+    pub spec: ShardReportSpec,
+    pub addenda: Vec<Addendum>,
+    /// Of the entries' names, sorted. Most shards lack most algorithms, which this tells without comparing names.
+    hashes: Box<[u32]>,
+}
+
+impl Slice {
+    fn new(spec: ShardReportSpec, addenda: Vec<Addendum>) -> Self {
+        let mut hashes: Box<[_]> = spec.entries.iter().map(|entry| entry.name.name_hash()).collect();
+        hashes.sort_unstable();
+        Self { spec, addenda, hashes }
+    }
+
+    pub fn entry(&self, key: &Key) -> Option<&Entry> {
+        self.hashes.binary_search(&key.name_hash()).ok()?;
+        self.spec.entries.binary_search_by(|entry| entry.name.cmp(key)).ok().map(|index| &self.spec.entries[index])
+    }
+}
 
 impl Seen {
     pub fn new(stream: &Stream, object: Object) -> Self {
@@ -74,7 +93,7 @@ impl Seen {
                 addenda.iter_mut().for_each(|addenda| addenda.sort_by(|a, b| a.name.cmp(&b.name)));
                 Part::Report(
                     object.meta.name,
-                    slice.zip(addenda).map(|(slice, addenda)| Box::new(Slice(slice, addenda))),
+                    slice.zip(addenda).map(|(slice, addenda)| Box::new(Slice::new(slice, addenda))),
                 )
             }
             _ => Part::Whole(Box::new(object)),

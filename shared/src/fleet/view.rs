@@ -227,15 +227,15 @@ impl View {
     }
 
     fn whole_slice(&self, shard: &Member, slice: usize) -> Option<&Slice> {
-        self.reports.get(&shard.name)?.get(&slice)?.as_deref().filter(|slice| slice.0.shard_uid == shard.uid)
+        self.reports.get(&shard.name)?.get(&slice)?.as_deref().filter(|slice| slice.spec.shard_uid == shard.uid)
     }
 
     fn slice(&self, shard: &Member, slice: usize) -> Option<&ShardReportSpec> {
-        self.whole_slice(shard, slice).map(|slice| &slice.0)
+        self.whole_slice(shard, slice).map(|slice| &slice.spec)
     }
 
     pub fn addendum(&self, shard: &Member, key: &Key) -> Option<&Addendum> {
-        let addenda = &self.whole_slice(shard, key.slice(limits::REPORT_SLICES))?.1;
+        let addenda = &self.whole_slice(shard, key.slice(limits::REPORT_SLICES))?.addenda;
         addenda.binary_search_by(|addendum| addendum.name.cmp(key)).ok().map(|index| &addenda[index])
     }
 
@@ -244,8 +244,7 @@ impl View {
     }
 
     pub fn entry(&self, shard: &Member, key: &Key) -> Option<&Entry> {
-        let entries = &self.slice(shard, key.slice(limits::REPORT_SLICES))?.entries;
-        entries.binary_search_by(|entry| entry.name.cmp(key)).ok().map(|index| &entries[index])
+        self.whole_slice(shard, key.slice(limits::REPORT_SLICES))?.entry(key)
     }
 
     pub fn entries(&self, shard: &Member) -> impl Iterator<Item = &Entry> {

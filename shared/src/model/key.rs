@@ -115,9 +115,11 @@ impl Key {
 
     /// Which of `slices` objects holds this key: FNV-1a of the name. Part of the stored formats.
     pub fn slice(&self, slices: usize) -> usize {
-        let hash =
-            self.name.bytes().fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(16_777_619));
-        hash as usize % slices
+        self.name_hash() as usize % slices
+    }
+
+    pub(crate) fn name_hash(&self) -> u32 {
+        self.name.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(16_777_619))
     }
 
     /// For sentences: `Secret "db"`.
