@@ -206,7 +206,7 @@ impl Cache for Coordinator {
         store.streams().iter().chain(&store.view.rollout_streams()).map(target).collect()
     }
 
-    fn keeper(&self) -> impl Fn(&Stream, Object) -> Kept + Clone + Send + Sync + 'static {
+    fn keeper(self: &Arc<Self>) -> impl Fn(&Stream, Object) -> Kept + Clone + Send + Sync + 'static {
         |stream, object| match stream {
             Stream::Grants | Stream::GrantBindings => Kept::Grant(object.meta.name.clone(), StoredGrant::new(&object)),
             Stream::PartitionSets | Stream::Partitions => Kept::Whole(Box::new(object)),

@@ -216,9 +216,12 @@ impl Cache for Session {
         planner.streams().iter().map(target).collect()
     }
 
-    fn keeper(&self) -> impl Fn(&Stream, Object) -> Seen + Clone + Send + Sync + 'static {
-        let (owner, allowance) = (self.agent.args.owner.clone(), self.allowance.clone());
-        move |stream, object| Seen::new(stream, object, &owner).within(&allowance)
+    fn keeper(self: &Arc<Self>) -> impl Fn(&Stream, Object) -> Seen + Clone + Send + Sync + 'static {
+        let (owner, session) = (self.agent.args.owner.clone(), Arc::downgrade(self));
+        move |stream, object| match (Seen::new(stream, object, &owner), session.upgrade()) {
+            (seen, Some(session)) => session.planner.lock().trim(seen).within(&session.allowance),
+            (seen, None) => seen,
+        }
     }
 
     fn receive(&self, stream: &Stream, event: Event<Seen>) {

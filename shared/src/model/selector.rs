@@ -8,7 +8,7 @@ use crate::model::{Tags, names::is_object_name};
 
 /// Holds only valid keys and values. The empty selector matches everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Selector(Vec<(String, Test)>);
+pub struct Selector(Box<[(String, Test)]>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Test {
@@ -47,7 +47,7 @@ impl Selector {
                 return Err(format!("{value:?} is not a label value"));
             }
         }
-        Ok(Self(requirements))
+        Ok(Self(requirements.into()))
     }
 }
 

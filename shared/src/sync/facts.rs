@@ -89,7 +89,7 @@ pub fn standing(known: Known<'_>, user: &Algorithm, key: &Key) -> Standing {
         Some(Failure::Ungranted) => Effort::Ungranted,
         Some(Failure::Error(_)) => Effort::Failed,
         _ if item.progress.may_be_changing() => Effort::Changing,
-        _ if item.progress.repairs.is_contested() => Effort::Contested,
+        _ if item.progress.is_contested() => Effort::Contested,
         _ => Effort::Calm,
     };
     let facts = dependency(known, key, item);

@@ -57,7 +57,7 @@ pub trait Cache: Sized + Send + Sync + 'static {
     fn feeds(&self) -> &Mutex<Feeds>;
     fn targets(&self) -> Vec<Target>;
     /// Cuts each object down as it arrives.
-    fn keeper(&self) -> impl Fn(&Stream, Object) -> Self::Kept + Clone + Send + Sync + 'static;
+    fn keeper(self: &Arc<Self>) -> impl Fn(&Stream, Object) -> Self::Kept + Clone + Send + Sync + 'static;
     fn receive(&self, stream: &Stream, event: Event<Self::Kept>);
 
     /// Runs the feeds that it now wants; see [`Feeds::follow`].

@@ -42,7 +42,7 @@ pub struct AlgorithmItem {
     pub resync_done: Option<Token>,
     pub ready: Option<Latch>,
     /// The last evaluation of the readiness expression that did not hold: what for, on which copy, and its error.
-    pub last_probe: Option<(Digest, Version, Option<String>)>,
+    pub last_probe: Option<Box<(Digest, Version, Option<String>)>>,
     pub next_recheck: Option<Timestamp>,
     /// Under `run-once`: the run that the shard has had.
     pub delivered: Option<Digest>,

@@ -7,14 +7,17 @@ use jiff::Timestamp;
 use super::{Allowance, Cache, Neighbours, Tenancy, jobs::Job, slot::Via, store::Half};
 use crate::sync::step::{Cause, Priority, Side};
 
-use crate::model::{Change, Key, Kind, Object, Outage, Stream, Version};
+use crate::{
+    model::{Change, Key, Kind, Object, Outage, Stream, Version},
+    placement::Placement,
+};
 
 /// An object cut down to what the planner needs, so that a long list never holds whole objects.
 pub struct Seen(Part);
 
 enum Part {
     Item(Key, Version, Half),
-    Job(Job),
+    Job(Box<Job>),
     Whole(Box<Object>),
 }
 
@@ -29,7 +32,7 @@ impl Seen {
                 let half = Half::new(kind, side_of(stream), &object, owner);
                 Part::Item(Key::new(kind.clone(), &object.meta.name), object.meta.resource_version, half)
             }
-            Stream::Jobs => Part::Job(Job::new(object)),
+            Stream::Jobs => Part::Job(Box::new(Job::new(object))),
             _ => Part::Whole(Box::new(object)),
         })
     }
@@ -48,6 +51,14 @@ impl Seen {
 }
 
 impl Cache {
+    /// Drops the spec of an algorithm that is placed on other shards. If that changes, it is read again.
+    pub fn trim(&self, mut seen: Seen) -> Seen {
+        if let (Part::Item(_, _, Half::Algorithm(source, kept)), Some(member)) = (&mut seen.0, self.member()) {
+            kept.take_if(|_| self.topology.target(source).is_ok_and(|target| target.on(member) != Placement::Here));
+        }
+        seen
+    }
+
     pub fn observe(&mut self, stream: &Stream, change: Change<Seen>, now: Timestamp) {
         let listed = matches!(change, Change::Listed(..));
         if listed {
@@ -153,7 +164,7 @@ impl Cache {
     }
 
     fn observe_jobs(&mut self, change: Change<Seen>) {
-        let job = |seen: Seen| if let Part::Job(job) = seen.0 { Some(job) } else { None };
+        let job = |seen: Seen| if let Part::Job(job) = seen.0 { Some(*job) } else { None };
         let mut gone = BTreeSet::new();
         let jobs = match change.filter_map(job) {
             Some(Change::Listed(jobs, _)) => {

@@ -52,7 +52,8 @@ pub struct Progress {
     /// A write was sent and its outcome is not known: it is under way, or it failed and may have landed all the same.
     pub in_doubt: Option<Action>,
     pub upkeep_failed: bool,
-    pub repairs: Repairs,
+    /// `None` until a copy drifts.
+    pub repairs: Option<Box<Repairs>>,
     /// A digest of the marks and owners that we last sent, and the version that came of it.
     pub last_upkeep: Option<(Digest, Version)>,
     /// The first round that can confirm its removal.
@@ -79,6 +80,10 @@ impl Progress {
     pub fn resync(&mut self) {
         self.start_afresh();
         (self.must_reread, self.awaits_resync) = (true, true);
+    }
+
+    pub fn is_contested(&self) -> bool {
+        self.repairs.as_ref().is_some_and(|repairs| repairs.is_contested())
     }
 
     pub fn is_idle(&self) -> bool {

@@ -43,7 +43,7 @@ impl AlgorithmItem {
 
     pub fn must_be_judged(&self) -> bool {
         let is_probed =
-            |of| self.last_probe.as_ref().is_some_and(|(probed, on, _)| (*probed, *on) == (of, self.copy.version()));
+            |of| self.last_probe.as_deref().is_some_and(|(probed, on, _)| (*probed, *on) == (of, self.copy.version()));
         self.has_failed().is_none() || self.awaits_readiness().is_some_and(|(_, of)| !is_probed(of))
     }
 
@@ -57,7 +57,7 @@ impl AlgorithmItem {
         if let Some((readiness, of)) = self.awaits_readiness() {
             match readiness.holds_of(api_version, kind, copy) {
                 Ok(true) => self.ready = Some(Latch { of, at: now }),
-                outcome => self.last_probe = Some((of, on, outcome.err())),
+                outcome => self.last_probe = Some(Box::new((of, on, outcome.err()))),
             }
         }
     }

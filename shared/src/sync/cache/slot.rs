@@ -3,7 +3,8 @@
 use crate::model::Version;
 
 pub struct Slot<T> {
-    value: Option<T>,
+    /// Boxed, since most of a large fleet has no copy on any one shard.
+    value: Option<Box<T>>,
     /// Of the value, or of the last one if it is gone.
     version: Version,
     news: News,
@@ -37,7 +38,7 @@ impl<T> Default for Slot<T> {
 
 impl<T> Slot<T> {
     pub fn get(&self) -> Option<&T> {
-        self.value.as_ref()
+        self.value.as_deref()
     }
 
     pub fn version(&self) -> Version {
@@ -80,7 +81,7 @@ impl<T> Slot<T> {
         let is_ahead = matches!(via, Via::Request(_)) && (self.is_ahead() || moves);
         self.news = if is_ahead { News::Ahead } else { News::InOrder };
         self.version = version.unwrap_or(self.version);
-        std::mem::replace(&mut self.value, value)
+        std::mem::replace(&mut self.value, value.map(Box::new)).map(|old| *old)
     }
 
     /// Goes back to never having heard of the object.

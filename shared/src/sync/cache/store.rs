@@ -22,7 +22,7 @@ pub enum Half {
     Algorithm(Box<Algorithm>, Option<Box<Body>>),
     /// With the whole object if its status must be judged.
     AlgorithmCopy(Box<AlgorithmCopy>, Option<Box<Object>>),
-    Dependency(Routed),
+    Dependency(Box<Routed>),
     DependencyCopy(Box<DependencyCopy>),
 }
 
@@ -38,7 +38,7 @@ impl Half {
                 let is_watched = copy.observed.terms.as_ref().is_some_and(|terms| terms.watched);
                 Self::AlgorithmCopy(Box::new(copy), is_watched.then(|| Box::new(object.clone())))
             }
-            (Side::Source, true) => Self::Dependency(Dependency::with_routing(kind, object)),
+            (Side::Source, true) => Self::Dependency(Box::new(Dependency::with_routing(kind, object))),
             (Side::Copy, true) => Self::DependencyCopy(Box::new(DependencyCopy::new(kind, object, owner))),
         }
     }
@@ -54,6 +54,7 @@ impl Cache {
         via: Via,
         now: Timestamp,
     ) {
+        let was_unheard_of = !self.algorithms.contains_key(key) && !self.dirty.contains(key);
         match (half, side, key.kind.is_dependency()) {
             (Some(Half::Algorithm(source, body)), ..) => {
                 self.set_algorithm(key, Some((*source, body)), version, via, now)
@@ -62,12 +63,16 @@ impl Cache {
                 self.set_algorithm_copy(key, Some(*copy), version, via, now);
                 whole.inspect(|whole| _ = self.judge(key, whole, now));
             }
-            (Some(Half::Dependency(source)), ..) => self.set_dependency(key, Some(source), version, via),
+            (Some(Half::Dependency(source)), ..) => self.set_dependency(key, Some(*source), version, via),
             (Some(Half::DependencyCopy(copy)), ..) => self.set_dependency_copy(key, Some(*copy), version, via),
             (None, Side::Source, false) => self.set_algorithm(key, None, version, via, now),
             (None, Side::Copy, false) => self.set_algorithm_copy(key, None, version, via, now),
             (None, Side::Source, true) => self.set_dependency(key, None, version, via),
             (None, Side::Copy, true) => self.set_dependency_copy(key, None, version, via),
+        }
+        // It has no entry, and gets none.
+        if was_unheard_of && self.algorithms.get(key).is_some_and(|item| item.is_foreign()) {
+            self.dirty.remove(key);
         }
         self.tidy(key);
         self.lull(key);

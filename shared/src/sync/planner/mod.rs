@@ -69,6 +69,11 @@ impl Planner {
         matches!(self.cache.neighbours, Neighbours::Asked | Neighbours::Known)
     }
 
+    /// Cuts an object down further while the rest of its list arrives, to what this shard needs of it.
+    pub fn trim(&self, seen: Seen) -> Seen {
+        self.cache.trim(seen)
+    }
+
     /// The size of the spec that it keeps for an algorithm's next pass.
     pub fn kept_bytes(&self, key: &Key) -> usize {
         self.cache.algorithms.get(key).and_then(|item| item.body.as_ref()).map_or(0, |body| body.content().size())

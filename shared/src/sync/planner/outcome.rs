@@ -49,7 +49,7 @@ impl Planner {
         let Planned { write, action, effect, new_owners } = planned;
         if let Some(progress) = self.cache.progress_mut(&pass.key) {
             if effect.is_repair
-                && let Err(wait) = progress.repairs.admit(now)
+                && let Err(wait) = progress.repairs.get_or_insert_default().admit(now)
             {
                 return Step::Rest(Some(wait));
             }
@@ -107,7 +107,7 @@ impl Planner {
         if let Some(progress) = cache.progress_mut(key) {
             progress.last_upkeep = upkeep.zip(version);
             if is_repair {
-                progress.repairs.landed(now);
+                progress.repairs.get_or_insert_default().landed(now);
             }
         }
         if let Some(item) = cache.dependencies.get_mut(key) {

@@ -69,7 +69,7 @@ pub fn own_finding(cache: &Cache, item: &AlgorithmItem, key: &Key, current: bool
         )));
     }
     if !current {
-        return Some(if item.progress.repairs.is_contested() { Finding::error(CONTESTED) } else { Finding::WORKING });
+        return Some(if item.progress.is_contested() { Finding::error(CONTESTED) } else { Finding::WORKING });
     }
     // Until the marks are there, a deletion of the source would not be handled as its annotations ask.
     let copy = item.observed()?;
@@ -89,7 +89,7 @@ fn status_finding(item: &AlgorithmItem) -> Option<Finding> {
         Some(Ok(false)) => {}
     }
     let (_, of) = item.awaits_readiness()?;
-    Some(match item.last_probe.as_ref().filter(|(probed, ..)| *probed == of).and_then(|(.., error)| error.as_ref()) {
+    Some(match item.last_probe.as_deref().filter(|(probed, ..)| *probed == of).and_then(|(.., error)| error.as_ref()) {
         Some(error) => Finding::error(format!("annotation {} cannot be evaluated: {error}", annotation::READINESS)),
         None => Finding {
             unready: true,
