@@ -2,8 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use nexus_tests::{Daemon, Kubeconfig, Product, Running, SYSTEM_NAMESPACE, objects::annotated, workspace_root};
+use anyhow::{Context, Result, ensure};
+use nexus_tests::{
+    Daemon, Kubeconfig, Output, Product, Running, SYSTEM_NAMESPACE,
+    objects::{MLA, annotated},
+    workspace_root,
+};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -74,10 +78,29 @@ async fn start_agent(bench: &Bench, shard: &str, own: &Kubeconfig) -> (Daemon, K
 }
 
 /// Runs the plugin while replayed shards go on.
+async fn plugin(bench: &Bench, command: &str) -> Result<Output> {
+    let program = bench.fleet.kubectl.command(&format!("nexus {command}"));
+    Ok(tokio::task::spawn_blocking(move || program.run()).await?)
+}
+
 async fn time_of(bench: &Bench, command: &str) -> Result<Duration> {
-    let (program, began) = (bench.fleet.kubectl.command(&format!("nexus {command}")), Instant::now());
-    tokio::task::spawn_blocking(move || program.run().success()).await?;
+    let began = Instant::now();
+    plugin(bench, command).await?.success();
     Ok(began.elapsed())
+}
+
+/// Edits an algorithm, and waits for the coordinator to say that all of its shards have reported the new version.
+async fn until_ready(bench: &Bench, algorithm: &str) -> Result<Duration> {
+    let began = edit(bench.source(), NAMESPACE, algorithm).await?;
+    loop {
+        let source = bench.source().get(MLA, algorithm).await.context("the algorithm is gone")?;
+        let ready = &source["status"]["conditions"][0];
+        if ready["status"] == "True" && ready["observedGeneration"] == source["metadata"]["generation"] {
+            return Ok(began.elapsed());
+        }
+        ensure!(began.elapsed() < Duration::from_mins(1), "{algorithm} did not become ready: {ready}");
+        sleep(Duration::from_millis(50)).await;
+    }
 }
 
 async fn median_of(bench: &Bench, command: &str) -> Result<Duration> {
@@ -139,8 +162,10 @@ pub async fn both_large(product: &'static Product, table: &mut Table) -> Result<
         Arrivals::of(bench.source(), &[path("ShardReport", NAMESPACE)]).await?.next().await;
     }
     let measure = async {
-        while bench.fleet.kubectl.run("nexus wait --all --timeout 0").code != 0 {
-            sleep(Duration::from_secs(10)).await;
+        // Each look of the plugin lists the whole fleet, so it looks only when the coordinator has gone quiet.
+        bench.settle_but("Event", &[]).await?;
+        while plugin(&bench, "wait --all --timeout 0").await?.code != 0 {
+            bench.settle_but("Event", &[]).await?;
         }
         bench.settle_but("Event", &[]).await?;
         let [requests, _] = bench.requests(marks, "nexus-agent");
@@ -149,12 +174,11 @@ pub async fn both_large(product: &'static Product, table: &mut Table) -> Result<
         table.within("`status --summary`", median_of(&bench, "status --summary").await?, 3000.0);
         let mut times = Vec::new();
         for edited in (5000..5005).map(|index| name("a", index)) {
-            let began = edit(bench.source(), NAMESPACE, &edited).await?;
-            time_of(&bench, &format!("wait {edited}")).await?;
-            times.push(began.elapsed());
             sleep(Duration::from_secs(2)).await;
+            times.push(until_ready(&bench, &edited).await?);
         }
-        table.within("an edit, until `wait` has found it `Synced`, median of 5", median(times), 2000.0);
+        table.within("an edit, until its status says `Ready`, median of 5", median(times), 2000.0);
+        table.time("`wait` for one algorithm", median_of(&bench, &format!("wait {}", name("a", 5000))).await?);
         Ok(())
     };
     replay.during(&bench, measure).await?;
