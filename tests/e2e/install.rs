@@ -141,6 +141,33 @@ async fn install_can_be_repeated_and_keeps_a_chosen_image_and_its_dry_run_writes
     assert!(!requests.is_empty() && requests.clone().writes().is_empty(), "{requests:?}");
 }
 
+#[tokio::test]
+async fn install_and_join_add_the_memory_limit_but_keep_resources_that_someone_has_sized() {
+    let fleet = installed();
+    fleet.join("eu", "");
+    for (client, component, line, request, limit) in [
+        (&fleet.controller.client, "coordinator", "install", "64Mi", "1Gi"),
+        (&fleet.shards[0].client, "agent", "join eu --shard-context eu --wait=false", "32Mi", "256Mi"),
+    ] {
+        let requests = json!({"cpu": "20m", "memory": request});
+        let raised = json!({"requests": requests, "limits": {"memory": "3Gi"}});
+        let unlimited = json!({"requests": {"cpu": "20m", "memory": "2Gi"}});
+        for (deployed, expected) in [
+            (json!({"requests": requests}), json!({"requests": requests, "limits": {"memory": limit}})),
+            (raised.clone(), raised),
+            (unlimited.clone(), unlimited),
+        ] {
+            let (system, name) = (client.namespace(SYSTEM_NAMESPACE), format!("{}-{component}", fleet.namespace));
+            let mut pod = template(&fleet, client, component).await.unwrap();
+            pod["spec"]["containers"][0]["resources"] = deployed;
+            system.patch(DEPLOYMENT, &name, &json!({"spec": {"template": pod}})).await;
+            fleet.nexus(line).success();
+            let pod = template(&fleet, client, component).await.unwrap();
+            assert_eq!(pod["spec"]["containers"][0]["resources"], expected, "{line}");
+        }
+    }
+}
+
 #[test]
 fn no_fleet_is_installed_beside_the_agents_credentials() {
     let fleet = installed();

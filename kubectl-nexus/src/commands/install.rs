@@ -70,6 +70,7 @@ impl Args {
         for manifest in &mut manifests {
             manifest.set_selector(&deployed);
             manifest.set_image(&image);
+            manifest.set_resources(&deployed);
             manifest.extend_to(&served);
         }
         if self.dry_run {

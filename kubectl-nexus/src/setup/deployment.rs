@@ -55,6 +55,14 @@ impl Manifest {
         self.container().into_iter().for_each(|container| container["image"] = json!(image));
     }
 
+    /// Requests and limits that someone has sized stay. Only our bare requests get our limit, which is above them.
+    pub fn set_resources(&mut self, deployed: &Deployed) {
+        let (Some(container), sized) = (self.container(), &deployed.container()["resources"]) else { return };
+        if deployed.exists() && *sized != json!({"requests": container["resources"]["requests"]}) {
+            container["resources"] = sized.clone();
+        }
+    }
+
     pub fn set_variable(&mut self, name: &str, value: &str) {
         let variables = self.container().and_then(|container| container["env"].as_array_mut()).into_iter().flatten();
         variables.filter(|variable| variable["name"] == name).for_each(|variable| variable["value"] = json!(value));

@@ -87,6 +87,7 @@ impl Args {
         for mut manifest in plan.names.render(&[Part::Agent]) {
             manifest.set_selector(&deployed);
             manifest.set_image(&image);
+            manifest.set_resources(&deployed);
             manifest.set_variable("NEXUS_OWNER", owner);
             manifest.extend_to(&kinds);
             manifests.push(manifest);
