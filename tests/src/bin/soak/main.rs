@@ -1,4 +1,5 @@
-//! `cargo soak`: three shards under random edits, rollouts, relabelling, lookalikes, crashes, refusals and link faults, then a check of them.
+//! `cargo soak`: three shards under random edits, rollouts, relabelling, lookalikes, crashes, refusals and link
+//! faults, then a check of them.
 
 mod member;
 mod refusal;
