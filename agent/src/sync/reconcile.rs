@@ -59,6 +59,9 @@ async fn steps(session: &Session, pass: &mut Pass) -> Result<Option<Duration>, F
         match session.plan(|planner, now| planner.next(pass, now)) {
             Step::Rest(again) => return Ok(again),
             Step::Read(sides) => {
+                if session.inspect(|planner| planner.spec_bytes(&key)) > room::HEAVY {
+                    deadline.run(room::enter()).await;
+                }
                 let reads = join_all(sides.iter().map(|side| read(session, pass, *side)));
                 let objects: Result<Vec<_>, _> = deadline.run(reads).await.ok_or_else(late)?.into_iter().collect();
                 for (side, object) in sides.iter().zip(objects?) {

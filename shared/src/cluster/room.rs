@@ -36,6 +36,10 @@ impl Room {
     }
 }
 
+pub(super) fn has_entered() -> bool {
+    TICKET.try_with(|ticket| ticket.place.initialized()).unwrap_or(false)
+}
+
 /// Work that no room has admitted is always let in.
 pub(super) fn try_enter() -> bool {
     let try_enter = |Ticket { room, place }: &Ticket| {

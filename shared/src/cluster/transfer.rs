@@ -47,9 +47,12 @@ impl Cluster {
         decode(&bytes)
     }
 
-    /// Nothing tells an object's size beforehand. So a read that turns out heavy needs a place in the room, and one
+    /// Few objects' sizes are known beforehand. So a read that turns out heavy needs a place in the room, and one
     /// that is large and slow needs a turn on the link. If it has to wait for either, it starts again then.
     async fn download(&self, request: Request) -> Result<Vec<u8>, Error> {
+        if room::has_entered() && self.is_multiplexed() {
+            return self.download_in_turn(request, true).await;
+        }
         let mut body = self.send(request.clone()).await?;
         let (started, mut bytes, mut stopped) = (Instant::now(), Vec::new(), None);
         let is_slow = |bytes: &[u8]| bytes.len() > LARGE && started.elapsed() >= SLOW;
@@ -67,8 +70,12 @@ impl Cluster {
             return self.read_rest(body, bytes).await;
         }
         drop((body, bytes));
+        self.download_in_turn(request, is_slow || self.is_multiplexed()).await
+    }
+
+    async fn download_in_turn(&self, request: Request, shares_link: bool) -> Result<Vec<u8>, Error> {
         room::enter().await;
-        let _turn = if is_slow || self.is_multiplexed() { slow_reads.acquire().await.ok() } else { None };
+        let _turn = if shares_link { self.0.limits.slow_reads.acquire().await.ok() } else { None };
         self.read_rest(self.send(request.in_bulk()).await?, Vec::new()).await
     }
 

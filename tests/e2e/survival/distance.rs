@@ -69,3 +69,30 @@ async fn an_agent_follows_other_shards_only_to_tell_a_move_from_a_typo() {
     holds(&fleet.shard("eu").client, MLA, &["there"]).await;
     has_value(&fleet, "eu", "there", Some("two")).await;
 }
+
+/// A read that finds out by itself has first filled the connection for all that is urgent.
+#[tokio::test]
+async fn a_spec_that_is_known_to_be_large_is_asked_for_only_once() {
+    let fleet = installed();
+    let way = Way { round_trip: Duration::from_millis(100), ..Way::default() };
+    let (wan, audit) = (Wan::start(&fleet.controller.plane, way).unwrap(), fleet.controller.plane.audit());
+    fleet.join("eu", &format!("--access namespace --controller-url {}", wan.url()));
+    let names = Vec::from_iter((0..6).map(|index| format!("a{index}")));
+    for name in &names {
+        fleet.controller.client.apply(&mla(name, &"x".repeat(300_000), &[])).await;
+    }
+    let _agent = fleet.agent("eu").await.start();
+    fleet.nexus("wait --all --timeout 80s").success();
+
+    let mark = audit.mark();
+    fleet.nexus("resync --all --timeout 80s").success();
+    eventually_eq("one read of each", names, async || {
+        let requests = audit.since(mark).namespace(&fleet.namespace).user_agent("nexus-agent");
+        let mut read = Vec::from_iter(
+            requests.resource("machinelearningalgorithms").verb("get").iter().map(|request| request.name.clone()),
+        );
+        read.sort();
+        read
+    })
+    .await;
+}

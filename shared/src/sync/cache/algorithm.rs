@@ -25,6 +25,8 @@ pub struct AlgorithmItem {
     pub copy: Slot<AlgorithmCopy>,
     /// The source's content, from its watch event until it is applied.
     pub body: Option<Box<Body>>,
+    /// The size of that content, whether or not it is kept.
+    pub spec_bytes: usize,
     pub role: Role,
     /// Sorted by dependency.
     pub links: Vec<(Key, Link)>,

@@ -17,13 +17,26 @@ impl Allowance {
     }
 }
 
+/// What an event brought of a spec.
+#[derive(Default)]
+pub struct Spec {
+    pub bytes: usize,
+    pub kept: Option<Box<Body>>,
+}
+
+impl Spec {
+    pub fn new(content: Content) -> Self {
+        Self { bytes: content.size(), kept: Some(Box::new(Body::new(content))) }
+    }
+}
+
 pub struct Body {
     content: Content,
     charged_to: Option<Allowance>,
 }
 
 impl Body {
-    pub fn new(content: Content) -> Self {
+    fn new(content: Content) -> Self {
         Self { content, charged_to: None }
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::{Allowance, Cache, Neighbours, Tenancy, jobs::Job, slot::Via, store::Half};
+use super::{Allowance, Cache, Neighbours, Tenancy, body::Spec, jobs::Job, slot::Via, store::Half};
 use crate::sync::step::{Cause, Priority, Side};
 
 use crate::{
@@ -39,7 +39,7 @@ impl Seen {
 
     /// A spec that does not fit is not kept, and is read again in its turn.
     pub fn within(mut self, allowance: &Allowance) -> Self {
-        if let Part::Item(_, _, Half::Algorithm(_, kept)) = &mut self.0 {
+        if let Part::Item(_, _, Half::Algorithm(_, Spec { kept, .. })) = &mut self.0 {
             kept.take_if(|body| !body.charge(allowance));
         }
         self
@@ -53,7 +53,9 @@ impl Seen {
 impl Cache {
     /// Drops the spec of an algorithm that is placed on other shards. If that changes, it is read again.
     pub fn trim(&self, mut seen: Seen) -> Seen {
-        if let (Part::Item(_, _, Half::Algorithm(source, kept)), Some(member)) = (&mut seen.0, self.member()) {
+        if let (Part::Item(_, _, Half::Algorithm(source, Spec { kept, .. })), Some(member)) =
+            (&mut seen.0, self.member())
+        {
             kept.take_if(|_| self.topology.target(source).is_ok_and(|target| target.on(member) != Placement::Here));
         }
         seen

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Body, Cache, DependencyItem, Refused, Tenancy, progress::Intent, slot::Via};
+use super::{Cache, DependencyItem, Refused, Tenancy, body::Spec, progress::Intent, slot::Via};
 use crate::sync::{
     decide::upkeep::Upkeep,
     step::{Cause, Priority, Side},
@@ -19,7 +19,7 @@ pub type Routed = (Dependency, Option<Box<Routing>>);
 
 /// One side of an item.
 pub enum Half {
-    Algorithm(Box<Algorithm>, Option<Box<Body>>),
+    Algorithm(Box<Algorithm>, Spec),
     /// With the whole object if its status must be judged.
     AlgorithmCopy(Box<AlgorithmCopy>, Option<Box<Object>>),
     Dependency(Box<Routed>),
@@ -30,8 +30,7 @@ impl Half {
     pub fn new(kind: &Kind, side: Side, object: &Object, owner: &str) -> Self {
         match (side, kind.is_dependency()) {
             (Side::Source, false) => {
-                let body = Body::new(object.content.bare());
-                Self::Algorithm(Box::new(Algorithm::new(kind, object)), Some(Box::new(body)))
+                Self::Algorithm(Box::new(Algorithm::new(kind, object)), Spec::new(object.content.bare()))
             }
             (Side::Copy, false) => {
                 let copy = AlgorithmCopy::new(kind, object, owner);
@@ -56,8 +55,8 @@ impl Cache {
     ) {
         let was_unheard_of = !self.algorithms.contains_key(key) && !self.dirty.contains(key);
         match (half, side, key.kind.is_dependency()) {
-            (Some(Half::Algorithm(source, body)), ..) => {
-                self.set_algorithm(key, Some((*source, body)), version, via, now)
+            (Some(Half::Algorithm(source, spec)), ..) => {
+                self.set_algorithm(key, Some((*source, spec)), version, via, now)
             }
             (Some(Half::AlgorithmCopy(copy, whole)), ..) => {
                 self.set_algorithm_copy(key, Some(*copy), version, via, now);
@@ -91,7 +90,7 @@ impl Cache {
     fn set_algorithm(
         &mut self,
         key: &Key,
-        new: Option<(Algorithm, Option<Box<Body>>)>,
+        new: Option<(Algorithm, Spec)>,
         version: Option<Version>,
         via: Via,
         now: Timestamp,
@@ -100,13 +99,13 @@ impl Cache {
         if !item.source.admits(version, via) {
             return self.passed_over(key, via);
         }
-        let (new, body) = new.unzip();
+        let (new, spec) = new.unzip();
         let old = item.source.set(new, version, via);
         let new = item.source.get();
         self.source_count = self.source_count + usize::from(new.is_some()) - usize::from(old.is_some());
         let changed = old.as_ref().map(|old| old.version) != new.map(|new| new.version);
         if changed || matches!(via, Via::Request(_)) {
-            item.body = body.flatten();
+            Spec { bytes: item.spec_bytes, kept: item.body } = spec.unwrap_or_default();
         }
         if let Some(new) = new.filter(|_| changed || matches!(via, Via::List)) {
             item.annotated_in = new.resource_version;

@@ -79,6 +79,11 @@ impl Planner {
         self.cache.algorithms.get(key).and_then(|item| item.body.as_ref()).map_or(0, |body| body.content().size())
     }
 
+    /// The size of an algorithm's spec when it was last seen. That of a dependency is not known.
+    pub fn spec_bytes(&self, key: &Key) -> usize {
+        self.cache.algorithms.get(key).map_or(0, |item| item.spec_bytes)
+    }
+
     /// The streams that must catch up in a round: those that are being followed.
     pub fn followed_streams(&self) -> Vec<Stream> {
         self.cache.followed_streams()
