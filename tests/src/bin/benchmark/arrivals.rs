@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use futures::{AsyncBufReadExt, StreamExt};
-use nexus_tests::Client;
+use nexus_tests::{Client, eventually_eq};
 use serde_json::Value;
 use tokio::{sync::mpsc, task::JoinSet};
 
@@ -26,6 +26,10 @@ impl Arrivals {
     pub async fn of(client: &Client, paths: &[String]) -> Result<Self> {
         let ((sender, events), mut watches) = (mpsc::unbounded_channel(), JoinSet::new());
         for path in paths {
+            // The first watch of a kind gets 429 while its cache fills.
+            let probe = format!("{path}?watch=true&resourceVersion=0&fieldSelector=metadata.name%3Dnone");
+            eventually_eq("a watch's status", Some(http::StatusCode::OK), async || client.status_of(&probe).await.ok())
+                .await;
             let list = client.request(http::Method::GET, &format!("{path}?limit=1"), None).await?;
             let version = list["metadata"]["resourceVersion"].as_str().context("a list has a version")?;
             // Bookmarks keep the client from giving up a watch that is quiet for long.
