@@ -1,4 +1,4 @@
-//! A cluster with one real node: containerd, a kubelet, a scheduler and the controllers of Deployments.
+//! A cluster with one real node: containerd, a kubelet, a scheduler and the controllers of Deployments and Jobs.
 
 use std::{fs, path::Path, sync::Arc};
 
@@ -12,7 +12,8 @@ use crate::{
     sandbox::{CNI_PLUGINS, complete},
 };
 
-const CONTROLLERS: &str = "deployment,replicaset,garbagecollector,nodelifecycle,serviceaccount,root-ca-cert-publisher";
+const CONTROLLERS: &str =
+    "deployment,replicaset,job,garbagecollector,nodelifecycle,serviceaccount,root-ca-cert-publisher";
 
 pub struct Node {
     _daemons: Vec<Daemon>,
