@@ -78,7 +78,10 @@ async fn main() -> Result<()> {
             Part::Idle => wan::after_idling(product, &mut table).await?,
             Part::Fleet => fleet::both_large(product, &mut table).await?,
             Part::Heavy => large::heavy_objects(product, &mut table).await?,
-            Part::Rollouts => rollouts::run(product, &mut table).await?,
+            Part::Rollouts => {
+                rollouts::run(product, Mode::Namespace, &mut table).await?;
+                rollouts::run(product, Mode::Referenced, &mut table).await?;
+            }
             Part::SlowSpecs => slow::large_specs(product, &mut table).await?,
         }
     }

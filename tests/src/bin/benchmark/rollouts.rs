@@ -19,15 +19,16 @@ use crate::{
 const ALGORITHMS: usize = 1000;
 const SAMPLES: usize = 15;
 
-pub async fn run(product: &'static Product, table: &mut Table) -> Result<()> {
-    table.section("1,000 staged Secrets, access: Referenced");
-    let bench = Bench::joined(product, Mode::Referenced).await?;
+pub async fn run(product: &'static Product, mode: Mode, table: &mut Table) -> Result<()> {
+    table.section(&format!("1,000 staged Secrets, access: {mode:?}"));
+    let bench = Bench::joined(product, mode).await?;
     bench
         .source()
         .apply(&object(POLICY, "careful", json!({"spec": {"stages": [{"name": "all", "approval": true}]}})))
         .await;
     let staged =
         workload(ALGORITHMS).map(|it| if it["kind"] == "Secret" { annotated(it, "rollout", "careful") } else { it });
+    // That also starts the coordinator, which rollouts need in either mode.
     let (bench, pod) = bench.filled(Mode::Referenced, staged).await?;
     let (agent, took) = bench.cold_sync(&pod, ALGORITHMS * 3).await?;
     table.time("cold sync", took);
