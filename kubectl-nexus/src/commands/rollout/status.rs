@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use nexus_shared::{
-    api::Phase,
+    api::{Phase, StageState},
     fleet::rollout::Users,
     model::{Key, text},
 };
@@ -125,7 +125,10 @@ fn close_up(it: &Rollout<'_>, connection: &Connection, page: &mut Page) {
     page.hanging(Vec::new(), &it.message.as_str().into());
     page.blank();
     let mut table = Table::with_header(&["STAGE", "STATE", "HOLDS", "SHARDS"]);
-    let stages = it.stages.iter().map(|stage| (Some(&*stage.name), format!("{:?}", stage.state)));
+    let stages = it.stages.iter().map(|stage| match stage.state {
+        StageState::Waiting if it.phase.is_over() => (Some(&*stage.name), "-".into()),
+        state => (Some(&*stage.name), format!("{state:?}")),
+    });
     for (stage, state) in stages.chain([(None, "-".into())]) {
         let mut alike = std::collections::BTreeMap::<_, Vec<_>>::new();
         for shard in it.shards.iter().filter(|shard| shard.stage == stage) {
