@@ -65,6 +65,8 @@ struct State {
     suspect: bool,
     rejected: bool,
     token: Option<SecretString>,
+    /// How often `token` has changed.
+    tokens: u64,
     answered: Option<Instant>,
     /// When the last piece of any body came.
     heard: Option<Instant>,
@@ -83,6 +85,8 @@ struct Built {
     at: Instant,
     checked: Instant,
     fingerprint: Option<crate::model::Digest>,
+    /// As it stood at the last check.
+    tokens: u64,
 }
 
 impl Built {
@@ -156,7 +160,8 @@ impl Cluster {
         let mut state = self.0.state.lock();
         if state.token.as_ref().map(ExposeSecret::expose_secret) != token.as_ref().map(ExposeSecret::expose_secret) {
             state.token = token;
-            state.built = None;
+            // The connections stay if the kubeconfig has the same one.
+            state.tokens += 1;
         }
     }
 
@@ -183,7 +188,7 @@ impl Cluster {
 
     fn usable(&self) -> Option<Built> {
         let state = self.0.state.lock();
-        state.built.clone().filter(|built| {
+        state.built.clone().filter(|built| built.tokens == state.tokens).filter(|built| {
             built.at.elapsed() < REBUILD_PAUSE
                 || !state.suspect && built.is_valid() && built.checked.elapsed() < RECHECK
         })
@@ -197,6 +202,7 @@ impl Cluster {
         if let Some(built) = self.usable() {
             return built;
         }
+        let tokens = self.0.state.lock().tokens;
         let config = self.config().await;
         let fingerprint = config.as_ref().ok().map(kubeconfig::fingerprint);
         let (old, suspect, rejected) = {
@@ -207,7 +213,7 @@ impl Cluster {
         let still_good =
             |old: &Built| old.is_valid() && !suspect && (fingerprint.is_none() || fingerprint == old.fingerprint);
         let built = match old.filter(still_good) {
-            Some(old) => Built { checked: Instant::now(), ..old },
+            Some(old) => Built { checked: Instant::now(), tokens, ..old },
             None => {
                 let server =
                     config.as_ref().map(|config| kubeconfig::shown_url(&config.cluster_url)).unwrap_or_default();
@@ -215,7 +221,8 @@ impl Cluster {
                     Ok(config) => self.connect(config, rejected).await,
                     Err(error) => Err(error),
                 };
-                Built { client, server: server.into(), at: Instant::now(), checked: Instant::now(), fingerprint }
+                let now = Instant::now();
+                Built { client, server: server.into(), at: now, checked: now, fingerprint, tokens }
             }
         };
         self.0.state.lock().built = Some(built.clone());
