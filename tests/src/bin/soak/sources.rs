@@ -19,8 +19,6 @@ pub const CONTESTED: &str = "contested";
 pub const ANCHOR: &str = "anchor";
 const SHARED: [(Kind, &str); 4] =
     [(SECRET, "shared-a"), (SECRET, "shared-b"), (CONFIG_MAP, "shared-c"), (CONFIG_MAP, "shared-d")];
-/// These are not the same on every shard.
-const DIFFERING: [(Kind, &str); 2] = [(SECRET, VARIED), (SECRET, STAGED)];
 /// Large enough to take seconds on a slow link.
 const LARGE: &str = "shared-b";
 const USUAL_COUNT: usize = 30;
@@ -47,8 +45,10 @@ impl Sources {
         for (kind, name) in SHARED.into_iter().chain([(SECRET, BLOCKED)]) {
             sources.write_dependency(kind, name).await;
         }
-        let shared = Vec::from_iter(SHARED.into_iter().chain(DIFFERING).map(reference));
+        let shared = Vec::from_iter(SHARED.into_iter().chain([(SECRET, VARIED)]).map(reference));
         sources.client.apply(&mla(ANCHOR, "v0", &Vec::from_iter(shared.iter().map(String::as_str)))).await;
+        // The anchor is mostly frozen by some pause, and would hold every stage up.
+        sources.client.apply(&mla(STAGED, "v0", &[&reference((SECRET, STAGED))])).await;
         sources.client.apply(&mla(BLOCKED, "v0", &[&reference((SECRET, BLOCKED))])).await;
         sources.client.apply(&mla(CONTESTED, "v0", &[])).await;
         for _ in 0..USUAL_COUNT {
@@ -65,8 +65,8 @@ impl Sources {
     pub fn wanted(&self, region: &str) -> BTreeSet<Name> {
         let placed = self.algorithms.iter().filter(|(_, place)| place.is_none_or(|place| place == region));
         let own = placed.flat_map(|(name, _)| [(MLA, name.clone()), (SECRET, name.clone())]);
-        own.chain(SHARED.into_iter().chain(DIFFERING).chain([(MLA, ANCHOR)]).map(|(kind, name)| (kind, name.into())))
-            .collect()
+        let fixed = [(MLA, ANCHOR), (SECRET, VARIED), (MLA, STAGED), (SECRET, STAGED)];
+        own.chain(SHARED.into_iter().chain(fixed).map(|(kind, name)| (kind, name.into()))).collect()
     }
 
     pub async fn edit(&mut self, rng: &mut Rng) -> &'static str {
