@@ -171,7 +171,8 @@ async fn a_fleet_installed_by_helm_syncs_and_its_data_outlasts_the_releases() {
             json!({"spec": {"kinds": [{"apiVersion": "example.com/v1", "kind": "Widget"}]}}),
         ))
         .await;
-    let values = json!({"shard": {"name": "eu"}, "extraKinds": values["extraKinds"]});
+    // The plugin keeps the resources that the pods have.
+    let values = json!({"shard": {"name": "eu"}, "extraKinds": values["extraKinds"], "resources": values["resources"]});
     for (role, plugin) in ROLES.into_iter().zip(dry_runs(&fleet, "eu", "")) {
         assert_same(&plugin, &chart(role, &values));
     }
