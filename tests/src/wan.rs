@@ -48,7 +48,6 @@ struct Shared {
     way: Way,
     directions: [Direction; 2],
     open: AtomicUsize,
-    made: AtomicUsize,
     /// Connections made before this carry nothing more.
     forgotten: Mutex<Option<Instant>>,
 }
@@ -76,11 +75,6 @@ impl Wan {
     /// Those that the client has not closed.
     pub fn connections(&self) -> usize {
         self.shared.open.load(Relaxed)
-    }
-
-    /// Closed ones included.
-    pub fn connections_made(&self) -> usize {
-        self.shared.made.load(Relaxed)
     }
 
     /// Every open connection goes silent for good. New ones work.
@@ -111,7 +105,6 @@ impl Shared {
         let _ = (client.set_nodelay(true), server.set_nodelay(true));
         let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
         self.open.fetch_add(1, Relaxed);
-        self.made.fetch_add(1, Relaxed);
         tokio::select! {
             () = self.carry(0, from_client, to_server, &passes) => {}
             () = async {

@@ -328,3 +328,25 @@ impl Cluster {
         Ok(None)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_client_and_its_connections_last_until_the_token_differs() {
+        let file = "{current-context: a, contexts: [{name: a, context: {cluster: a, user: a}}], \
+                    clusters: [{name: a, cluster: {server: 'https://127.0.0.1:1', insecure-skip-tls-verify: true}}], \
+                    users: [{name: a, user: {token: one}}]}";
+        let file = kubeconfig::parse(file, "test").unwrap();
+        let cluster = Cluster::distant(Source::InCluster, "test", Duration::ZERO).through(file);
+        let first = cluster.built().await;
+        assert!(first.is_valid());
+
+        cluster.use_token(Some("one".into()));
+        assert_eq!(cluster.built().await.at, first.at);
+
+        cluster.use_token(Some("two".into()));
+        assert_ne!(cluster.built().await.fingerprint, first.fingerprint);
+    }
+}

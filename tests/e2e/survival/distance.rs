@@ -21,8 +21,6 @@ async fn all_requests_share_two_connections_and_pings_find_them_dead() {
     }
     // Without pings, nothing would notice for longer than the test waits.
     let mut agent = fleet.agent("eu").await.flags("--request-timeout 10m").start();
-    agent.says(200, "syncing").await;
-    assert_eq!(wan.connections_made(), 2, "reading its own token again must not end a connection");
     fleet.nexus("wait --all --timeout 80s").success();
     assert_eq!(fleet.shard("eu").client.secret_value("db-4").await.unwrap(), large);
     eventually_eq("two connections at most", true, async || wan.connections() <= 2).await;
