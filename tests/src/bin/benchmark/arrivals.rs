@@ -1,11 +1,11 @@
 //! When changes show in a cluster, as a watch sees them.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures::{AsyncBufReadExt, StreamExt};
 use nexus_tests::{Client, eventually_eq};
 use serde_json::Value;
@@ -60,12 +60,11 @@ impl Arrivals {
         Ok(at)
     }
 
-    /// The name in the next event, which is then forgotten.
-    pub async fn next(&mut self) -> String {
-        match self.events.recv().await {
-            Some((name, _)) => name,
-            None => std::future::pending().await,
-        }
+    /// Waits for an event, and gives the names in all that have come, which are then forgotten.
+    pub async fn names(&mut self) -> Result<BTreeSet<String>> {
+        let mut events = Vec::new();
+        ensure!(self.events.recv_many(&mut events, usize::MAX).await > 0, "the benchmark's own watch has ended");
+        Ok(events.into_iter().map(|(name, _)| name).collect())
     }
 
     /// When there were this many distinct objects.

@@ -159,7 +159,7 @@ pub async fn both_large(product: &'static Product, table: &mut Table) -> Result<
     let (own, marks) = (bench.fleet.shards[0].plane.admin().kubeconfig(), bench.marks());
     for site in 0..SITES {
         agents.push(start_agent(&bench, &name("site", site), &own).await);
-        Arrivals::of(bench.source(), &[path("ShardReport", NAMESPACE)]).await?.next().await;
+        Arrivals::of(bench.source(), &[path("ShardReport", NAMESPACE)]).await?.names().await?;
     }
     let measure = async {
         // Each look of the plugin lists the whole fleet, so it looks only when the coordinator has gone quiet.

@@ -1,6 +1,10 @@
 //! Shards without an agent, which say whatever a real one says.
 
-use std::{collections::BTreeMap, convert::Infallible, time::Duration};
+use std::{
+    collections::{BTreeMap, HashSet},
+    convert::Infallible,
+    time::Duration,
+};
 
 use anyhow::Result;
 use futures::future::try_join_all;
@@ -28,12 +32,15 @@ impl Replay {
     /// Keeps their reports and heartbeats up for as long as `work` takes.
     pub async fn during<T>(&self, bench: &Bench, work: impl Future<Output = Result<T>>) -> Result<T> {
         let mut reports = Arrivals::of(bench.source(), &[path("ShardReport", NAMESPACE)]).await?;
+        let mut copied = HashSet::new();
         for name in self.0.keys().flat_map(|real| (0..8).map(move |slice| format!("{real}.{slice}"))) {
-            self.copy(bench, &name).await?;
+            self.copy(bench, &name, &mut copied).await?;
         }
         let follow = async {
             loop {
-                self.copy(bench, &reports.next().await).await?;
+                for name in reports.names().await? {
+                    self.copy(bench, &name, &mut copied).await?;
+                }
             }
         };
         tokio::select! {
@@ -43,13 +50,17 @@ impl Replay {
         }
     }
 
-    async fn copy(&self, bench: &Bench, report: &str) -> Result<()> {
+    /// Each resource version is copied once. Otherwise a busy spell leaves a backlog, which would be timed as ours.
+    async fn copy(&self, bench: &Bench, report: &str, copied: &mut HashSet<Value>) -> Result<()> {
         let Some((followers, slice)) =
             report.rsplit_once('.').and_then(|(real, slice)| Some((self.0.get(real)?, slice)))
         else {
             return Ok(());
         };
         let Some(real) = bench.source().get(REPORT, report).await else { return Ok(()) };
+        if !copied.insert(real["metadata"]["resourceVersion"].clone()) {
+            return Ok(());
+        }
         for (name, uid) in followers {
             let mut copy = object(REPORT, &format!("{name}.{slice}"), json!({"spec": real["spec"]}));
             copy["spec"]["shardUid"] = uid.clone();
