@@ -2,16 +2,19 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
+    pin::Pin,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, ensure};
-use futures::{AsyncBufReadExt, StreamExt};
+use futures::{AsyncBufRead, AsyncBufReadExt, StreamExt, TryFutureExt};
 use nexus_tests::{Client, eventually_eq};
 use serde_json::Value;
 use tokio::{sync::mpsc, task::JoinSet};
 
 const PATIENCE: Duration = Duration::from_secs(180);
+
+type Body = Pin<Box<dyn AsyncBufRead + Send>>;
 
 /// The objects of the workload have names that differ across kinds.
 pub struct Arrivals {
@@ -31,24 +34,10 @@ impl Arrivals {
             eventually_eq("a watch's status", Some(http::StatusCode::OK), async || client.status_of(&probe).await.ok())
                 .await;
             let list = client.request(http::Method::GET, &format!("{path}?limit=1"), None).await?;
-            let version = list["metadata"]["resourceVersion"].as_str().context("a list has a version")?;
-            // Bookmarks keep the client from giving up a watch that is quiet for long.
-            let request =
-                http::Request::get(format!("{path}?watch=true&allowWatchBookmarks=true&resourceVersion={version}"))
-                    .header("accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1")
-                    .body(Vec::new())?;
-            let lines =
-                client.with_kube(|kube| async move { kube.request_stream(request).await.map(Box::pin) }).await?.lines();
-            let sender = sender.clone();
-            watches.spawn(lines.for_each(move |line| {
-                let (at, event) =
-                    (Instant::now(), serde_json::from_str::<Value>(&line.unwrap_or_default()).unwrap_or_default());
-                event["object"]["metadata"]["name"]
-                    .as_str()
-                    .into_iter()
-                    .for_each(|name| _ = sender.send((name.to_owned(), at)));
-                async {}
-            }));
+            let version = list["metadata"]["resourceVersion"].as_str().context("a list has a version")?.to_owned();
+            let body = open(client, path, &version).await?;
+            let watch = follow(client.clone(), path.clone(), version, body, sender.clone());
+            watches.spawn(watch.unwrap_or_else(|error| eprintln!("The benchmark's own watch has ended: {error:#}")));
         }
         Ok(Self { events, seen: HashMap::new(), _watches: watches })
     }
@@ -95,5 +84,35 @@ impl Arrivals {
             }
             self.take().await?;
         }
+    }
+}
+
+async fn open(client: &Client, path: &str, version: &str) -> Result<Body> {
+    // Bookmarks keep the client from giving up a watch that is quiet for long.
+    let request = http::Request::get(format!("{path}?watch=true&allowWatchBookmarks=true&resourceVersion={version}"))
+        .header("accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1")
+        .body(Vec::new())?;
+    Ok(client.with_kube(|kube| async move { kube.request_stream(request).await.map(Box::pin) }).await?)
+}
+
+/// A busy API server ends watches. Each is taken up where it stopped, or its silence would be timed as ours.
+async fn follow(
+    client: Client,
+    path: String,
+    mut version: String,
+    mut body: Body,
+    sender: mpsc::UnboundedSender<(String, Instant)>,
+) -> Result<()> {
+    loop {
+        let mut lines = body.lines();
+        while let Some(Ok(line)) = lines.next().await {
+            let (at, event) = (Instant::now(), serde_json::from_str::<Value>(&line)?);
+            let metadata = &event["object"]["metadata"];
+            metadata["resourceVersion"].as_str().context("the watch has expired")?.clone_into(&mut version);
+            if let Some(name) = metadata["name"].as_str() {
+                _ = sender.send((name.to_owned(), at));
+            }
+        }
+        body = open(&client, &path, &version).await?;
     }
 }
