@@ -15,9 +15,5 @@ pub mod ownership;
 pub mod placement;
 pub mod sync;
 
-mod released;
-#[doc(hidden)]
-pub use released::*;
-
 #[cfg(test)]
 mod fixtures;

@@ -66,7 +66,7 @@ fn against_the_order(module: &[String], code: &str, parent: &[&str], order: &[&s
 fn each_folder_imports_only_from_those_before_it() {
     let (source, mut faults) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), Vec::new());
     for (module, code) in modules(&source, &[]) {
-        let is_known = CRATE.contains(&&*module[0]) || ["lib", "released", "fixtures"].contains(&&*module[0]);
+        let is_known = CRATE.contains(&&*module[0]) || ["lib", "fixtures"].contains(&&*module[0]);
         assert!(is_known, "give {module:?} a place in the order");
         faults.extend(against_the_order(&module, &code, &[], &CRATE));
         faults.extend(against_the_order(&module, &code, &["sync"], &SYNC));

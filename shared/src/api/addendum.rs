@@ -11,7 +11,6 @@ use crate::model::{Digest, Key, is_default};
 /// What the spec of a report slice has besides.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Addenda {
     /// Sorted by name.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -25,7 +24,6 @@ impl FromIterator<Addendum> for Addenda {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Addendum {
     pub name: Key,
     /// As the entry's, for the references that format 1 does not follow.
@@ -47,7 +45,6 @@ pub struct Addendum {
 
 /// The revision that a copy last had, and how Jobs have fared with it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Holding {
     pub source: Key,
     pub revision: u32,

@@ -55,7 +55,6 @@ pub struct IndexEntry {
 /// What the spec of a slice has besides, in a fleet whose shards differ.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct IndexRoutes {
     /// For the entries that have any: the annotations that decide which source each shard gets.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -63,7 +62,6 @@ pub struct IndexRoutes {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct IndexRoute {
     pub name: Key,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -37,7 +37,6 @@ pub const AGENT_FORMAT: u32 = 2;
 
 /// The spec of a slice as it is stored: what format 1 has, and beside it what its readers pass over.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Extended<T, More> {
     #[serde(flatten)]
     pub spec: T,
@@ -54,7 +53,6 @@ impl<T, More> Extended<T, More> {
 /// Written by the coordinator.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Conditions {
     /// `Ready`: whether a shard is online, or a policy can be used.
     pub conditions: Vec<k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition>,

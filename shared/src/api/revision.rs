@@ -21,7 +21,6 @@ const MOST_KEYS: usize = 20;
 /// Discreet: nothing in it derives from a value.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Record {
     pub revision: u32,
     /// When the source was changed.

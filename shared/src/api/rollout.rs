@@ -23,7 +23,6 @@ use crate::model::{Digest, Key, Version, is_default};
 #[kube(printcolumn = r#"{"name":"Message","type":"string","jsonPath":".spec.message"}"#)]
 #[kube(printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#)]
 #[serde(default, rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct RolloutSpec {
     /// `secret/NAME` or `configmap/NAME`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -62,7 +61,6 @@ pub struct RolloutSpec {
 /// What agents and viewers must know of a rollout. The index repeats it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Assignment {
     pub phase: Phase,
     pub newest: u32,
@@ -92,7 +90,6 @@ impl Assignment {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub enum Phase {
     #[default]
     Progressing,
@@ -119,7 +116,6 @@ impl fmt::Display for Phase {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct StageProgress {
     pub name: String,
     /// What its shards are to hold, if that is not the floor.
@@ -138,7 +134,6 @@ pub struct StageProgress {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub enum StageState {
     #[default]
     Waiting,
@@ -155,7 +150,6 @@ pub enum StageState {
 /// One revision, and what became of it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Past {
     #[serde(flatten)]
     pub record: Record,
@@ -170,7 +164,6 @@ pub struct Past {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub enum Outcome {
     // Its Rollout was deleted.
     #[default]

@@ -39,14 +39,12 @@ pub enum Error {
 
 /// An error, with its cause if it is one that we act on.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Fault {
     pub error: Error,
     pub cause: Option<Cause>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Cause {
     /// The watch cache of a new CRD is not ready yet.
     WarmingUp,

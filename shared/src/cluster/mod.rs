@@ -47,7 +47,6 @@ pub enum Mode {
 
 /// How a body is stored, and under which name.
 #[derive(Clone, Copy)]
-#[non_exhaustive]
 pub enum Verb<'a> {
     Create,
     Update(&'a str),

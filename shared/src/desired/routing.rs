@@ -19,7 +19,6 @@ const LONGEST_BASE: usize = 200;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Routing {
     /// The label keys of `variant-by`, sorted. Empty if it cannot be read.
     #[serde(skip_serializing_if = "Option::is_none")]

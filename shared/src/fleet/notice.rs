@@ -10,7 +10,6 @@ use crate::model::{Object, limits, names::annotation, text};
 /// JSON in an annotation of the coordinator's Lease, for as long as something is wrong.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Notice {
     /// Who leads, also while the Lease's own holder is blank.
     pub holder: String,
@@ -44,7 +43,6 @@ impl Notice {
 
 /// How the chores that shards depend on are faring.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Duties {
     /// What it cannot see.
     pub blind: Option<String>,

@@ -12,7 +12,6 @@ use crate::{
 
 /// An object that has `paused-until`, with or without `paused`. It is shown as what the pause is set on.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct TimedPause {
     pub stream: Stream,
     pub name: String,

@@ -13,7 +13,6 @@ use crate::{
 };
 
 #[derive(Debug, Default)]
-#[non_exhaustive]
 pub struct Progress {
     /// The shards that must answer.
     pub asked: BTreeSet<String>,

@@ -14,7 +14,6 @@ use crate::{
 
 /// The last write of a field manager that owns a part of the content.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Changed {
     pub time: Timestamp,
     pub manager: String,
@@ -40,7 +39,6 @@ impl Changed {
 
 /// A dependency that paused algorithms freeze for others.
 #[derive(Debug, Default)]
-#[non_exhaustive]
 pub struct Blocked<'a> {
     pub by: BTreeSet<&'a Key>,
     /// The algorithms that share it on a shard, and are not paused there.

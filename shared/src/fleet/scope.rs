@@ -11,7 +11,6 @@ use crate::{
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
 pub enum Scope {
     Fleet,
     Shard(String),

@@ -22,7 +22,6 @@ pub(crate) struct Routes {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
 pub enum Origin {
     Source(Key),
     /// What a staged source once was. `object` has it.
@@ -40,7 +39,6 @@ pub enum Origin {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Route {
     pub origin: Origin,
     /// The sources whose annotations bear on the copy: a base, and then its variant.

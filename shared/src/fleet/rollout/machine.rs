@@ -13,7 +13,6 @@ use crate::{
 };
 
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct Facts<'a> {
     pub now: Timestamp,
     pub policy: Result<&'a Policy, String>,
@@ -28,7 +27,6 @@ pub struct Facts<'a> {
 
 /// What a look at the source has found.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Recorded {
     /// Of the revision that has its content.
     pub record: Record,

@@ -30,7 +30,6 @@ impl<'a> Users<'a> {
 }
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Participant<'a> {
     pub name: &'a str,
     pub id: Digest,

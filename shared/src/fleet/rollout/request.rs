@@ -7,7 +7,6 @@ use crate::{
 };
 
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum Request {
     /// `3`, or `3/full`.
     Promote {

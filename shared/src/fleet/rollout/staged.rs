@@ -14,7 +14,6 @@ use crate::{
 
 /// A Rollout as the cluster has it.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Stored {
     pub source: Key,
     pub uid: String,
@@ -35,7 +34,6 @@ impl Stored {
 }
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct StoredPolicy {
     pub version: Version,
     pub generation: i64,
