@@ -77,6 +77,10 @@ pub struct Assignment {
     /// Agents count finished Jobs up to this many.
     #[serde(skip_serializing_if = "is_default")]
     pub jobs: u32,
+    /// When the newest revision was last undone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub undone_at: Option<Timestamp>,
 }
 
 impl Assignment {

@@ -122,6 +122,10 @@ spec:
                           default: "0"
                           description: The version of the source that was found to have the newest revision's content.
                           type: string
+                        undoneAt:
+                          description: When the newest revision was last undone.
+                          nullable: true
+                          type: string
                       type: object
                     name:
                       type: string

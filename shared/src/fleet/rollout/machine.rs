@@ -115,7 +115,7 @@ impl RolloutSpec {
             past.outcome = Outcome::Superseded;
         }
         (self.assignment.newest, self.assignment.phase) = (record.revision, Phase::Progressing);
-        (self.failure, self.refused) = Default::default();
+        (self.failure, self.refused, self.assignment.undone_at) = Default::default();
         let failing: BTreeSet<_> = facts.shards.iter().flat_map(Participant::failing).collect();
         self.failed_before.retain(|user| failing.contains(user));
         self.history.push(Past { record, ..Past::default() });

@@ -127,6 +127,7 @@ impl RolloutSpec {
         }
         let reason = reason.or(self.newest().and_then(|past| past.reason.clone()));
         self.settle(Phase::Undone, to);
+        self.assignment.undone_at = Some(facts.now);
         self.newest().into_iter().for_each(|past| past.reason.clone_from(&reason));
         Ok(())
     }
