@@ -6,6 +6,7 @@ mod connection;
 mod failure;
 mod fleet;
 mod output;
+mod pauses;
 mod permission;
 mod select;
 mod setup;

@@ -42,6 +42,11 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [get, list, watch]
+  # Where the plugin keeps the pauses of algorithms.
+  - apiGroups: [nexus.sneaksanddata.com]
+    resources: [fleets]
+    resourceNames: [algorithm-pauses]
+    verbs: [create, patch]
 ---
 # Also steers shards, the fleet and rollouts, and edits Secrets and ConfigMaps.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -16,7 +16,8 @@ metadata:
     app.kubernetes.io/name: nexus-sync
     app.kubernetes.io/component: coordinator
 rules:
-  # `patch` on algorithms, Fleets and Shards is for removing the annotations of a pause that has ended.
+  # `patch` on algorithms, Fleets and Shards is for removing a pause that has ended, and for
+  # telling each Shard where guards are remembered.
   # The plural of MachineLearningAlgorithm differs between releases of Nexus.
   - apiGroups: [science.sneaksanddata.com]
     resources: [algorithms, machinelearningalgorithms, nexusalgorithmtemplates, nexusalgorithmworkgroups]
@@ -29,7 +30,7 @@ rules:
       - nexusalgorithmworkgroups/status
     verbs: [patch]
   # It must hold `get` to grant it. `patch` is for owner references, and on OpenShift they need `delete` too.
-  # It creates and deletes the revisions of what is staged.
+  # It creates and deletes the revisions of what is staged, and keeps the record of guards.
   - apiGroups: [""]
     resources: [secrets, configmaps]
     verbs: [get, list, watch, create, patch, delete]

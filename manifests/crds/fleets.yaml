@@ -52,11 +52,37 @@ spec:
                   type: object
                 maxItems: 32
                 type: array
+              pauses:
+                additionalProperties:
+                  description: What stays in force on an object, though its annotations disappear.
+                  properties:
+                    gone:
+                      description: Since when the object has been missed.
+                      nullable: true
+                      type: string
+                    guards:
+                      additionalProperties:
+                        type: string
+                      default: {}
+                      description: Annotations, without their prefix.
+                      type: object
+                    history:
+                      description: It has had a Rollout, so the lack of one is a loss.
+                      type: boolean
+                    version:
+                      default: "0"
+                      description: The version of the object that last changed them.
+                      type: string
+                  type: object
+                description: >-
+                  Only in the objects `pauses` and `algorithm-pauses`, which `kubectl nexus
+                  pause` and `resume` keep.
+                type: object
             type: object
         title: Fleet
         type: object
         x-kubernetes-validations:
         - message: the Fleet must be named default
-          rule: self.metadata.name == 'default'
+          rule: self.metadata.name in ['default', 'pauses', 'algorithm-pauses']
     served: true
     storage: true

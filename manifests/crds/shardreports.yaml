@@ -80,6 +80,30 @@ spec:
                       type: string
                     name:
                       type: string
+                    unrecorded:
+                      description: >-
+                        Guards that the agent has seen on a source, and that the coordinator has not
+                        recorded.
+                      nullable: true
+                      properties:
+                        gone:
+                          description: Since when the object has been missed.
+                          nullable: true
+                          type: string
+                        guards:
+                          additionalProperties:
+                            type: string
+                          default: {}
+                          description: Annotations, without their prefix.
+                          type: object
+                        history:
+                          description: It has had a Rollout, so the lack of one is a loss.
+                          type: boolean
+                        version:
+                          default: "0"
+                          description: The version of the object that last changed them.
+                          type: string
+                      type: object
                   required:
                   - name
                   type: object
@@ -190,6 +214,10 @@ spec:
                   fleetVersion:
                     default: "0"
                     description: The version of the Fleet whose annotations are in force.
+                    type: string
+                  pausesVersion:
+                    description: The latest version of the objects in which the plugin keeps pauses.
+                    nullable: true
                     type: string
                   shardResync:
                     description: The Shard's resync token, once that resync is done.

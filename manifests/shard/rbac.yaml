@@ -26,6 +26,10 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [list, watch]
+  # Asked for only before a copy is removed, which must not happen under a pod.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [nexus-agent]

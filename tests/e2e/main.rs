@@ -13,6 +13,9 @@ mod survival;
 // Shards that differ, and the kinds of other operators.
 mod differ;
 
+// Guards, restores and pods.
+mod safety;
+
 // Staged rollouts.
 mod rollout;
 

@@ -7,6 +7,7 @@ mod cleanup;
 mod condition;
 mod events;
 mod grants;
+mod guards;
 mod index;
 mod lease;
 mod partitions;
@@ -63,6 +64,7 @@ struct Wake {
     feeds: Notify,
     status: Notify,
     grants: Notify,
+    guards: Notify,
     index: Notify,
     partitions: Notify,
     adoption: Notify,
@@ -130,12 +132,13 @@ impl Coordinator {
     ) -> Infallible {
         let (mut status, mut index, wake) = (status::Statuses::default(), index::Index::default(), &self.wake);
         let (mut cleanup, mut rollouts) = (cleanup::Cleanup::default(), rollouts::Rollouts::default());
-        let mut presence = presence::Presence::default();
+        let (mut presence, mut record) = (presence::Presence::default(), guards::Record::default());
         let soon = Duration::from_millis(20);
         let later = Duration::from_millis(200);
         tokio::select! {
             never = self.supervise(health) => never,
             never = self.repeat("publish versions", &wake.index, Duration::ZERO, async || index.publish(self).await) => never,
+            never = self.repeat("remember guards", &wake.guards, Duration::from_millis(1), async || record.keep(self).await) => never,
             never = self.repeat("keep rollouts", &wake.rollouts, Duration::ZERO, async || rollouts.run(self).await) => never,
             never = self.repeat("keep grants", &wake.grants, Duration::from_millis(1), async || grants::keep(self).await) => never,
             never = self.repeat("write statuses", &wake.status, later, async || status.write(self, alerts).await) => never,

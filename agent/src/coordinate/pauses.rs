@@ -1,4 +1,4 @@
-//! Removes the annotations of pauses that have ended.
+//! Removes the annotations of pauses that have ended, and what the plugin keeps of them.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -25,5 +25,27 @@ pub async fn tidy(coordinator: &Coordinator) -> Turn {
         Ok(())
     }))
     .await?;
-    Ok(running.iter().map(|pause| pause.until.duration_since(now).unsigned_abs().min(LONGEST_SLEEP)).min())
+    let keeps_any = tidy_kept(coordinator).await?;
+    let ends = running.iter().map(|pause| pause.until.duration_since(now).unsigned_abs().min(LONGEST_SLEEP));
+    Ok(ends.chain(keeps_any.then_some(LONGEST_SLEEP)).min())
+}
+
+/// Returns whether there were any.
+async fn tidy_kept(coordinator: &Coordinator) -> Result<bool, Error> {
+    let (mut patches, now) = (BTreeMap::new(), coordinator.reader.now());
+    let keeps_any = {
+        let view = &coordinator.store.lock().view;
+        for (scope, left) in view.kept_pause_changes(now) {
+            let version = view.topology.pauses.version_for(&scope);
+            let patch =
+                patches.entry(scope.keeper()).or_insert_with(|| json!({"metadata": {"resourceVersion": version}}));
+            patch["spec"]["pauses"][scope.to_string()] = json!(left.map(|left| json!({"gone": left.gone})));
+        }
+        view.topology.pauses.iter().next().is_some()
+    };
+    for (name, patch) in patches {
+        coordinator.writer()?.merge_patch(&coordinator.collection("Fleet"), name, &patch).await?;
+        coordinator.metrics.wrote("Fleet", "bookkeeping");
+    }
+    Ok(keeps_any)
 }

@@ -9,9 +9,9 @@ use std::{
 
 use nexus_shared::{
     cluster::{Cache, Detail, Event, Feeds, Target},
-    desired::Algorithm,
+    desired::{Algorithm, Routing},
     fleet::{Seen, View},
-    model::{Change, Key, Kind, Object, Stream, blindness},
+    model::{Change, Key, Kind, Object, Scope, Stream, blindness, names},
 };
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::sleep};
@@ -47,6 +47,14 @@ pub struct Store {
     pub changes: Changes,
 }
 
+struct Bearing {
+    /// `None` if it does not exist.
+    may_leave: Option<bool>,
+    routing: Option<Routing>,
+    is_staged: bool,
+    is_guarded: bool,
+}
+
 pub enum Kept {
     Seen(Seen, Option<Box<Print>>),
     Grant(String, StoredGrant),
@@ -68,7 +76,7 @@ impl Store {
 
     /// What it cannot see, if that stops it.
     pub fn blind(&self) -> Option<String> {
-        blindness(&self.streams(), |stream| self.view.listing(stream))
+        blindness(&self.streams(), |stream| self.view.listing(stream)).or_else(|| self.view.gap())
     }
 
     /// Which chores a change concerns. Asked before the change is taken in.
@@ -79,7 +87,12 @@ impl Store {
             Change::Listed(..) => return self.everything(wake),
         };
         let seen = if let Kept::Seen(seen, _) = kept { Some(seen) } else { None };
-        if seen.is_some_and(|seen| seen.timed_pause().is_some()) {
+        let is_kept = |scope| self.view.topology.pauses.of(&scope).is_some();
+        let key = seen.and_then(|seen| seen.dependency().or(seen.algorithm().map(|new| &new.key)));
+        if seen.is_some_and(|seen| seen.timed_pause().is_some())
+            || *stream == Stream::Shards
+            || key.cloned().map(Scope::Object).is_some_and(is_kept)
+        {
             wake.pauses.notify_one();
         }
         let is_same = |new: &&Algorithm| {
@@ -104,20 +117,11 @@ impl Store {
                 return Vec::new();
             }
             self.unpublished = None;
-            return vec![&wake.index, &wake.grants, &wake.status];
+            return vec![&wake.index, &wake.grants, &wake.status, &wake.guards];
         }
-        if let Some((key, new)) = seen.and_then(Seen::dependency) {
-            let is_staged = self.view.is_staged(key);
-            self.restaged.extend(is_staged.then(|| key.clone()));
+        if let Some(key) = seen.and_then(Seen::dependency) {
             self.unpublished.iter_mut().for_each(|keys| _ = keys.insert(key.clone()));
-            let could_leave = self.view.dependencies.get(key).is_none_or(|old| old.dependency.may_leave());
-            let is_rerouted = self.view.routing(key) != seen.and_then(Seen::routing).filter(|_| !deleted);
-            self.unpublished.take_if(|_| is_rerouted);
-            let grants =
-                (is_rerouted || is_staged || could_leave != (deleted || new.may_leave())).then_some(&wake.grants);
-            // The first staged source calls for more feeds.
-            let feeds = is_rerouted.then_some(&wake.feeds);
-            return [&wake.index, &wake.status, &wake.adoption].into_iter().chain(grants).chain(feeds).collect();
+            return vec![&wake.index, &wake.status, &wake.adoption];
         }
         if let Some(new) = seen.and_then(Seen::algorithm) {
             let old = self.view.algorithms.get(&new.key).map(|old| &old.algorithm);
@@ -136,16 +140,48 @@ impl Store {
             Stream::Partitions => vec![&wake.partitions, &wake.grants, &wake.status],
             Stream::Shards => {
                 self.unpublished.take_if(|_| self.view.has_routes());
-                vec![&wake.index, &wake.grants, &wake.status, &wake.cleanup]
+                vec![&wake.index, &wake.grants, &wake.status, &wake.cleanup, &wake.guards]
             }
             _ => self.everything(wake),
         }
     }
 
+    /// What the chores go by of a source. Guards make that differ from what the source itself says.
+    fn bearing(&self, key: &Key) -> Bearing {
+        Bearing {
+            may_leave: self.view.dependencies.get(key).map(|found| found.dependency.may_leave()),
+            routing: self.view.routing(key).cloned(),
+            is_staged: self.view.is_staged(key),
+            is_guarded: self.view.is_guarded(key),
+        }
+    }
+
+    /// Which further chores a change of a source concerns. Asked after the change is taken in.
+    fn concerned_by_source<'a>(&mut self, wake: &'a Wake, key: &Key, before: &Bearing) -> Vec<&'a Notify> {
+        if key.kind == Kind::ConfigMap && names::is_guards_page(&key.name) {
+            return self.everything(wake);
+        }
+        let after = self.bearing(key);
+        let is_staged = before.is_staged || after.is_staged;
+        // Which of its two names a variant goes by depends on what exists.
+        let is_rerouted = before.routing != after.routing
+            || before.may_leave.is_some() != after.may_leave.is_some() && self.view.names_of(key).len() > 1;
+        self.restaged.extend(is_staged.then(|| key.clone()));
+        self.unpublished.take_if(|_| is_rerouted);
+        let chores = [
+            (&wake.grants, is_rerouted || is_staged || before.may_leave != after.may_leave),
+            (&wake.guards, before.is_guarded || after.is_guarded),
+            // The first staged source calls for more feeds.
+            (&wake.feeds, is_rerouted),
+        ];
+        chores.into_iter().filter_map(|(chore, is_concerned)| is_concerned.then_some(chore)).collect()
+    }
+
     fn everything<'a>(&mut self, wake: &'a Wake) -> Vec<&'a Notify> {
         (self.unpublished, self.changed, self.is_sweep_due) = (None, true, true);
-        let Wake { feeds, status, grants, index, partitions, adoption, cleanup, pauses, rollouts, presence } = wake;
-        vec![feeds, status, grants, index, partitions, adoption, cleanup, pauses, rollouts, presence]
+        let Wake { feeds, status, grants, guards, index, partitions, adoption, cleanup, pauses, rollouts, presence } =
+            wake;
+        vec![feeds, status, grants, guards, index, partitions, adoption, cleanup, pauses, rollouts, presence]
     }
 
     fn observe(&mut self, stream: &Stream, change: Change<Kept>) {
@@ -154,7 +190,7 @@ impl Store {
             Change::Applied(kept) | Change::Deleted(kept) => std::slice::from_ref(kept),
         };
         let content = |kept: &Kept| match kept {
-            Kept::Seen(seen, content) => Some((seen.dependency()?.0.clone(), *content.clone()?)),
+            Kept::Seen(seen, content) => Some((seen.dependency()?.clone(), *content.clone()?)),
             _ => None,
         };
         let (contents, is_list): (Vec<_>, _) =
@@ -226,8 +262,21 @@ impl Cache for Coordinator {
         let labels_before = shard_labels(&store);
         let concerned = match event {
             Event::Change(change) => {
-                let concerned = store.concerned(&self.wake, stream, &change);
+                let mut concerned = store.concerned(&self.wake, stream, &change);
+                let source = match &change {
+                    Change::Applied(Kept::Seen(seen, _)) | Change::Deleted(Kept::Seen(seen, _)) => seen.dependency(),
+                    _ => None,
+                };
+                let (source, was_blind) = (
+                    source.map(|key| (key.clone(), store.bearing(key))),
+                    *stream == Stream::Shards && store.view.gap().is_some(),
+                );
                 store.observe(stream, change);
+                if let Some((key, before)) = source {
+                    concerned.extend(store.concerned_by_source(&self.wake, &key, &before));
+                } else if was_blind {
+                    concerned = store.everything(&self.wake);
+                }
                 concerned
             }
             Event::Lost(outage) if store.view.listing(stream) == Some(Err(&outage)) => Vec::new(),

@@ -27,6 +27,7 @@ pub async fn run(session: &Session) -> Infallible {
     loop {
         sleep_until(next).await;
         let time_left = coordinator_time_left(session).await;
+        session.plan(|planner, _| planner.set_index_live(time_left.is_some()));
         next = Instant::now() + time_left.unwrap_or(INTERVAL);
         if time_left.is_some() {
             complaint.clear();

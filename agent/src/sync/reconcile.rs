@@ -63,9 +63,15 @@ async fn steps(session: &Session, pass: &mut Pass) -> Result<Option<Duration>, F
                     deadline.run(room::enter()).await;
                 }
                 let reads = join_all(sides.iter().map(|side| read(session, pass, *side)));
-                let objects: Result<Vec<_>, _> = deadline.run(reads).await.ok_or_else(late)?.into_iter().collect();
-                for (side, object) in sides.iter().zip(objects?) {
-                    session.plan(|planner, now| planner.read(pass, *side, object, now));
+                let answers = deadline.run(reads).await.ok_or_else(late)?;
+                if let Some(Err(failure)) = answers.iter().find(|answer| matches!(answer, Err(Failure::Error(_)))) {
+                    return Err(failure.clone());
+                }
+                for (side, answer) in sides.iter().zip(answers) {
+                    match answer {
+                        Ok(object) => session.plan(|planner, now| planner.read(pass, *side, object, now)),
+                        Err(_) => session.plan(|planner, now| planner.denied(pass, now))?,
+                    }
                 }
             }
             Step::Write(write, action) => {

@@ -58,6 +58,7 @@ pub async fn run(agent: &Arc<Agent>, member: &Member, cluster: &str, heartbeat: 
     };
     let ledger = agent.ledger.lock().clone();
     let settings = Settings {
+        namespace: agent.side(Side::Source).1.into(),
         shard: member.name.clone(),
         shard_uid: member.uid.clone(),
         access: member.spec.access,
@@ -111,7 +112,7 @@ impl Session {
     pub fn plan<R>(&self, call: impl FnOnce(&mut Planner, Timestamp) -> R) -> R {
         let mut planner = self.planner.lock();
         let result = call(&mut planner, self.agent.controller.now());
-        if planner.needs_all_shards() {
+        if planner.needs_all_shards() || planner.needs_pods() {
             self.on_streams.notify_one();
         }
         let work = planner.take_work();
@@ -136,6 +137,7 @@ impl Session {
                 return format!("Shard \"{}\" was deleted or its access changed; starting over", agent.args.shard);
             }
             self.planner.lock().follow_all_shards_if_needed();
+            self.planner.lock().follow_pods_if_needed();
             self.follow();
             if self.plan(|planner, _| planner.take_relist()) {
                 self.feeds.lock().relist();

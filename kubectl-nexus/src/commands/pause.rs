@@ -14,7 +14,7 @@ use crate::{
     connection::{Connection, ConnectionArgs},
     failure::{Failure, Outcome},
     fleet::Fleet,
-    output,
+    output, pauses,
     select::{self, OnShards, Selection},
     waiting::{self, WaitArgs},
 };
@@ -65,6 +65,7 @@ impl Args {
         let until =
             length.and_then(|length| Timestamp::from_second(fleet.now().as_second() + length.as_secs() + 1).ok());
         let (by, mut awaited, mut keys, mut is_exact) = (who(&fleet.connection).await, Vec::new(), Vec::new(), true);
+        let mut kept = pauses::Changes::default();
         for scope in &scopes {
             let (mut until, mut reason) = (until, self.reason.as_deref().map(|reason| text::capped(reason, 1000)));
             for (_, earlier) in fleet.view.paused([scope.clone()], fleet.now()) {
@@ -98,7 +99,15 @@ impl Args {
                 keys.push(key);
             }
             let awaits = fleet.view.pause_awaits(scope, pause.as_ref(), &among, fleet.now());
-            awaited.extend(awaits(fleet.annotate(scope, &annotations).await?));
+            let version = fleet.annotate(scope, &annotations).await?;
+            kept.keep(scope, &annotations, version);
+            awaited.extend(awaits(version));
+        }
+        if let Err(error) = kept.write(&fleet).await {
+            output::warn(&fleet.connection.aimed(&format!(
+                "this pause may end if what it is set on is replaced, as it cannot be kept elsewhere: {error}; \
+                 `kubectl nexus install` brings the CRD and the Roles for that"
+            )));
         }
         say_whom_it_affects(&fleet, &keys, &among);
         let length =

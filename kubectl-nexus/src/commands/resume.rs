@@ -11,9 +11,9 @@ use nexus_shared::{
 
 use crate::{
     connection::ConnectionArgs,
-    failure::{Failure, Outcome},
+    failure::{Doing, Failure, Outcome},
     fleet::Fleet,
-    output,
+    output, pauses,
     select::{self, OnShards, Selection},
 };
 
@@ -67,9 +67,16 @@ impl Args {
 }
 
 async fn resume(fleet: &Fleet, scope: &Scope) -> Outcome {
+    let mut kept = pauses::Changes::default();
+    kept.end(fleet, scope);
+    kept.write(fleet).await.doing(format_args!("end the pause of {scope}"))?;
     let has_fleet = fleet.view.topology.fleet.resource_version != Default::default();
     if *scope != Scope::Fleet || has_fleet {
-        fleet.annotate(scope, &Vec::from_iter(annotation::OF_ANY_PAUSE.iter().map(|name| (*name, None)))).await?;
+        // That of a dependency is a guard, which stays in force if it is only taken off.
+        let value = |name| (name == annotation::PAUSED && scope.dependency().is_some()).then(|| "false".into());
+        fleet
+            .annotate(scope, &Vec::from_iter(annotation::OF_ANY_PAUSE.iter().map(|name| (*name, value(*name)))))
+            .await?;
     }
     let outcome = if fleet.view.may_be_frozen(scope, fleet.now()) { "resumed" } else { "was not paused" };
     output::say(&format!("{scope} {outcome}"))
@@ -78,16 +85,29 @@ async fn resume(fleet: &Fleet, scope: &Scope) -> Outcome {
 async fn resume_among(fleet: &Fleet, key: &Key, among: &Among) -> Outcome {
     let (view, scope, on) = (&fleet.view, Scope::Object(key.clone()), select::on(among));
     let resumed: BTreeSet<_> = view.among(among).map(|shard| &*shard.name).collect();
-    let is_paused = !view.paused([scope.clone()], fleet.now()).is_empty();
-    if !is_paused && view.may_be_frozen(&scope, fleet.now()) {
+    let pause = view.paused([scope.clone()], fleet.now()).pop().map(|(_, pause)| pause);
+    if pause.is_none() && view.may_be_frozen(&scope, fleet.now()) {
         return Err(Failure::not_so(format!("cannot tell where {key} is paused; resume it without naming shards")));
-    } else if !is_paused || !view.is_paused_on_any(key, &Vec::from_iter(resumed.iter().copied())) {
-        return output::say(&format!("{key} was not paused{on}"));
     }
+    let Some(pause) = pause.filter(|_| view.is_paused_on_any(key, &Vec::from_iter(resumed.iter().copied()))) else {
+        return output::say(&format!("{key} was not paused{on}"));
+    };
     let shards: Vec<_> = view.members(None).map(|shard| (&*shard.name, &shard.labels)).collect();
     let left = PausedOn::narrowed(view.paused_on(key), &resumed, &shards).map_err(Failure::Error)?;
     let Some(left) = left else { return resume(fleet, &scope).await };
-    fleet.annotate(&scope, &[(annotation::PAUSED_ON, Some(left.to_string()))]).await?;
+    // All of it, since the object may have lost the annotations of a pause that is still in force.
+    let annotations = [
+        (annotation::PAUSED, Some("true".into())),
+        (annotation::PAUSED_REASON, pause.reason.clone()),
+        (annotation::PAUSED_BY, pause.by.clone()),
+        (annotation::PAUSED_UNTIL, pause.until.map(|until| until.to_string())),
+        (annotation::PAUSED_ON, Some(left.to_string())),
+    ];
+    let (version, mut kept) = (fleet.annotate(&scope, &annotations).await?, pauses::Changes::default());
+    if view.topology.pauses.of(&scope).is_some() {
+        kept.keep(&scope, &annotations, version);
+    }
+    kept.write(fleet).await.doing(format_args!("narrow the pause of {scope}"))?;
     let still = view.members(None).filter(|shard| shard.is_under(Some(&left)) || view.has_old_agent(shard));
     let still = text::some_of(still.map(|shard| &shard.name), 5);
     match &*Vec::from_iter(view.among(among).filter(|shard| view.has_old_agent(shard)).map(|shard| &shard.name)) {

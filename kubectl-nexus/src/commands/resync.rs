@@ -1,10 +1,13 @@
 //! `resync`: has shards read both sides again, and reports how that went.
 
+use std::collections::BTreeSet;
+
 use clap::ArgGroup;
+use jiff::Timestamp;
 use nexus_shared::{
     desired::Token,
     fleet::{Among, Scope},
-    model::{Digest, names::annotation, text},
+    model::{Digest, Key, names::annotation, text},
 };
 
 use crate::{
@@ -24,7 +27,8 @@ use crate::{
   kubectl nexus resync secret/db        # every algorithm that uses it
   kubectl nexus resync --shard eu-1     # everything there
   kubectl nexus resync forecast --shard-selector region=eu
-  kubectl nexus resync --all --wait=false")]
+  kubectl nexus resync --all --wait=false
+  kubectl nexus resync secret/db --accept-older   # after a restore")]
 pub struct Args {
     #[command(flatten)]
     selection: Selection,
@@ -33,6 +37,9 @@ pub struct Args {
     /// Everything on every shard
     #[arg(long, conflicts_with_all = ["names", "selector", "shard", "shard_selector"])]
     all: bool,
+    /// Let Secrets and ConfigMaps that are older than their copies, as after a restore, overwrite them
+    #[arg(long)]
+    accept_older: bool,
     #[command(flatten)]
     wait: WaitArgs,
 }
@@ -43,7 +50,11 @@ impl Args {
         let mut fleet =
             if self.wait.wait { Fleet::follow(connection).await? } else { Fleet::load(connection).await? }.require()?;
         let among = self.shards.among(&fleet)?;
-        let scopes = targets(&fleet, self.selection.scopes(&fleet, &among)?, &among)?;
+        let named = self.selection.scopes(&fleet, &among)?;
+        let scopes = targets(&fleet, named.clone(), &among)?;
+        if self.accept_older {
+            accept_older(&fleet, named, &among).await?;
+        }
         let token = format!("{}-{}", fleet.now().strftime("%FT%TZ"), Digest::random());
         let (what, mut asked) = (text::some_of(&scopes, 10), Vec::new());
         for scope in scopes {
@@ -65,6 +76,40 @@ impl Args {
         waited.conclude("the resync failed", late)?;
         output::say(&format!("{what} resynced on {shards}"))
     }
+}
+
+/// An algorithm stands for its dependencies.
+async fn accept_older(fleet: &Fleet, named: Vec<Scope>, among: &Among) -> Outcome {
+    let mut scopes = BTreeSet::new();
+    for scope in named {
+        let Scope::Object(key) = &scope else {
+            scopes.insert(scope);
+            continue;
+        };
+        if among.names().is_some() {
+            return Err(Failure::Error(
+                "--accept-older is for names on every shard, or for whole shards; give only one".into(),
+            ));
+        }
+        let references = fleet.view.algorithms.get(key).into_iter().flat_map(|it| it.algorithm.references.iter());
+        let rows = fleet.view.item(key, None, fleet.now()).shards;
+        let is_held = |key: &&Key| rows.iter().any(|row| row.is_ahead() && row.holds(key) != Some(true));
+        scopes.extend(
+            references
+                .map(|it| &it.key)
+                .filter(is_held)
+                .filter(|key| fleet.view.dependency(key, fleet.now()).flatten().is_some())
+                .chain(scope.dependency())
+                .cloned()
+                .map(Scope::Object),
+        );
+    }
+    // The server's clock is known to within a second.
+    let now = Timestamp::from_second(fleet.now().as_second() + 2).unwrap_or_default().to_string();
+    for scope in &scopes {
+        fleet.annotate(scope, &[(annotation::ACCEPT_OLDER, Some(now.clone()))]).await?;
+    }
+    Ok(())
 }
 
 fn targets(fleet: &Fleet, mut scopes: Vec<Scope>, among: &Among) -> Outcome<Vec<Scope>> {

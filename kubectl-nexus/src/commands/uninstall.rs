@@ -55,6 +55,12 @@ impl Args {
                 text::some_of(behind, 8)
             ));
         }
+        if let remembered @ [_, ..] = &*fleet.view.with_remembered_guards() {
+            output::warn(&format!(
+                "the record of guards is deleted, and these have guards that only it remembers: {}; annotate them again first",
+                text::some_of(remembered, 8)
+            ));
+        }
         output::confirm(
             &format!("Remove the fleet in {}{access}? Algorithms and copies stay.", controller.place),
             self.yes,
@@ -77,6 +83,9 @@ impl Args {
             let revisions = labelled.into_iter().filter(|name| names::of_revision(name).is_some());
             setup::remove(controller, "controller", revisions.map(|name| (collection.clone(), name))).await?;
         }
+        let pages = list(controller, controller.collection("ConfigMap"), Filter::Labelled(names::label::GUARDS.into()));
+        let pages = pages.await?.into_iter().filter(|name| names::is_guards_page(name));
+        setup::remove(controller, "controller", pages.map(|name| (controller.collection("ConfigMap"), name))).await?;
         for kind in KINDS {
             let objects = names_of(controller, kind).await?.into_iter().map(|name| (controller.collection(kind), name));
             setup::remove(controller, "controller", objects).await?;

@@ -20,6 +20,12 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [get, list, watch]
+  {{- if eq $name "author" }}
+  - apiGroups: [nexus.sneaksanddata.com]
+    resources: [fleets]
+    resourceNames: [algorithm-pauses]
+    verbs: [create, patch]
+  {{- end }}
   {{- if eq $name "operator" }}
   - apiGroups: [nexus.sneaksanddata.com]
     resources: [shards, rollouts]

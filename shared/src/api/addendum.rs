@@ -41,6 +41,9 @@ pub struct Addendum {
     /// For a staged dependency with no revision for this shard yet: the shard has no copy either.
     #[serde(default, skip_serializing_if = "is_default")]
     pub absent: bool,
+    /// Guards that the agent has seen on a source, and that the coordinator has not recorded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unrecorded: Option<Box<super::Remembered>>,
 }
 
 /// The revision that a copy last had, and how Jobs have fared with it.
@@ -62,6 +65,6 @@ pub struct Holding {
 
 impl Addendum {
     pub(crate) fn new(name: Key) -> Self {
-        Self { name, inputs: None, delivered: None, failed: false, holding: None, absent: false }
+        Self { name, inputs: None, delivered: None, failed: false, holding: None, absent: false, unrecorded: None }
     }
 }

@@ -1,5 +1,7 @@
 //! `Fleet`: what holds for every shard.
 
+use std::collections::BTreeMap;
+
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -8,7 +10,7 @@ use serde::{Deserialize, Serialize};
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "nexus.sneaksanddata.com", version = "v1", kind = "Fleet", namespaced, category = "nexus")]
 #[kube(doc = "Settings for all shards of a namespace. Its annotations pause or resync all of them.")]
-#[kube(validation = kube::core::Rule::new("self.metadata.name == 'default'").message("the Fleet must be named default"))]
+#[kube(validation = kube::core::Rule::new("self.metadata.name in ['default', 'pauses', 'algorithm-pauses']").message("the Fleet must be named default"))]
 #[kube(printcolumn = r#"{"name":"Kinds","type":"string","jsonPath":".spec.kinds[*].kind"}"#)]
 #[kube(
     printcolumn = r#"{"name":"Paused","type":"string","jsonPath":".metadata.annotations.nexus\\.sneaksanddata\\.com/paused"}"#
@@ -19,6 +21,9 @@ pub struct FleetSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub kinds: Vec<ExtraKind>,
+    /// Only in the objects `pauses` and `algorithm-pauses`, which `kubectl nexus pause` and `resume` keep.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub pauses: BTreeMap<String, super::Remembered>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

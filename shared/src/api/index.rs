@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    desired::{Dependency, Routing},
+    desired::{Dependency, Guards, Routing},
     model::{Digest, Key},
 };
 
@@ -68,4 +68,9 @@ pub struct IndexRoute {
     pub routing: Option<Box<Routing>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub assignment: Option<Box<super::Assignment>>,
+    /// The guards that the source has, and those that it had and are still in force.
+    #[serde(default, skip_serializing_if = "Guards::is_empty")]
+    pub guards: Guards,
+    #[serde(default, skip_serializing_if = "Guards::is_empty")]
+    pub remembered: Guards,
 }

@@ -4,6 +4,7 @@
 
 mod addendum;
 mod fleet;
+mod guards;
 pub mod heartbeat;
 mod index;
 pub mod ledger;
@@ -23,7 +24,9 @@ use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::{addendum::*, fleet::*, heartbeat::*, index::*, ledger::*, partition::*, report::*, shard::*};
+pub use self::{
+    addendum::*, fleet::*, guards::*, heartbeat::*, index::*, ledger::*, partition::*, report::*, shard::*,
+};
 pub use self::{
     revision::Record,
     rollout::{Assignment, Outcome, Past, Phase, RolloutSpec, StageProgress, StageState},

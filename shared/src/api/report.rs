@@ -44,6 +44,9 @@ pub struct Summary {
     pub shard_version: Version,
     /// The version of the Fleet whose annotations are in force.
     pub fleet_version: Version,
+    /// The latest version of the objects in which the plugin keeps pauses.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pauses_version: Option<Version>,
     /// The Shard's resync token, once that resync is done.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shard_resync: Option<Token>,

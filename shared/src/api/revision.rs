@@ -10,7 +10,7 @@ use serde_json::{Value, json, value::RawValue};
 use crate::{
     desired::copied,
     model::{
-        Content, Digest, Key, Object, Tags, is_default,
+        Content, Digest, Key, Manager, Object, Tags, is_default,
         names::{self, annotation, label},
         text,
     },
@@ -74,6 +74,13 @@ pub fn owns_content(fields: &Value, keys: Option<&BTreeSet<&String>>) -> bool {
     maps.into_iter().any(|map| keys.is_none_or(|keys| keys.iter().any(|key| map.get(format!("f:{key}")).is_some())))
 }
 
+/// When a manager that owns a part of the content last wrote, or else any did.
+pub(crate) fn content_time(object: &Object) -> Option<Timestamp> {
+    let managers = object.meta.managed_fields.iter().zip(object.content.managed());
+    let owners = managers.filter(|(_, fields)| owns_content(fields, None));
+    owners.filter_map(|(it, _)| it.time).max().or_else(|| object.meta.written(|_| true))
+}
+
 impl Record {
     pub fn new(revision: u32, source: &Object, previous: Option<&Object>, released: bool, now: Timestamp) -> Self {
         let (new, old) = (entries(&source.content), previous.map(|it| entries(&it.content)).unwrap_or_default());
@@ -115,9 +122,10 @@ impl Record {
     }
 }
 
-/// The source as it was, under the revision's version.
+/// The source as it was, under the revision's version, and with the time of its record for its only manager's.
 pub(crate) fn unpack(mut revision: Object) -> Object {
-    let Stored { labels, annotations, immutable, .. } = Stored::read(&revision);
+    let Stored { record, labels, annotations, immutable } = Stored::read(&revision);
+    revision.meta.managed_fields = vec![Manager { manager: record.manager, time: Some(record.time) }];
     (revision.meta.labels, revision.meta.annotations) = (labels, annotations);
     revision.content = revision.content.with("immutable", immutable.map(Into::into));
     revision

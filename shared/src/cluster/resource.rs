@@ -15,7 +15,7 @@ impl Resource {
     /// A kind whose plural needs no discovery: one of Kubernetes' or one of ours.
     pub fn known(kind: &str) -> Self {
         let api_version = match kind {
-            "Secret" | "ConfigMap" | "Namespace" | "ServiceAccount" | "PersistentVolumeClaim" | "Event" => "v1",
+            "Secret" | "ConfigMap" | "Pod" | "Namespace" | "ServiceAccount" | "PersistentVolumeClaim" | "Event" => "v1",
             "Job" => "batch/v1",
             "Deployment" => "apps/v1",
             "Lease" => "coordination.k8s.io/v1",

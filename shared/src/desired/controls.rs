@@ -39,10 +39,13 @@ impl Pause {
         Ok(paused.then(|| Self { reason: note(annotation::PAUSED_REASON), by: note(annotation::PAUSED_BY), until }))
     }
 
+    /// One that the plugin keeps. If that cannot be read, it holds.
+    pub(crate) fn kept(annotations: &Tags) -> Option<Self> {
+        Self::read(annotations).unwrap_or(Some(Self::default()))
+    }
+
     pub(crate) fn read_end(annotations: &Tags) -> Result<Option<Timestamp>, Unreadable> {
-        read(annotations, annotation::PAUSED_UNTIL, |value| {
-            value.parse().map_err(|_| "use an RFC 3339 time, such as 2030-01-31T18:00:00Z".into())
-        })
+        read(annotations, annotation::PAUSED_UNTIL, time)
     }
 
     pub fn holds_at(&self, now: Timestamp) -> bool {
@@ -118,6 +121,14 @@ pub(crate) fn may_export(annotations: &Tags) -> Result<bool, Unreadable> {
     Ok(read(annotations, annotation::EXPORT, flag)?.unwrap_or(true))
 }
 
+pub(crate) fn accepted_at(annotations: &Tags) -> Result<Option<Timestamp>, Unreadable> {
+    read(annotations, annotation::ACCEPT_OLDER, time)
+}
+
+fn time(value: &str) -> Result<Timestamp, String> {
+    value.parse().map_err(|_| "use an RFC 3339 time, such as 2030-01-31T18:00:00Z".into())
+}
+
 /// The holds that a Shard's `prune` annotation releases.
 pub fn pruned(annotations: &Tags) -> Result<BTreeSet<Digest>, Unreadable> {
     let ids = |value: &str| {
@@ -141,6 +152,19 @@ pub(super) fn read<T>(
 
 fn word(value: &str) -> String {
     value.trim_matches(['"', '\'']).to_ascii_lowercase()
+}
+
+pub(super) fn is_none(value: &str) -> bool {
+    word(value) == "none"
+}
+
+/// As [`read`], for a guard that the value `none` releases.
+pub(super) fn read_guard<T>(
+    annotations: &Tags,
+    name: &str,
+    parse: impl Fn(&str) -> Result<T, String>,
+) -> Result<Option<T>, Unreadable> {
+    Ok(read(annotations, name, |value| (!is_none(value)).then(|| parse(value)).transpose())?.flatten())
 }
 
 /// Commas or white space separate the items, and quotes around any part are dropped.

@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     PausedOn, Shards, Unreadable,
-    controls::{flag, list, read},
+    controls::{flag, list, read, read_guard},
 };
 use crate::model::{
-    Meta, is_default,
+    Tags, is_default,
     names::{self, annotation},
     selector::is_label_key,
 };
@@ -36,29 +36,40 @@ pub struct Routing {
     /// It has `shard-selector`, which does nothing on a dependency.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) misplaced_selector: bool,
+    /// The source does not exist, and this is what is remembered of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub(crate) deleted: Option<Deleted>,
+}
+
+/// What a source that was deleted still means for its variants.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Deleted {
+    /// Each goes to its own shards.
+    Free,
+    /// It was withheld or paused, so they stay where they are.
+    #[serde(other)]
+    Barred,
 }
 
 impl Routing {
     /// `None` for a dependency that is the same everywhere.
-    pub(crate) fn read(meta: &Meta) -> (Option<Box<Self>>, Option<Unreadable>) {
+    pub(crate) fn read(name: &str, annotations: &Tags) -> (Option<Box<Self>>, Option<Unreadable>) {
         let labels = |value: &str| {
             let key = |key: &str| is_label_key(key).then(|| key.to_owned()).ok_or_else(String::new);
             match list(value, key) {
-                _ if meta.name.len() > LONGEST_BASE => {
-                    Err(format!("give it a name of at most {LONGEST_BASE} characters"))
-                }
+                _ if name.len() > LONGEST_BASE => Err(format!("give it a name of at most {LONGEST_BASE} characters")),
                 Ok(keys) if (1..=MOST_LABELS).contains(&keys.len()) => Ok(keys),
                 _ => Err(format!("list 1 to {MOST_LABELS} label keys of Shards, such as region")),
             }
         };
-        let variant_by = read(&meta.annotations, annotation::VARIANT_BY, labels);
-        let export_to = read(&meta.annotations, annotation::EXPORT_TO, str::parse);
-        let rollout = read(&meta.annotations, annotation::ROLLOUT, |name| match name.trim_matches(['"', '\'']) {
+        let variant_by = read_guard(annotations, annotation::VARIANT_BY, labels);
+        let export_to = read_guard(annotations, annotation::EXPORT_TO, str::parse);
+        let rollout = read_guard(annotations, annotation::ROLLOUT, |name| match name.trim_matches(['"', '\'']) {
             name if names::is_object_name(name) => Ok(name.to_owned()),
-            _ => Err("give the name of a RolloutPolicy, or remove the annotation".into()),
+            _ => Err("give the name of a RolloutPolicy, or none".into()),
         });
-        let (paused_on, bypass) =
-            (PausedOn::read(&meta.annotations), read(&meta.annotations, annotation::BYPASS_PAUSES, flag));
+        let (paused_on, bypass) = (PausedOn::read(annotations), read(annotations, annotation::BYPASS_PAUSES, flag));
         let problems =
             [variant_by.as_ref().err(), export_to.as_ref().err(), rollout.as_ref().err(), paused_on.as_ref().err()];
         let problem = problems.into_iter().flatten().chain(bypass.as_ref().err()).next().cloned();
@@ -68,7 +79,8 @@ impl Routing {
             rollout: rollout.unwrap_or(Some(String::new())),
             paused_on: paused_on.unwrap_or_default(),
             bypass_pauses: bypass == Ok(Some(true)),
-            misplaced_selector: meta.annotations.contains_key(annotation::SHARD_SELECTOR),
+            misplaced_selector: annotations.contains_key(annotation::SHARD_SELECTOR),
+            deleted: None,
         };
         ((routing != Self::default()).then(|| Box::new(routing)), problem)
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::View;
 use crate::{
     api::{DependencyIndexSpec, GRANTS_TENTATIVE, IndexEntry},
-    desired::{is_shard_local, source::is_helm_release_name},
+    desired::is_shard_local,
     model::{Digest, Key, Kind, limits, names},
     placement::{Member, Origin, Target},
 };
@@ -41,11 +41,13 @@ enum Reach {
     ByRoute,
 }
 
-/// A name is granted whether or not it exists, so that its absence can be told from a refusal.
+/// A name that does not exist is granted to nobody: it may yet be created as withheld.
 fn may_leave(view: &View, key: &Key) -> bool {
-    !is_helm_release_name(&key.name)
-        && names::of_revision(&key.name).is_none()
-        && view.dependencies.get(key).is_none_or(|found| found.dependency.may_leave())
+    view.dependencies.get(key).is_some_and(|found| found.dependency.may_leave())
+}
+
+fn is_barred(view: &View, key: &Key) -> bool {
+    view.dependencies.contains_key(key) && !may_leave(view, key)
 }
 
 impl<'a> Grants<'a> {
@@ -57,10 +59,10 @@ impl<'a> Grants<'a> {
             Some((target, references.filter_map(|reference| keys.binary_search(&&reference.key).ok()).collect()))
         });
         let algorithms = algorithms.collect();
-        let reach = |key: &Key| match may_leave(view, key) {
+        let reach = |key: &Key| match view.is_routed(key) {
+            true => Reach::ByRoute,
+            false if may_leave(view, key) => Reach::Everywhere,
             false => Reach::Nowhere,
-            true if view.is_routed(key) => Reach::ByRoute,
-            true => Reach::Everywhere,
         };
         Self { view, dependencies: keys.into_iter().map(|key| (key, reach(key))).collect(), algorithms }
     }
@@ -72,15 +74,17 @@ impl<'a> Grants<'a> {
 
     /// The one object that the shard may get for a routed dependency.
     fn on_route(&self, key: &Key, shard: &Member) -> Option<Key> {
-        let Some(route) = self.view.route(key, shard) else { return Some(key.clone()) };
-        route.sources.iter().all(|source| may_leave(self.view, source)).then_some(())?;
-        let Some(source) = route.origin.staged() else { return route.object().cloned() };
+        let Some(route) = self.view.route(key, shard) else { return may_leave(self.view, key).then(|| key.clone()) };
+        route.sources.iter().all(|source| !is_barred(self.view, source)).then_some(())?;
+        let Some(source) = route.origin.staged() else {
+            return route.object().filter(|it| may_leave(self.view, it)).cloned();
+        };
         let (version, assignment) =
             (self.view.dependencies.get(source)?.dependency.resource_version, self.view.assignment(source)?);
         let is_lent = source == key && assignment.source_version == version && assignment.lent.contains(&shard.id());
         match &route.origin {
             _ if is_lent => Some(source.clone()),
-            Origin::Revision { object, .. } => Some(object.clone()),
+            Origin::Revision { object, .. } if self.view.dependencies.contains_key(object) => Some(object.clone()),
             _ => None,
         }
     }
@@ -173,7 +177,7 @@ mod tests {
     use crate::{
         fixtures::{mla_object, object, ours, shard_object},
         fleet::rollup::tests::feed,
-        model::Stream,
+        model::{Object, Stream},
     };
 
     #[test]
@@ -182,19 +186,22 @@ mod tests {
         for (name, region) in [("eu", "eu"), ("us", "us"), ("idle", "none")] {
             feed(&mut view, Stream::Shards, shard_object(name, &[("region", region)], json!({})));
         }
-        let secrets = ["absent", "private", "sh.helm.release.v1.x.v1"];
+        let secrets = ["a", "absent", "private", "sh.helm.release.v1.x.v1"];
         feed(&mut view, Stream::Sources(Kind::Mla), mla_object("a", &[("shard-selector", "region=eu")], &secrets));
         feed(&mut view, Stream::Sources(Kind::Mla), mla_object("b", &[("shard-selector", "region=us")], &["b"]));
         feed(&mut view, Stream::Sources(Kind::Mla), mla_object("c", &[("shard-selector", "((")], &["c"]));
         let private = json!({"metadata": {"name": "private", "annotations": ours(&[("export", "false")])}});
         feed(&mut view, Stream::Sources(Kind::Secret), object(private));
+        for name in ["a", "b", "c", "sh.helm.release.v1.x.v1"] {
+            feed(&mut view, Stream::Sources(Kind::Secret), Object::named(name));
+        }
 
         let grants = Grants::new(&view);
         let granted = |shard: &str| {
             let rules = grants.rules(&view.topology.shards[shard]).into_values().flatten();
             rules.map(|rule| rule.resource_names.join(",")).collect::<Vec<_>>()
         };
-        assert_eq!(granted("eu"), ["absent"]);
+        assert_eq!(granted("eu"), ["a"]);
         assert_eq!(granted("us"), ["b"]);
         assert_eq!(granted("idle"), [""; 0]);
     }

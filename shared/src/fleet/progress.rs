@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::{Among, Scope, View};
+use super::{Among, Scope, ShardItem, View};
 use crate::{
     api::{Entry, State, Summary},
-    desired::Pause,
+    desired::{Algorithm, Pause},
     model::Version,
     placement::Member,
 };
@@ -88,17 +88,33 @@ impl View {
     }
 
     /// Each shard that must stop writing, and whether it has.
-    fn acknowledgements(&self, scope: &Scope, version: Version, now: Timestamp) -> Result<Vec<(&str, bool)>, &str> {
+    fn acknowledgements<'a>(
+        &'a self,
+        scope: &Scope,
+        version: Version,
+        now: Timestamp,
+    ) -> Result<Vec<(&'a str, bool)>, &'a str> {
         let is_seen = self.asked(scope, now).map(|asked| asked.version >= version);
         match scope {
             // An entry that is up to date has seen this version of the dependency, and so its pause.
             Scope::Object(key) if key.kind.is_dependency() => {
                 let items = self.users(key).map(|user| (user, self.item(&user.key, None, now)));
                 let rows = items.filter(|(_, item)| item.problem.is_none()).flat_map(|(user, item)| {
-                    item.shards.into_iter().filter(move |row| self.reference_to(key, user, row.name).is_some())
+                    let rows = item.shards.into_iter();
+                    rows.filter(move |row| self.reference_to(key, user, row.name).is_some()).map(move |row| (user, row))
                 });
                 let has_stopped = |entry: &Entry| is_seen == Some(true) && entry.inputs.is_some() && !entry.busy;
-                Ok(rows.filter(|row| !row.leftover).map(|row| (row.name, row.entry.is_some_and(has_stopped))).collect())
+                // With no coordinator, an agent may learn of the pause only from where the plugin keeps it.
+                let pauses = &self.topology.pauses;
+                let kept_in = pauses.of(scope).filter(|kept| kept.version >= version).and(pauses.version_for(scope));
+                let heeds_kept = |user: &Algorithm, name: &str| {
+                    let shard = self.topology.shards.get(name).filter(|_| self.offline(name, now).is_none())?;
+                    Some(self.summary(shard)?.pauses_version? >= kept_in? && !self.entry(shard, &user.key)?.busy)
+                };
+                let answer = |(user, row): (_, ShardItem<'a>)| {
+                    (row.name, row.entry.is_some_and(has_stopped) || heeds_kept(user, row.name) == Some(true))
+                };
+                Ok(rows.filter(|(_, row)| !row.leftover).map(answer).collect())
             }
             _ if is_seen.is_none() => Err("it was deleted"),
             Scope::Object(key) => {

@@ -193,7 +193,11 @@ mod tests {
             ("fleet", 4, "other", State::Synced, "waiting"),
         ] {
             let mut view = synced_fleet();
-            annotate(&mut view, name, &[("resync", "other")], version);
+            let paused = ("paused", if state == State::Paused { "true" } else { "false" });
+            annotate(&mut view, "mla/a", &[paused, ("resync", "other")], version);
+            if name != "mla/a" {
+                annotate(&mut view, name, &[("resync", "other")], version);
+            }
             report_as(&mut view, "eu", |entry, summary| {
                 (entry.state, entry.paused_in) = (state, Some(Version(1)));
                 *match scope(name) {

@@ -97,6 +97,11 @@ impl<'a> Item<'a> {
 }
 
 impl ShardItem<'_> {
+    /// Whether it is held because the shard has a newer copy of a dependency than its source, and not for a removal.
+    pub fn is_ahead(&self) -> bool {
+        self.state == State::Held && self.hold.is_none()
+    }
+
     /// Whether the shard holds the current version of one dependency; `None` if its report does not say.
     pub fn holds(&self, dependency: &Key) -> Option<bool> {
         let entry = self.entry.filter(|entry| entry.inputs.is_some() && self.state != State::Unknown)?;
@@ -197,8 +202,12 @@ impl View {
         let has_seen_scope = |summary: &crate::api::Summary| {
             summary.shard_version == shard.resource_version
                 && summary.fleet_version == self.topology.fleet.resource_version
+                && summary.pauses_version.is_none_or(|seen| Some(seen) == self.topology.pauses.version())
         };
-        let may_be_resumed = entry.paused_in.is_none() && !self.summary(shard).is_some_and(has_seen_scope);
+        let may_be_resumed = match entry.paused_in {
+            Some(_) => algorithm.pause(Timestamp::MIN).is_none(),
+            None => !self.summary(shard).is_some_and(has_seen_scope),
+        };
         match entry.state {
             State::Paused if may_be_resumed => blank(shard, State::Pending),
             State::Paused if !up_to_date => reported(shard, entry),

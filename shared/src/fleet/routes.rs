@@ -110,7 +110,9 @@ impl View {
         let route = |key: &Key| {
             let routing = self.routes.routing(key).cloned().map(Box::new);
             let assignment = self.routes.assignment(key).filter(|_| self.keeps_assignment(key)).cloned().map(Box::new);
-            (routing.is_some() || assignment.is_some()).then(|| IndexRoute { name: key.clone(), routing, assignment })
+            let (guards, remembered) = (self.book.said(key), self.book.remembered(key, &self.topology));
+            let is_plain = routing.is_none() && assignment.is_none() && guards.is_empty() && remembered.is_empty();
+            (!is_plain).then(|| IndexRoute { name: key.clone(), routing, assignment, guards, remembered })
         };
         IndexRoutes { routes: keys.iter().filter_map(route).collect() }
     }
@@ -176,6 +178,8 @@ impl View {
                 )),
             }
         });
-        algorithm.and_then(Algorithm::caution).into_iter().chain(misplaced).chain(astray).collect()
+        let references = algorithm.iter().flat_map(|it| it.references.iter()).map(|reference| &reference.key);
+        let unrecorded = references.chain([key]).flat_map(|key| self.known_to_shards_alone(key));
+        algorithm.and_then(Algorithm::caution).into_iter().chain(misplaced).chain(astray).chain(unrecorded).collect()
     }
 }

@@ -1,61 +1,21 @@
-//! What an annotation can be put on, and which pauses bear on it.
+//! Which pauses bear on a scope.
 
-use std::{collections::BTreeSet, fmt};
+use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
 use super::View;
 use crate::{
     desired::{Pause, PausedOn, Token},
-    model::{Key, Stream, Version, names},
+    model::{Key, Scope, Version},
 };
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Scope {
-    Fleet,
-    Shard(String),
-    Object(Key),
-}
-
-impl fmt::Display for Scope {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Fleet => f.write_str("fleet"),
-            Self::Shard(name) => write!(f, "shard/{name}"),
-            Self::Object(key) => key.fmt(f),
-        }
-    }
-}
-
-impl Scope {
-    /// The collection and the name of the object that carries its annotations.
-    pub fn carrier(&self) -> (Stream, &str) {
-        match self {
-            Self::Fleet => (Stream::Fleet, names::FLEET),
-            Self::Shard(name) => (Stream::Shards, name),
-            Self::Object(key) => (Stream::Sources(key.kind.clone()), &key.name),
-        }
-    }
-
-    pub fn resume_command(&self) -> String {
-        match self {
-            Self::Fleet => "kubectl nexus resume".into(),
-            Self::Shard(name) => format!("kubectl nexus resume --shard {name}"),
-            Self::Object(key) => format!("kubectl nexus resume {key}"),
-        }
-    }
-
-    pub(super) fn shard(&self) -> Option<&str> {
-        if let Self::Shard(name) = self { Some(name) } else { None }
-    }
-}
 
 /// What the annotations of a scope ask for, in one version.
 pub(super) struct Asked<'a> {
     pub version: Version,
     pub pause: Option<&'a Pause>,
     pub resync: Option<&'a Token>,
-    unreadable: bool,
+    pub unreadable: bool,
 }
 
 impl View {
@@ -155,7 +115,7 @@ mod tests {
     use crate::{
         fixtures::{at, mla_object},
         fleet::rollup::tests::{annotate, feed, scope, synced_fleet},
-        model::Kind,
+        model::{Kind, Stream},
     };
 
     #[test]

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::{NexusStatus, TimedPause, rollout::Stored};
 use crate::{
     api::{Addenda, Addendum, Entry, ShardReportSpec},
-    desired::{Algorithm, Dependency, Routing},
+    desired::{Algorithm, Dependency, Reading},
     model::{Key, Kind, Object, OwnerReference, Stream, limits, names},
 };
 
@@ -29,7 +29,7 @@ pub struct Seen(pub(super) Part, Option<Box<TimedPause>>);
 
 pub(super) enum Part {
     Algorithm(Box<Source>),
-    Dependency(Key, SourceDependency, Option<Box<Routing>>),
+    Dependency(Key, Reading, Vec<OwnerReference>),
     /// `None` if it cannot be read.
     Report(String, Option<Box<Slice>>),
     Rollout(Box<Stored>),
@@ -66,13 +66,8 @@ impl Seen {
             }
             Stream::Sources(_) if stream.kind().is_none() => Part::Whole(Box::new(object)),
             Stream::Sources(kind) if kind.is_dependency() => {
-                let (dependency, routing) = Dependency::with_routing(kind, &object);
-                let owners = object.meta.owner_references;
-                Part::Dependency(
-                    Key::new(kind.clone(), &object.meta.name),
-                    SourceDependency { dependency, owners },
-                    routing,
-                )
+                let reading = Reading::new(kind, &object);
+                Part::Dependency(Key::new(kind.clone(), &object.meta.name), reading, object.meta.owner_references)
             }
             Stream::Sources(kind) => Part::Algorithm(Box::new(Source {
                 algorithm: Algorithm::new(kind, &object),
@@ -119,12 +114,8 @@ impl Seen {
         if let Part::Whole(object) = self.0 { Some(*object) } else { None }
     }
 
-    pub fn dependency(&self) -> Option<(&Key, &Dependency)> {
-        if let Part::Dependency(key, found, _) = &self.0 { Some((key, &found.dependency)) } else { None }
-    }
-
-    pub fn routing(&self) -> Option<&Routing> {
-        if let Part::Dependency(.., routing) = &self.0 { routing.as_deref() } else { None }
+    pub fn dependency(&self) -> Option<&Key> {
+        if let Part::Dependency(key, ..) = &self.0 { Some(key) } else { None }
     }
 
     pub fn rollout(&self) -> Option<&Stored> {

@@ -13,7 +13,7 @@ use crate::{
     api::{Addendum, DependencyIndexSpec, Entry, Heartbeat, IndexRoutes, STALE_AFTER, ShardReportSpec, Summary},
     desired::{Algorithm, Dependency},
     model::{Change, Key, Kind, Listings, Object, Outage, Stream, limits, names},
-    placement::{Member, Routes, Topology},
+    placement::{Book, Member, Routes, Topology},
 };
 
 #[derive(Default)]
@@ -27,6 +27,7 @@ pub struct View {
     pub coordinator: Option<Timestamp>,
     /// By shard and slice.
     reports: BTreeMap<String, BTreeMap<usize, Option<Box<Slice>>>>,
+    pub(super) book: Book,
     /// As the sources say, and as the index does.
     pub(super) routes: Routes,
     pub(super) published_routes: Routes,
@@ -88,21 +89,17 @@ impl View {
                 change.filter_map(Seen::into_object).into_iter().for_each(|change| self.observe_policies(change));
             }
             Stream::Sources(kind) if kind.is_dependency() => {
-                let (objects, gone) = changed(&mut change, || self.routes.forget(kind));
-                for seen in objects {
-                    if let Part::Dependency(key, _, routing) = &mut seen.0 {
-                        self.rollouts.are_in_use |= names::of_revision(&key.name).is_some()
-                            || routing.as_ref().is_some_and(|routing| routing.rollout.is_some());
-                        self.routes.set(key, routing.take().filter(|_| !gone));
-                    }
-                }
-                let keyed =
-                    |seen: Seen| if let Part::Dependency(key, found, _) = seen.0 { Some((key, found)) } else { None };
-                apply_kind(&mut self.dependencies, kind, change.filter_map(keyed));
+                let part = |seen: Seen| match seen.0 {
+                    Part::Dependency(key, reading, owners) => Some((key, reading, owners)),
+                    _ => None,
+                };
+                change.filter_map(part).into_iter().for_each(|change| self.observe_dependencies(kind, change));
             }
             Stream::Sources(kind) => {
                 let keyed = |seen: Seen| {
-                    if let Part::Algorithm(s) = seen.0 { Some((s.algorithm.key.clone(), s)) } else { None }
+                    let Part::Algorithm(mut source) = seen.0 else { return None };
+                    self.topology.keep_pause(&mut source.algorithm);
+                    Some((source.algorithm.key.clone(), source))
                 };
                 apply_kind(&mut self.algorithms, kind, change.filter_map(keyed));
             }
@@ -116,11 +113,14 @@ impl View {
             Stream::Index => {
                 let (slices, gone) =
                     changed(&mut change, || (self.published_routes, self.index_routes) = Default::default());
+                self.published_routes.note_shards(&self.topology);
                 slices.iter().for_each(|slice| self.observe_index_routes(slice, gone));
                 if matches!(change, Change::Listed(..)) {
                     Vec::from_iter(self.routes.assigned().cloned()).iter().for_each(|source| self.reassign(source));
                 }
-                change.apply_to(&mut self.index, |o| Some((o.meta.name.clone(), o.spec().unwrap_or_default())))
+                let names = Vec::from_iter(changed(&mut change, || ()).0.iter().map(|slice| slice.meta.name.clone()));
+                change.apply_to(&mut self.index, |o| Some((o.meta.name.clone(), o.spec().unwrap_or_default())));
+                names.iter().for_each(|slice| self.note_published(slice));
             }
             Stream::Leases => {
                 let forget = || (self.heartbeats, self.coordinator, self.notice) = Default::default();
@@ -128,7 +128,12 @@ impl View {
                 leases.iter().for_each(|lease| self.observe_lease(lease, gone));
             }
             _ => {
+                let pauses = (*stream == Stream::Fleet).then(|| self.topology.pauses.clone());
                 self.topology.observe(stream, change);
+                pauses.iter().for_each(|earlier| self.note_kept_pauses(earlier));
+                [&mut self.routes, &mut self.published_routes]
+                    .into_iter()
+                    .for_each(|it| it.note_shards(&self.topology));
                 if *stream == Stream::Fleet {
                     let streams = self.streams();
                     self.algorithms.retain(|key, _| self.topology.api_version(&key.kind).is_some());

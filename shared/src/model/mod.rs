@@ -5,11 +5,12 @@ pub mod key;
 pub mod limits;
 pub mod names;
 pub mod object;
+pub mod scope;
 pub mod selector;
 pub mod stream;
 pub mod text;
 
-pub use self::{digest::*, key::*, object::*, selector::*, stream::*};
+pub use self::{digest::*, key::*, object::*, scope::*, selector::*, stream::*};
 
 /// Stores a type as the string that its `Display` writes and its `FromStr` reads.
 macro_rules! stored_as_string {

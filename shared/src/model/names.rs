@@ -14,6 +14,8 @@ pub const AGENT_LEASE: &str = "nexus-agent";
 pub const COORDINATOR_LEASE: &str = "nexus-coordinator";
 /// NCC's field manager, and the value of [`label::APP`].
 pub const NCC: &str = "nexus-configuration-controller";
+/// NCC's Secret with every shard's kubeconfig.
+pub const NCC_SHARDS: &str = "nexus-shards";
 pub const AGENT_MANAGER: &str = "nexus-agent";
 /// The plugin's user agent, and its field manager in format 1.
 pub const PLUGIN: &str = "kubectl-nexus";
@@ -30,6 +32,8 @@ pub mod label {
     pub const PARTITION_SET: &str = "nexus.sneaksanddata.com/partition-set";
     /// On a revision: its number.
     pub const REVISION: &str = "nexus.sneaksanddata.com/revision";
+    /// On a page of the record of guards.
+    pub const GUARDS: &str = "nexus.sneaksanddata.com/guards";
 }
 
 pub mod annotation {
@@ -60,10 +64,9 @@ pub mod annotation {
     pub const PROMOTE: &str = "nexus.sneaksanddata.com/promote";
     pub const UNDO: &str = "nexus.sneaksanddata.com/undo";
     pub const UNDO_REASON: &str = "nexus.sneaksanddata.com/undo-reason";
+    pub const ACCEPT_OLDER: &str = "nexus.sneaksanddata.com/accept-older";
 
     pub const OF_ANY_PAUSE: &[&str] = &[PAUSED, PAUSED_REASON, PAUSED_BY, PAUSED_UNTIL, PAUSED_ON];
-    /// Those that format 1 has.
-    pub const OF_A_PAUSE: [&str; 4] = [PAUSED, PAUSED_REASON, PAUSED_BY, PAUSED_UNTIL];
 
     /// What users may set on an algorithm for an agent of any release.
     pub const ON_ALGORITHMS: [&str; 11] = [
@@ -95,7 +98,42 @@ pub mod annotation {
         ROLLOUT,
         PAUSED_ON,
         BYPASS_PAUSES,
+        ACCEPT_OLDER,
     ];
+
+    /// What users may set on anything.
+    pub const BY_USERS: &[&str] = &[
+        EXPORT,
+        EXPORT_TO,
+        VARIANT_BY,
+        ROLLOUT,
+        PAUSED,
+        PAUSED_REASON,
+        PAUSED_BY,
+        PAUSED_UNTIL,
+        PAUSED_ON,
+        BYPASS_PAUSES,
+        ACCEPT_OLDER,
+        RESYNC,
+        PRUNE,
+        SHARD_SELECTOR,
+        PARTITION,
+        DELETION_STRATEGY,
+        ADOPT,
+        READINESS,
+        RECONCILE_INTERVAL,
+        PROVIDED,
+        USES,
+        SHARD_OWNED,
+        RUN_ONCE,
+        FAILURE,
+        PROMOTE,
+        UNDO,
+        UNDO_REASON,
+    ];
+
+    /// What only we write.
+    pub const BY_US: &[&str] = &[MARKS, ORPHANED, HEARTBEAT, LEDGER, NOTICE, CHANGED, RECORD, GUARDS, GUARDS_IN];
 
     pub const MARKS: &str = "nexus.sneaksanddata.com/marks";
     pub const ORPHANED: &str = "nexus.sneaksanddata.com/orphaned";
@@ -105,7 +143,16 @@ pub mod annotation {
     /// On the Event of a rotation.
     pub const CHANGED: &str = "nexus.sneaksanddata.com/changed";
     pub const RECORD: &str = "nexus.sneaksanddata.com/record";
+    /// On a page of the record of guards: what it says.
+    pub const GUARDS: &str = "nexus.sneaksanddata.com/guards";
+    /// On a Shard: the names of those pages, so that nothing is copied after a restore until they are back too.
+    pub const GUARDS_IN: &str = "nexus.sneaksanddata.com/guards-in";
     pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+    /// Without the prefix.
+    pub fn short(name: &str) -> &str {
+        name.strip_prefix(PREFIX).unwrap_or(name)
+    }
 }
 
 const SHARD_PREFIX: &str = "nexus-shard-";
@@ -131,6 +178,16 @@ pub fn shard_of_report(report: &str) -> Option<(&str, usize)> {
 
 pub fn grant(shard: &str, slice: usize) -> String {
     format!("{SHARD_PREFIX}{shard}:dependencies-{slice}")
+}
+
+const GUARDS_PREFIX: &str = "nexus-guards.";
+
+pub fn guards_page(id: super::Digest) -> String {
+    format!("{GUARDS_PREFIX}{}", &id.to_string()[..8])
+}
+
+pub fn is_guards_page(name: &str) -> bool {
+    name.starts_with(GUARDS_PREFIX) && is_object_name(name)
 }
 
 const REVISION_PREFIX: &str = "nexus-revision.";
@@ -175,6 +232,12 @@ pub(crate) fn by_labels<'a>(base: &'a str, values: impl IntoIterator<Item = &'a 
     let mut name = parts.iter().filter(|part| !part.is_empty()).map(|part| spelled(part)).collect::<Vec<_>>().join(".");
     name.truncate(240);
     format!("{}-{}", name.trim_end_matches(['.', '-']), &super::Digest::of(&parts).to_string()[..8])
+}
+
+/// Whether [`by_labels`] may have given this name a digest.
+pub(crate) fn is_spelled(name: &str) -> bool {
+    let is_digest = |end: &str| end.len() == 8 && end.bytes().all(|byte| byte.is_ascii_hexdigit());
+    name.rsplit_once('-').is_some_and(|(start, end)| start.contains('.') && is_digest(end))
 }
 
 /// One part of a name that [`by_labels`] makes.

@@ -21,6 +21,7 @@ pub enum Stream {
     /// Objects of that kind in the shard, ours or not.
     Copies(Kind),
     Jobs,
+    Pods,
 }
 
 impl Stream {
@@ -34,7 +35,7 @@ impl Stream {
     }
 
     pub fn is_in_shard(&self) -> bool {
-        matches!(self, Self::Copies(_) | Self::Jobs)
+        matches!(self, Self::Copies(_) | Self::Jobs | Self::Pods)
     }
 
     pub fn kind(&self) -> Option<&Kind> {
@@ -59,6 +60,7 @@ impl Stream {
             Self::GrantBindings => "RoleBinding",
             Self::Sources(kind) | Self::Copies(kind) => kind.name(),
             Self::Jobs => "Job",
+            Self::Pods => "Pod",
         }
     }
 }
@@ -186,6 +188,9 @@ impl Outage {
             Self::Forbidden(_) if stream.kind().is_some_and(Kind::is_custom) => format!(
                 "not permitted to list and watch {stream}; run `kubectl nexus install` and `kubectl nexus join` again to grant it"
             ),
+            Self::Forbidden(_) if *stream == Stream::Pods => {
+                "the agent may not list pods, so it removes no Secret or ConfigMap; run `kubectl nexus join` again to grant that".into()
+            }
             Self::Forbidden(error) | Self::Failing(error) => format!("cannot see {stream}: {error}"),
         }
     }

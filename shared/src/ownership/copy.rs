@@ -6,7 +6,7 @@ use serde::Deserialize;
 pub use super::marks::{Hold, HoldReason, Marks};
 pub(crate) use super::marks::{Notes, Stamp};
 use crate::{
-    desired::{Needs, References, Terms, source::cluster_credential},
+    desired::{Needs, References, Terms, untouchable},
     model::{
         Digest, Key, Kind, Meta, Object, OwnerReference, Tags, Version,
         names::{AGENT_MANAGER, NCC, annotation, label},
@@ -206,7 +206,7 @@ impl DependencyCopy {
         Self {
             observed: Observed::of(Some(kind), &object.meta, owner),
             owners: owners.into(),
-            untouchable: cluster_credential(kind, object).is_some(),
+            untouchable: untouchable(kind, object).is_some(),
         }
     }
 

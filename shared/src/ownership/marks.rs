@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::Lineage;
 use crate::{
     desired::Terms,
     model::{Digest, Key, Version, is_default},
@@ -12,15 +13,29 @@ use crate::{
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Notes {
-    /// Of an algorithm: a digest of the UID of the source that its content came from.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub source: Option<Digest>,
+    pub source: Option<MadeFrom>,
     /// Of a dependency: the removal of its last user was allowed, and that covers its own.
     #[serde(skip_serializing_if = "is_default")]
     pub cleared: bool,
     /// A version that an unanswered write named. Writing it makes a new one, so that write can no longer land.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fence: Option<Version>,
+}
+
+/// The source that the content came from.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum MadeFrom {
+    /// A digest of its UID.
+    Algorithm(Digest),
+    Dependency(Lineage),
+}
+
+impl Notes {
+    pub fn lineage(&self) -> Option<Lineage> {
+        if let MadeFrom::Dependency(lineage) = self.source? { Some(lineage) } else { None }
+    }
 }
 
 /// The whole annotation.

@@ -3,7 +3,12 @@
 mod admitted;
 pub mod copy;
 pub mod edit;
+mod lineage;
 mod marks;
 
 pub use self::{copy::*, edit::*};
+pub(crate) use self::{
+    lineage::{Lineage, Offer},
+    marks::MadeFrom,
+};
 pub(crate) use admitted::Admitted;

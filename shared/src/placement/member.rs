@@ -8,7 +8,7 @@ use super::Steering;
 use crate::{
     api::{Conditions, ShardSpec},
     desired::{PausedOn, Unreadable, controls},
-    model::{Digest, Object, Selector, Tags, Version},
+    model::{Digest, Object, Selector, Tags, Version, names::annotation},
 };
 
 #[derive(Clone, Debug)]
@@ -21,6 +21,8 @@ pub struct Member {
     pub spec: ShardSpec,
     pub steering: Steering,
     pub pruned: BTreeSet<Digest>,
+    /// The pages that the record of guards is known to have.
+    pub guards_in: Vec<String>,
     /// What the coordinator last wrote of its agent.
     pub ready: Option<Box<Condition>>,
     /// `None` if it cannot be read: the shard is then frozen and takes nothing new.
@@ -46,6 +48,7 @@ impl Member {
         });
         let pruned = controls::pruned(&object.meta.annotations);
         let problem = selector.as_ref().err().or(pruned.as_ref().err()).cloned();
+        let pages = object.meta.annotation(annotation::GUARDS_IN).unwrap_or_default();
         Self {
             name: object.meta.name.clone(),
             uid: object.meta.uid.clone(),
@@ -53,8 +56,9 @@ impl Member {
             terminating: object.meta.deletion_timestamp.is_some(),
             labels: object.meta.labels.clone(),
             spec: spec.unwrap_or_default(),
-            steering: Steering::new(&object.meta.annotations, problem),
+            steering: Steering::new(&object.meta, problem),
             pruned: pruned.unwrap_or_default(),
+            guards_in: pages.split_terminator(',').map(Into::into).collect(),
             ready: object.status::<Conditions>().conditions.into_iter().next().map(Box::new),
             selector: selector.ok(),
         }

@@ -1,13 +1,13 @@
 //! The one function that says which source a shard's copy of a dependency comes from.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use super::{Member, Topology};
+use super::{Member, Topology, variants::Variants};
 use crate::{
     api::Assignment,
-    desired::{Dependency, Input, Routing},
+    desired::{Deleted, Dependency, Input, Routing},
     model::{
-        Digest, Key, Kind, Version,
+        Digest, Key, Version,
         names::{self, annotation},
     },
 };
@@ -16,8 +16,7 @@ use crate::{
 #[derive(Default)]
 pub(crate) struct Routes {
     routings: BTreeMap<Key, Box<Routing>>,
-    /// The sources that have variants, by what their variants' names have before the first dot.
-    bases: BTreeMap<Key, BTreeSet<Key>>,
+    variants: Variants,
     assignments: BTreeMap<Key, Box<Assignment>>,
 }
 
@@ -45,10 +44,6 @@ pub struct Route {
     pub sources: Vec<Key>,
     /// Those of them whose pause is for other shards.
     spared: Vec<Key>,
-}
-
-fn stem(key: &Key) -> Key {
-    Key::new(key.kind.clone(), &names::spelled(&key.name))
 }
 
 impl Routes {
@@ -106,10 +101,7 @@ impl Routes {
         if self.routings.get(key) == routing.as_ref() {
             return false;
         }
-        let mut bases = self.bases.remove(&stem(key)).unwrap_or_default();
-        bases.remove(key);
-        bases.extend(routing.as_ref().and_then(|routing| routing.variant_by.as_ref()).map(|_| key.clone()));
-        self.bases.extend((!bases.is_empty()).then(|| (stem(key), bases)));
+        self.variants.set_base(key, routing.as_ref().and_then(|routing| routing.variant_by.as_ref()).map(Vec::len));
         match routing {
             Some(routing) => self.routings.insert(key.clone(), routing),
             None => self.routings.remove(key),
@@ -117,22 +109,33 @@ impl Routes {
         true
     }
 
-    pub fn forget(&mut self, kind: &Kind) {
-        self.routings.retain(|key, _| key.kind != *kind);
-        self.bases.retain(|key, _| key.kind != *kind);
+    /// Takes in whether a source exists. Returns whether that changes which variant a base leads to.
+    pub fn note_existence(&mut self, key: &Key, exists: bool) -> bool {
+        self.variants.note_existence(key, exists)
+    }
+
+    /// After any change of the Shards.
+    pub fn note_shards(&mut self, topology: &Topology) {
+        self.variants.note_shards(topology);
+    }
+
+    /// Whether it takes every Shard's labels to tell that it is no variant.
+    pub fn may_be_variant(&self, key: &Key) -> bool {
+        self.variants.is_in_doubt(key)
     }
 
     /// The sources of which this would be a variant. That goes by its name alone, since no shard may have its labels yet.
     pub fn bases_of(&self, key: &Key) -> impl Iterator<Item = &Key> + use<'_> {
-        let stem = key.name.split_once('.').filter(|_| !self.bases.is_empty());
-        stem.and_then(|(stem, _)| self.bases.get(&Key::new(key.kind.clone(), stem))).into_iter().flatten()
+        self.variants.bases_of(key).into_iter()
     }
 
-    /// Of `all`, those whose names would make them variants of `base`.
+    /// Of `all`, those whose names extend `base`. [`Self::bases_of`] tells which of them are its variants.
     pub fn variants_among<'a, V>(base: &Key, all: &'a BTreeMap<Key, V>) -> impl Iterator<Item = &'a Key> + use<'a, V> {
+        let stems =
+            [base.name.to_string()].into_iter().chain(base.name.contains('.').then(|| names::spelled(&base.name)));
         // '/' is the character after '.'.
-        let bound = |end| Key::new(base.kind.clone(), &format!("{}{end}", names::spelled(&base.name)));
-        all.range(bound('.')..bound('/')).map(|(key, _)| key)
+        let bounds = stems.map(|stem| ['.', '/'].map(|end| Key::new(base.kind.clone(), &format!("{stem}{end}"))));
+        Vec::from_iter(bounds).into_iter().flat_map(|[start, end]| all.range(start..end).map(|(key, _)| key))
     }
 
     /// Whether its route may differ between shards.
@@ -170,7 +173,7 @@ impl Routes {
         };
         let mut bases = self.bases_of(key).peekable();
         let Some(first) = bases.peek().copied() else {
-            self.routing(key)?;
+            self.routing(key).filter(|routing| routing.deleted.is_none())?;
             return Some(from(key)).filter(|(origin, _)| *origin != Origin::Source(key.clone()));
         };
         // Least privilege: a variant that an algorithm names outright goes only where its base would send it.
@@ -223,8 +226,12 @@ impl Routes {
         } else if values.len() < labels.len() {
             return Ok(base.clone());
         }
-        let variant = Key::new(base.kind.clone(), &names::by_labels(&base.name, values));
+        let variant = self.variants.name(base, &values);
         sources.push(variant.clone());
+        if self.routing(base).is_some_and(|routing| routing.deleted == Some(Deleted::Barred)) {
+            let why = format!("its base, {}, was deleted while it was withheld or paused", base.described());
+            return Err(Origin::Undecided(format!("{why}; create it again")));
+        }
         exported(&variant)
     }
 }
@@ -249,6 +256,11 @@ impl Origin {
 }
 
 impl Route {
+    /// For a dependency of which too little is known.
+    pub(crate) fn undecided(key: &Key, why: &str) -> Self {
+        Self { origin: Origin::Undecided(why.into()), sources: vec![key.clone()], spared: Vec::new() }
+    }
+
     /// The object in the controller cluster that has the content.
     pub fn object(&self) -> Option<&Key> {
         self.origin.revision().or(self.origin.source())
@@ -274,6 +286,7 @@ impl Route {
             pause: pauses.max_by_key(|pause| (pause.until.is_none(), pause.until)).cloned(),
             withheld: sources().find_map(|source| source.withheld.clone()),
             unreadable: sources().find_map(|source| source.unreadable.clone()),
+            accepted_at: sources().filter_map(|source| source.accepted_at).max(),
         };
         match &self.origin {
             Origin::Withheld(why) if source.unreadable.is_none() => {

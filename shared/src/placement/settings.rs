@@ -22,7 +22,7 @@ impl FleetSettings {
     pub fn new(object: &Object) -> Self {
         let mut fleet = Self {
             resource_version: object.meta.resource_version,
-            steering: Steering::new(&object.meta.annotations, None),
+            steering: Steering::new(&object.meta, None),
             ..Self::default()
         };
         for ExtraKind { api_version, kind } in object.spec::<FleetSpec>().unwrap_or_default().kinds {

@@ -5,7 +5,7 @@ use super::{
     decide::{
         algorithm::{self, Place},
         dependency::{self, Content, Copy, Freeze, Need, Source},
-        removal::{self, Cost, LastStep, Proof},
+        removal::{self, Cost, LastStep, Proof, Usage},
         standing::{self, Effort, Standing},
     },
     memory::{Known, Pass},
@@ -48,6 +48,7 @@ fn source(known: Known<'_>, key: &Key, item: &DependencyItem) -> Source {
     let is_ungranted = staging.is_some_and(|it| it.is_assigned) && !known.cache.watches_dependencies();
     match item.source() {
         _ if is_shard_local(key) => Source::ShardsOwn,
+        _ if known.cache.awaits_the_index(item) => Source::Unpublished,
         Some(source) if source.withheld.is_some() => Source::Withheld,
         Some(source) if source.unreadable.is_some() => Source::Unreadable,
         Some(_) if is_ungranted && item.is_unreleased() => Source::Unreleased,
@@ -177,6 +178,7 @@ pub fn removal(known: Known<'_>, pass: &Pass) -> Option<(removal::Facts, Blocker
         is_unreadable: progress.is_unreadable,
         has_source,
         doubt: (!is_seen).then_some(HoldReason::NeverSeen),
+        by_pods: Usage::Unused,
         proof: match known.memory.rounds.confirm(progress, known.now) {
             _ if cache.frozen.is_some() => Proof::Impossible,
             true => Proof::Given,
@@ -189,13 +191,17 @@ pub fn removal(known: Known<'_>, pass: &Pass) -> Option<(removal::Facts, Blocker
         // One that an earlier release or NCC left is taken over when an algorithm calls for it, also to be withdrawn.
         let is_taken_over = item.counts.wanted > 0 && copy.provenance > Provenance::Unproven;
         facts.doubt.take_if(|_| has_source && (copy.provenance == Provenance::Named || is_taken_over));
+        if !item.is_withheld() {
+            facts.by_pods = cache.usage_by_pods(key);
+        }
         if item.is_cleared() {
             facts.cost = Cost::Free;
         }
         // Only the removal of an optional dependency rests on its source's absence.
         if item.counts.wanted == 0 || has_source {
             facts.last_step = LastStep::Done;
-        } else if cache.watches_dependencies() && cache.awaits_assignments() {
+        } else if cache.watches_dependencies() && cache.awaits_assignments() || pass.was_denied && !cache.is_index_live
+        {
             facts.proof = Proof::Impossible;
         }
         return Some((facts, Blockers::new()));

@@ -71,6 +71,10 @@ pub struct Pass {
     pub(super) origin: Key,
     /// The driver read the source by the item's own name, and so cannot follow its route.
     pub(super) is_misread: bool,
+    /// Only the index says that the source is absent.
+    pub(super) was_denied: bool,
+    /// It has found that the copy should go, unless a pod refers to it.
+    pub(super) asks_pods: bool,
     pub(super) priority: Priority,
     /// By side, what it has read since its last write; the inner `None` is a 404.
     pub(super) bodies: [Option<Option<Object>>; 2],

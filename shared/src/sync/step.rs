@@ -11,6 +11,8 @@ use crate::{
 /// Fixed for the life of a planner. When one of them changes, the driver starts a new one.
 #[derive(Clone, Debug)]
 pub struct Settings {
+    /// In the controller cluster.
+    pub namespace: String,
     pub shard: String,
     pub shard_uid: String,
     pub access: Access,

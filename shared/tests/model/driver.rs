@@ -53,6 +53,7 @@ enum Stage {
     Plan,
     Read(VecDeque<Side>),
     Answer(Side, State, VecDeque<Side>),
+    Denied(VecDeque<Side>),
     Write(Box<Write>, Action),
     Wrote(State),
     Fail(Failure),
@@ -93,6 +94,7 @@ pub struct Agent {
 impl Agent {
     fn new(world: &World, budget: Budget, deletions: Deletions) -> Self {
         let settings = Settings {
+            namespace: "nexus".into(),
             shard: SHARD.into(),
             shard_uid: world.member().meta.uid.clone(),
             access: world.access,
@@ -163,6 +165,7 @@ impl Model {
     }
 
     pub fn take_work(&mut self) {
+        self.agent.planner.set_index_live(self.world.has_coordinator);
         let Agent { planner, queue, feeds, awaits_shards, .. } = &mut self.agent;
         planner.take_work().into_iter().for_each(|work| {
             note_move(|| format!("{work:?}"));
@@ -172,6 +175,12 @@ impl Model {
             planner.follow_all_shards_if_needed();
             feeds.insert(Stream::Shards, Feed::default());
             *awaits_shards = true;
+        }
+        planner.follow_pods_if_needed();
+        if planner.streams().contains(&Stream::Pods) {
+            feeds.entry(Stream::Pods).or_default();
+        } else {
+            feeds.remove(&Stream::Pods);
         }
         if planner.take_relist() {
             feeds.values_mut().for_each(Feed::relist);
@@ -192,7 +201,11 @@ impl Model {
         let Some(feed) = self.agent.feeds.get_mut(stream) else { return };
         feed.relist();
         self.agent.planner.lose(stream, Outage::Failing("connection refused".into()), self.world.now);
-        assert!(stream.kind().is_some_and(Kind::is_custom) || self.agent.planner.blind().is_some());
+        assert!(
+            *stream == Stream::Pods
+                || stream.kind().is_some_and(Kind::is_custom)
+                || self.agent.planner.blind().is_some()
+        );
         self.take_work();
     }
 
@@ -228,6 +241,8 @@ impl Model {
                     note_write(&key, action, &write);
                     if self.checked {
                         invariants::check_write(self, &key, &write, action, began_at);
+                    } else if self.world.said.is_some() {
+                        invariants::check_guarded_write(self, &key, &write);
                     } else if self.world.has_routes {
                         invariants::check_routed_write(self, &key, &write);
                     }
@@ -249,6 +264,11 @@ impl Model {
                 self.agent.planner.read(&mut pass, side, state.map(|stored| stored.object()), now);
                 if sides.is_empty() { Stage::Plan } else { Stage::Read(sides) }
             }
+            Stage::Denied(sides) => match self.agent.planner.denied(&mut pass, now) {
+                Ok(()) if sides.is_empty() => Stage::Plan,
+                Ok(()) => Stage::Read(sides),
+                Err(failure) => Stage::Fail(failure),
+            },
             Stage::Write(write, action)
                 if fault == Some(Fault::Late) && is_change(action) && action != Action::Replace =>
             {
@@ -283,6 +303,7 @@ impl Model {
         match self.world.read(side, key) {
             _ if fault.is_some() => Stage::Fail(Failure::Error("timed out".into())),
             Ok(state) => Stage::Answer(side, state, sides),
+            Err(Failure::Ungranted) => Stage::Denied(sides),
             Err(failure) => Stage::Fail(failure),
         }
     }
@@ -363,8 +384,12 @@ impl Model {
         agent.round = None;
         agent.planner.end_round(round, if fails { Err("it cannot be confirmed".into()) } else { Ok(()) }, world.now);
         self.record.note_if(fails, Situation::FailedRound);
-        self.record.round =
-            (!fails).then_some(Round { began: began[0], ended: world.controller.revision, at: world.now });
+        self.record.round = (!fails).then_some(Round {
+            began: began[0],
+            began_on_shard: began[1],
+            ended: world.controller.revision,
+            at: world.now,
+        });
         self.take_work();
         true
     }

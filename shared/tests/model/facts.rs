@@ -70,7 +70,7 @@ pub fn forbids_change(object: &Stored, now: Timestamp) -> bool {
 }
 
 pub fn is_withheld(source: &Stored) -> bool {
-    source.meta.annotation(annotation::EXPORT).is_some()
+    source.meta.annotation(annotation::EXPORT) == Some("false")
 }
 
 pub fn is_exported(source: &Stored) -> bool {

@@ -6,6 +6,7 @@ mod cluster;
 mod driver;
 mod facts;
 mod feed;
+mod guards;
 mod invariants;
 mod operations;
 mod properties;

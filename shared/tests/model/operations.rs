@@ -120,6 +120,8 @@ pub enum Operation {
     Ncc(Name, Uses),
     Job(Name, Uses),
     FinishJob(Name),
+    Pod(Uses),
+    FinishPod,
     Backup,
     Restore,
     DeleteNamespace,
@@ -193,7 +195,10 @@ impl Model {
                 self.define_source(&key(name), &fields);
             }
             Operation::Lookalike(of, name, likeness) => self.imitate(&key(of), &key(name), likeness, serial),
-            Operation::Dependency(name, flavour) => self.define_source(&key(name), &data(&key(name), serial, flavour)),
+            Operation::Dependency(name, flavour) => {
+                self.world.origins.insert(serial, key(name));
+                self.define_source(&key(name), &data(&key(name), serial, flavour));
+            }
             Operation::Delete(name) => _ = self.world.delete(&stream(Side::Source, &key(name)), &key(name).name),
             Operation::Recreate(name) => self.recreate(&key(name)),
             Operation::Race(race) => self.race(race, &tag),
@@ -226,6 +231,14 @@ impl Model {
             Operation::FinishJob(name) => self.world.edit(&Stream::Jobs, name, |job| {
                 job.status = to_raw_value(&json!({"conditions": [{"type": "Complete", "status": "True"}]})).ok();
             }),
+            Operation::Pod(uses) => {
+                self.world.delete(&Stream::Pods, "pod");
+                self.world.define(&Stream::Pods, "pod", &spec(&tag, &uses));
+            }
+            Operation::FinishPod => {
+                self.world
+                    .edit(&Stream::Pods, "pod", |pod| pod.status = to_raw_value(&json!({"phase": "Failed"})).ok());
+            }
             Operation::Backup if self.world.terminating => {}
             Operation::Backup => self.world.backup = self.world.controller.clone(),
             Operation::Restore => {
@@ -295,10 +308,9 @@ impl Model {
     fn recreate(&mut self, key: &Key) {
         let stream = stream(Side::Source, key);
         let last = self.world.controller.since(&stream, &key.name, 0).into_iter().flatten().next_back();
-        if let Some(mut object) = last.filter(|_| self.accepts_source(key)).map(|last| last.object()) {
+        if let Some(last) = last.filter(|_| self.accepts_source(key)) {
             self.world.delete(&stream, &key.name);
-            object.meta.uid.clear();
-            self.world.put(&stream, object);
+            self.world.bring_back(&stream, &last, false);
         }
     }
 
@@ -349,6 +361,7 @@ impl Model {
 
     fn pause(&mut self, scope: Scope, pause: Pause) {
         let (paused, until) = match pause {
+            Pause::Off if matches!(scope, Scope::Item(name) if key(name).kind.is_dependency()) => (Some("false"), None),
             Pause::Off => (None, None),
             Pause::On => (Some("true"), None),
             Pause::Seconds(seconds) => (Some("true"), Some(self.world.now + Duration::from_secs(seconds))),

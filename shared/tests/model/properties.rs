@@ -15,7 +15,7 @@ use proptest::{
 
 use crate::{
     driver::Model,
-    invariants,
+    guards, invariants,
     operations::{Drift, Flavour, Likeness, Name, Operation, Pause, Race, Scope, Uses},
     record::Situation,
     schedule::Burst,
@@ -83,7 +83,7 @@ fn steering() -> impl Strategy<Value = Operation> {
         3 => annotate(algorithm(), annotation::SHARD_SELECTOR, selectors),
         4 => annotate(algorithm(), annotation::ADOPT, &[None, Some("true"), Some("true")]),
         3 => annotate(algorithm(), annotation::DELETION_STRATEGY, &[None, Some("orphan"), Some("orphan")]),
-        2 => annotate(dependency(), annotation::EXPORT, &[None, Some("false")]),
+        2 => annotate(dependency(), annotation::EXPORT, &[Some("true"), Some("false")]),
         2 => (algorithm(), any::<bool>()).prop_map(|(name, on)| Operation::Niche(name, on)),
         2 => select(&["eu", "us"][..]).prop_map(Operation::Region),
         1 => any::<bool>().prop_map(Operation::DeclineNiche),
@@ -106,6 +106,8 @@ fn on_the_shard() -> impl Strategy<Value = Operation> {
         1 => (algorithm(), uses()).prop_map(|(name, uses)| Operation::Ncc(name, uses)),
         2 => (job(), uses()).prop_map(|(name, uses)| Operation::Job(name, uses)),
         2 => job().prop_map(Operation::FinishJob),
+        2 => uses().prop_map(Operation::Pod),
+        1 => Just(Operation::FinishPod),
     ]
 }
 
@@ -198,7 +200,9 @@ fn explore(access: Access, out_of_reach: &[Situation]) {
     println!("runs of {cases} that reached each situation: {reached:?}");
     let missed = Situation::ALL.iter().filter(|situation| !reached.contains_key(situation));
     let missed: Vec<_> = missed
-        .filter(|situation| !out_of_reach.contains(situation) && !variants::SITUATIONS.contains(situation))
+        .filter(|situation| {
+            ![out_of_reach, &variants::SITUATIONS, &guards::SITUATIONS].iter().any(|it| it.contains(situation))
+        })
         .collect();
     assert!(missed.is_empty() || cases < CASES, "no run reached {missed:?}");
 }

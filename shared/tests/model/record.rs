@@ -38,7 +38,7 @@ situations! {
     KeptForJob, KeptLastGood, KeptStripped, RefusedForeign, FrozenByUser, FrozenShard, SyncedBesideFailed,
     PausedWithWriteUnderWay, Resynced, Conflict, Ungranted, Polled, UnansweredWrite, FailedRound, GarbageCollected,
     CrashInPass, CrashInReplace, RestartedSynced, LandedLate, CrdMadeAnew, KeptForKey, LackedKey, SparedLookalike,
-    HeldDependencyOverBudget, WroteVariant, KeptForMistake,
+    HeldDependencyOverBudget, WroteVariant, KeptForMistake, KeptForPod, RememberedGuard, HeldOlder, AwaitedRecord,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -51,6 +51,7 @@ pub enum Request {
 #[derive(Clone, Copy)]
 pub struct Round {
     pub began: u64,
+    pub began_on_shard: u64,
     pub ended: u64,
     pub at: Timestamp,
 }
@@ -81,6 +82,8 @@ pub struct Record {
     pub seen: BTreeSet<Key>,
     /// Their sources were placed here when they went with the CRD.
     pub lost_with_crd: BTreeSet<Key>,
+    /// The sources that have not been written since a restore.
+    pub restored_sources: BTreeSet<Key>,
     /// A copy's UID and its source, as of the last rest, for as long as the source's steering is unchanged.
     pub remembered: BTreeMap<Key, (String, Rc<Stored>)>,
 }

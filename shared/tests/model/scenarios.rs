@@ -366,7 +366,9 @@ fn an_unwanted_dependency_whose_label_was_taken_off_stays() {
 fn a_source_that_came_and_went_unseen_by_the_index_takes_its_copy_with_it() {
     let _writes = on_record!();
     let mut model = Model::with(Access::Referenced, Budget::Auto, [Algorithm("mla/a", vec![(SECRET, true)]), Rest]);
-    model.apply_all([Coordinator(false), Dependency(SECRET, Flavour::Plain), Resync(Scope::Item("mla/a"))]);
+    model.apply(Dependency(SECRET, Flavour::Plain));
+    model.world.grant();
+    model.apply_all([Coordinator(false), Resync(Scope::Item("mla/a"))]);
     model.drain();
     assert!(model.has(SECRET));
     model.apply_all([Delete(SECRET), Rest]);

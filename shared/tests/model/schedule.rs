@@ -140,8 +140,7 @@ impl Model {
             }
             let revisions = (self.world.controller.revision, self.world.shard.revision);
             self.collect_garbage();
-            self.world.grant();
-            self.world.publish();
+            self.world.coordinate();
             if revisions == (self.world.controller.revision, self.world.shard.revision) {
                 return self.report();
             }

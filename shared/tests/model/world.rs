@@ -1,17 +1,19 @@
 //! Everything around the agent: both API servers' rules, the garbage collector and the coordinator.
 
-use std::{collections::BTreeSet, rc::Rc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
 
 use jiff::Timestamp;
 use nexus_shared::{
-    api::{Access, DependencyIndexSpec, Extended, GRANTS_INDEX, IndexEntry, index_name},
-    desired::source::Dependency,
+    api::{Access, DependencyIndexSpec, Extended, GRANTS_INDEX, index_name},
     fleet::{Grants, Seen, View},
     model::{
         digest::Digest,
         key::{Key, Kind},
-        names::{AGENT_MANAGER, FLEET},
-        object::{Manager, Object, Version},
+        names::{AGENT_MANAGER, FLEET, annotation},
+        object::{Manager, Object, Tags, Version},
         stream::{Change, Stream},
     },
     sync::{Failure, Side, Write},
@@ -67,8 +69,14 @@ pub struct World {
     pub has_coordinator: bool,
     /// The coordinator is the product's own, which knows of variants.
     pub has_routes: bool,
+    /// In a run about guards, what was last said of those of `secret/s`. In any other, a source always says it all.
+    pub said: Option<Tags>,
+    /// The source that was given each content, by its serial.
+    pub origins: BTreeMap<u64, Key>,
     pub backup: Cluster,
     pub granted: BTreeSet<Key>,
+    /// Of sources, by UID.
+    created: BTreeMap<String, Timestamp>,
     serial: u64,
 }
 
@@ -86,11 +94,17 @@ impl World {
             terminating: false,
             has_coordinator: true,
             has_routes: false,
+            said: None,
+            origins: BTreeMap::new(),
             backup: Cluster::default(),
             granted: BTreeSet::new(),
+            created: BTreeMap::new(),
             serial: 0,
         };
         world.define(&Stream::Fleet, FLEET, &json!({"spec": {}}));
+        world.edit(&Stream::Fleet, FLEET, |fleet| {
+            fleet.meta.annotations.insert(annotation::ACCEPT_OLDER.into(), "2100-01-01T00:00:00Z".into());
+        });
         for (name, region) in [(SHARD, "eu"), ("other-eu", "eu"), ("other-us", "us")] {
             world.define(&Stream::Shards, name, &json!({"spec": {"access": access}}));
             world.edit(&Stream::Shards, name, |shard| _ = shard.meta.labels.insert("region".into(), region.into()));
@@ -159,10 +173,41 @@ impl World {
     /// Sets an object's content, and creates the object if need be.
     pub fn define(&mut self, stream: &Stream, name: &str, fields: &Value) {
         let old = self.cluster(stream).get(stream, name);
-        self.put(
-            stream,
-            Object { content: content(fields), ..old.map_or_else(|| Object::named(name), |o| o.object()) },
-        );
+        let mut object = old.as_ref().map_or_else(|| Object::named(name), |old| old.object());
+        object.content = content(fields);
+        if !stream.is_in_shard() && stream.kind().is_some_and(Kind::is_dependency) {
+            if old.is_none() && self.said.is_none() {
+                let released = [(annotation::EXPORT, "true"), (annotation::PAUSED, "false")];
+                object.meta.annotations.extend(released.map(|(name, value)| (name.into(), value.into())));
+            }
+            let created = old.map_or(self.second(), |old| self.created[&old.meta.uid]);
+            object.meta.managed_fields = vec![Manager { manager: "owner".into(), time: Some(self.second()) }];
+            return self.put_source(stream, object, created);
+        }
+        self.put(stream, object);
+    }
+
+    /// An API server's times have whole seconds.
+    fn second(&self) -> Timestamp {
+        Timestamp::from_second(self.now.as_second()).unwrap()
+    }
+
+    fn put_source(&mut self, stream: &Stream, mut object: Object, created: Timestamp) {
+        let mut whole = body(&object.content);
+        whole["metadata"] = json!({"creationTimestamp": created});
+        object.content = content(&whole);
+        let uid = self.put(stream, object).meta.uid.clone();
+        self.created.insert(uid, created);
+    }
+
+    /// Creates an object again under a new UID, as a restore does unless its name is taken.
+    pub fn bring_back(&mut self, stream: &Stream, old: &Stored, keeps_times: bool) {
+        let (mut object, now) = (old.object(), self.second());
+        object.meta.uid.clear();
+        object.meta.managed_fields.iter_mut().filter(|_| !keeps_times).for_each(|manager| manager.time = Some(now));
+        if self.controller.get(stream, &old.meta.name).is_none() {
+            self.put_source(stream, object, now);
+        }
     }
 
     pub fn edit(&mut self, stream: &Stream, name: &str, change: impl FnOnce(&mut Object)) {
@@ -285,11 +330,33 @@ impl World {
         names.map(|name| Key::new(Kind::Secret, name.as_str().unwrap())).collect()
     }
 
+    /// A coordinator does nothing while it lacks a page of the record of guards.
+    fn is_coordinated(&self) -> bool {
+        self.has_coordinator && (self.said.is_none() || self.view().gap().is_none())
+    }
+
+    /// All that a coordinator does, by one that has just started and so remembers nothing.
+    pub fn coordinate(&mut self) {
+        if self.said.is_some() && self.is_coordinated() {
+            let (pages, id) = (Stream::Sources(Kind::ConfigMap), Digest::of(&self.fresh()));
+            for write in self.view().record_writes(self.now, || id) {
+                let mut page =
+                    self.controller.get(&pages, &write.name).map_or(Object::named(&write.name), |it| it.object());
+                page.meta.annotations.insert(annotation::GUARDS.into(), json!(write.page).to_string());
+                self.put(&pages, page);
+            }
+            let names = self.view().guards_in().join(",");
+            self.edit(&Stream::Shards, SHARD, |it| _ = it.meta.annotations.insert(annotation::GUARDS_IN.into(), names));
+        }
+        self.grant();
+        self.publish();
+    }
+
     pub fn grant(&mut self) {
-        if self.access == Access::Referenced && self.has_coordinator {
+        if self.access == Access::Referenced && self.is_coordinated() {
             let member = self.member();
             let mut granted = self.referenced(|source| place(Some(source), &member) == Place::Here);
-            granted.retain(|key| self.get(Side::Source, key).is_none_or(|source| is_exported(&source)));
+            granted.retain(|key| self.get(Side::Source, key).is_some_and(|source| is_exported(&source)));
             if self.has_routes {
                 granted = self.granted_by_route();
             }
@@ -297,11 +364,14 @@ impl World {
             let spec = DependencyIndexSpec { grants, ..DependencyIndexSpec::default() };
             self.define(&Stream::Index, GRANTS_INDEX, &json!({"spec": spec}));
             self.granted = granted;
+            if self.said.is_some() {
+                crate::invariants::check_guarded_grants(self);
+            }
         }
     }
 
     pub fn publish(&mut self) {
-        if self.access == Access::Referenced && self.has_coordinator && self.has_routes {
+        if self.access == Access::Referenced && self.has_routes && self.is_coordinated() {
             // A slice for each name, since news of a base and of its variants need not come together.
             let view = self.view();
             let indexed = view.indexed();
@@ -310,13 +380,9 @@ impl World {
                 let spec = Extended::new(view.index_slice(&keys), view.index_routes(&keys));
                 self.define(&Stream::Index, &key.name, &json!({"spec": spec}));
             }
-        } else if self.access == Access::Referenced && self.has_coordinator {
-            let entry = |name: Key| IndexEntry {
-                source: self.get(Side::Source, &name).map(|source| Dependency::new(&name.kind, &source)),
-                name,
-            };
-            let entries = self.referenced(|_| true).into_iter().map(entry).collect();
-            let spec = DependencyIndexSpec { entries, ..DependencyIndexSpec::default() };
+        } else if self.access == Access::Referenced && !self.has_routes && self.has_coordinator {
+            let (view, keys) = (self.view(), Vec::from_iter(self.referenced(|_| true)));
+            let spec = Extended::new(view.index_slice(&keys), view.index_routes(&keys));
             self.define(&Stream::Index, &index_name(0), &json!({"spec": spec}));
         }
     }

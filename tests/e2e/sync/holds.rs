@@ -143,8 +143,8 @@ async fn a_restored_controller_holds_what_it_forgot_and_a_terminating_namespace_
 
     plane.restore(&backup);
     scene.shows("new", "Held", "lost in a restore").await;
-    scene.synced("old").await;
-    assert_eq!(scene.shard.secret_value("db").await.unwrap(), "one");
+    scene.shows("old", "Held", "older").await;
+    assert_eq!(scene.shard.secret_value("db").await.unwrap(), "two");
 
     // No namespace controller runs here, so the test chooses what goes first.
     scene.source.delete(NAMESPACE, "nexus").await;

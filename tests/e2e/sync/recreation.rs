@@ -148,7 +148,7 @@ async fn a_secret_follows_rotations_after_a_restore_that_lost_only_the_last_mome
 
     plane.restore(&backup);
     relay.pass();
-    arrives("one").await;
+    scene.shows("a", "Held", "older").await;
     scene.put(&[secret("db", "two")]).await;
     arrives("two").await;
     assert!(!agent.log().contains("was restored"), "the restore was noticed, so this tests nothing");

@@ -52,6 +52,7 @@ impl Premise<'_> {
     fn suppose(&self, mut object: Object) -> Object {
         if self.resumed {
             object.meta.annotations.retain(|name, _| !name.starts_with(annotation::PAUSED));
+            object.meta.annotations.insert(annotation::PAUSED.into(), "false".into());
         }
         object
     }
@@ -91,7 +92,15 @@ pub async fn run(fleet: &Fleet, shard: &Connection, premise: &Premise<'_>) -> Ou
     let epoch = if premise.ledger.shard_uid == uid { premise.ledger.epoch } else { Digest::random() };
     let (name, owner, budget) = (premise.name.to_owned(), premise.owner.clone(), premise.budget);
     // It reads with the caller's rights, whatever the shard's own access is.
-    let settings = Settings { shard: name, shard_uid: uid.into(), access: Access::Namespace, owner, epoch, budget };
+    let settings = Settings {
+        namespace: fleet.connection.namespace.clone(),
+        shard: name,
+        shard_uid: uid.into(),
+        access: Access::Namespace,
+        owner,
+        epoch,
+        budget,
+    };
     let mut stage = Stage {
         controller: &fleet.connection,
         shard,
@@ -114,8 +123,12 @@ pub async fn run(fleet: &Fleet, shard: &Connection, premise: &Premise<'_>) -> Ou
             .recall(done.map(|entry| Entry { proof: None, ..entry.clone() }).collect(), &Default::default());
         stage.planner.get_mut().recall_addenda(addenda.cloned().collect());
     }
-    stage.list().await?;
+    let mut listed = BTreeSet::new();
     for _ in 0..MOST_ROUNDS {
+        if stage.planner.get_mut().needs_pods() {
+            stage.planner.get_mut().follow_pods_if_needed();
+        }
+        stage.list(&mut listed).await?;
         let keys: BTreeSet<_> = {
             let mut planner = stage.planner.borrow_mut();
             // The lists are fresh, which is what a round of confirmation establishes.
@@ -135,9 +148,8 @@ pub async fn run(fleet: &Fleet, shard: &Connection, premise: &Premise<'_>) -> Ou
 }
 
 impl Stage<'_> {
-    async fn list(&mut self) -> Outcome {
+    async fn list(&mut self, listed: &mut BTreeSet<Stream>) -> Outcome {
         let (premise, planner, now) = (self.premise, self.planner.get_mut(), self.controller.cluster.now());
-        let mut listed = BTreeSet::new();
         while let Some(stream) = planner.streams().into_iter().find(|stream| listed.insert(stream.clone())) {
             let side = if stream.is_in_shard() { self.shard } else { self.controller };
             let target = Target::new(&side.cluster, &side.namespace, &stream, planner.topology());
@@ -164,6 +176,12 @@ impl Stage<'_> {
                 Err(outage @ (Outage::NotInstalled | Outage::ClusterScoped)) => {
                     planner.lose(&stream, outage, now);
                     continue;
+                }
+                Err(Outage::Forbidden(_)) if stream == Stream::Pods => {
+                    output::warn(
+                        "you may not list the shard's pods, so a copy that one of them keeps is shown as deleted",
+                    );
+                    Vec::new()
                 }
                 Err(Outage::Forbidden(why) | Outage::Failing(why)) => {
                     return Err(Failure::Error(format!(

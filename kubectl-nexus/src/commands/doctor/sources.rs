@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use nexus_shared::{
     api::Access,
     cluster::{Detail, Target},
-    desired::{Algorithm, is_shard_local, references::mentions, surroundings},
+    desired::{Algorithm, is_shard_local, references::mentions, slip, surroundings},
     fleet::source_owners,
     model::{
         Key, Kind, Object, Outage, Stream, Tags,
@@ -18,11 +18,7 @@ use nexus_shared::{
 use serde_json::Value;
 
 use super::{Check, neighbours, serious, warning};
-use crate::{
-    commands::install::NEXUS_SHARDS,
-    fleet::{DISCOVERY_AGE, Fleet},
-    select,
-};
+use crate::fleet::{DISCOVERY_AGE, Fleet};
 
 pub struct Sources {
     algorithms: Result<BTreeMap<Key, AlgorithmFacts>, String>,
@@ -33,7 +29,7 @@ struct AlgorithmFacts {
     /// The single keys that it requires.
     keys: Vec<(Key, String)>,
     surroundings: BTreeSet<(&'static str, String)>,
-    unknown_annotations: Vec<String>,
+    stray_annotations: Vec<String>,
     is_flux_and_kubectls: bool,
     written_by_ncc: Option<Timestamp>,
 }
@@ -41,7 +37,7 @@ struct AlgorithmFacts {
 struct DependencyFacts {
     keys: BTreeSet<String>,
     is_kubeconfig: bool,
-    unknown_annotations: Vec<String>,
+    stray_annotations: Vec<String>,
     is_flux_and_kubectls: bool,
 }
 
@@ -52,11 +48,15 @@ fn known_annotations(kind: &Kind) -> Vec<&'static str> {
     }
 }
 
-/// `shard-selector` on a dependency has advice of its own.
-fn unknown_annotations(kind: &Kind, object: &Object) -> Vec<String> {
+/// A slip, or else our annotations that are for another kind. `shard-selector` on a dependency has advice of its own.
+fn stray_annotations(kind: &Kind, object: &Object) -> Vec<String> {
+    if let Some(slip) = slip(&object.meta) {
+        return vec![format!("stays where it is, as its {slip}")];
+    }
+    let on = if kind.is_dependency() { "a dependency" } else { "an algorithm" };
     let ours = object.meta.annotations.keys().filter(|name| name.starts_with(annotation::PREFIX));
     ours.filter(|name| *name != annotation::SHARD_SELECTOR && !known_annotations(kind).contains(&name.as_str()))
-        .cloned()
+        .map(|name| format!("has the annotation {name}, which means nothing on {on}"))
         .collect()
 }
 
@@ -69,7 +69,7 @@ impl AlgorithmFacts {
                 .filter_map(|mention| Some((Key::new(mention.kind, mention.name), mention.data_key?.into())))
                 .collect(),
             surroundings: surroundings(&spec).into_iter().map(|(kind, name)| (kind, name.into())).collect(),
-            unknown_annotations: unknown_annotations(kind, object),
+            stray_annotations: stray_annotations(kind, object),
             is_flux_and_kubectls: neighbours::is_flux_and_kubectls(&object.meta),
             written_by_ncc: object.meta.written(|manager| manager == names::NCC),
         }
@@ -88,9 +88,9 @@ impl DependencyFacts {
         };
         Self {
             is_kubeconfig: *kind == Kind::Secret
-                && (object.meta.name == NEXUS_SHARDS || data.values().any(is_kubeconfig)),
+                && (object.meta.name == names::NCC_SHARDS || data.values().any(is_kubeconfig)),
             is_flux_and_kubectls: neighbours::is_flux_and_kubectls(&object.meta),
-            unknown_annotations: unknown_annotations(kind, object),
+            stray_annotations: stray_annotations(kind, object),
             keys: data.into_keys().chain(binary.into_keys()).collect(),
         }
     }
@@ -108,9 +108,11 @@ async fn read<T>(
             .list(DISCOVERY_AGE, |object| (Key::new(kind.clone(), &object.meta.name), facts(&kind, &object)))
             .await
         {
-            Ok((_, items, _)) => {
-                all.extend(items.into_iter().filter(|(key, _)| names::of_revision(&key.name).is_none()))
-            }
+            Ok((_, items, _)) => all.extend(
+                items
+                    .into_iter()
+                    .filter(|(key, _)| names::of_revision(&key.name).is_none() && !names::is_guards_page(&key.name)),
+            ),
             Err(Outage::NotInstalled | Outage::ClusterScoped) => {}
             Err(Outage::Forbidden(_)) => return Err(format!("you may not list {}", target.stream)),
             Err(Outage::Failing(why)) => return Err(why),
@@ -136,19 +138,13 @@ impl Sources {
         self.algorithms.as_ref().ok()?.values().filter_map(|facts| facts.written_by_ncc).max()
     }
 
-    /// A misspelt annotation is ignored, so a pause or a placement would silently not apply.
     pub fn annotations(&self, fleet: &Fleet) -> Check {
         let algorithms = self.algorithms.as_ref().map_err(String::as_str)?.iter();
-        let dependencies = self.dependencies.iter().flatten().map(|(key, facts)| (key, &facts.unknown_annotations));
-        let all = algorithms.map(|(key, facts)| (key, &facts.unknown_annotations)).chain(dependencies);
+        let dependencies = self.dependencies.iter().flatten().map(|(key, facts)| (key, &facts.stray_annotations));
+        let all = algorithms.map(|(key, facts)| (key, &facts.stray_annotations)).chain(dependencies);
         let (mut findings, mut cautions) = (Vec::new(), BTreeSet::new());
-        for (key, unknown) in all {
-            let on = if key.kind.is_dependency() { "a dependency" } else { "an algorithm" };
-            for name in unknown {
-                let nearest = select::nearest(name, known_annotations(&key.kind).into_iter().map(Into::into));
-                let fix = nearest.map_or("remove it".into(), |nearest| format!("remove it, or rename it to {nearest}"));
-                findings.push(warning(format!("{key} has the annotation {name}, which means nothing on {on}"), fix));
-            }
+        for (key, stray) in all {
+            findings.extend(stray.iter().map(|what| warning(format!("{key} {what}"), "correct it, or remove it")));
             cautions.extend(fleet.view.cautions(key));
         }
         Ok(findings.into_iter().chain(cautions.into_iter().map(|what| warning(what, "as it says"))).collect())

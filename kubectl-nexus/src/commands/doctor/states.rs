@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use nexus_shared::{
-    api::{Reason, State},
+    api::{Entry, Reason, State},
     desired::Pause,
     fleet::Scope,
     model::{limits, names::annotation, text},
@@ -55,14 +55,25 @@ pub fn failures(fleet: &Fleet, sources: &Sources) -> Check {
 }
 
 pub fn holds(fleet: &Fleet) -> Check {
-    let held = fleet.view.topology.shards.values().filter_map(|shard| {
-        let held: Vec<_> =
-            fleet.view.entries(shard).filter(|entry| entry.state == State::Held).map(|entry| &entry.name).collect();
-        let what = format!("on {}, the removal of {} is held", shard.name, text::some_of(&held, 3));
-        (!held.is_empty())
-            .then(|| warning(what, format!("restore the source, or run `kubectl nexus prune --shard {}`", shard.name)))
-    });
-    Ok(held.collect())
+    let mut findings = Vec::new();
+    for shard in fleet.view.members(None) {
+        let held = fleet.view.entries(shard).filter(|entry| entry.state == State::Held);
+        let (removals, ahead): (Vec<_>, Vec<_>) = held.partition(|entry| entry.hold.is_some());
+        let names = |entries: &[&Entry]| text::some_of(entries.iter().map(|entry| &entry.name), 3);
+        if !removals.is_empty() {
+            let what = format!("on {}, the removal of {} is held", shard.name, names(&removals));
+            findings.push(warning(
+                what,
+                format!("restore the source, or run `kubectl nexus prune --shard {}`", shard.name),
+            ));
+        }
+        if !ahead.is_empty() {
+            let what = format!("{} has newer copies than the sources of what {} use", shard.name, names(&ahead));
+            findings
+                .push(serious(what, "write those sources again, or run `kubectl nexus resync NAME --accept-older`"));
+        }
+    }
+    Ok(findings)
 }
 
 /// Every pause that has no end, since those are the ones that get forgotten, and every one that is old.

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use nexus_shared::{
     api::{Access, State},
-    desired::{Algorithm, Pause, PausedOn, Reference},
-    fleet::{Among, Item, Scope, ShardItem, View},
+    desired::{Algorithm, Guard, Pause, PausedOn, Reference},
+    fleet::{Among, GuardInForce, Item, Scope, ShardItem, View},
     model::{Key, Tags, names::label, text},
     placement::{Member, Origin},
 };
@@ -68,6 +68,9 @@ pub struct ItemStatus<'a> {
     /// For a dependency.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub changed: Option<Trace>,
+    /// For a dependency.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub guards: Vec<GuardStatus>,
     /// Its own, or those of its dependencies, that are not complete.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub rollouts: Vec<Unfinished<'a>>,
@@ -76,6 +79,27 @@ pub struct ItemStatus<'a> {
     /// For a dependency that no shard needs.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unused: bool,
+}
+
+#[derive(Serialize)]
+pub struct GuardStatus {
+    pub name: &'static str,
+    pub value: String,
+    /// The source does not say so any more.
+    pub remembered: bool,
+    /// The command that releases it.
+    pub release: String,
+}
+
+fn guards(fleet: &Fleet, key: &Key) -> Vec<GuardStatus> {
+    let status = |GuardInForce { guard, value, is_remembered }| {
+        let release = match guard {
+            Guard::Paused => fleet.connection.aimed(&Scope::Object(key.clone()).resume_command()),
+            _ => fleet.connection.annotate_command(key, guard.annotation(), guard.release()),
+        };
+        GuardStatus { name: guard.name(), value, remembered: is_remembered, release }
+    };
+    fleet.view.guards(key, fleet.now()).into_iter().map(status).collect()
 }
 
 /// For a dependency that differs by shard: the name of the source that each gets, or `None` if it gets none.
@@ -160,7 +184,7 @@ impl<'a> Status<'a> {
     pub fn new(fleet: &'a Fleet, keys: &[Key], among: &Among, is_named: bool, watching: bool) -> Self {
         let (view, now) = (&fleet.view, fleet.now());
         let item = |key: &Key| match key.kind.is_dependency() && is_named {
-            true => ItemStatus::of_dependency(view, key, among, now),
+            true => ItemStatus { guards: guards(fleet, key), ..ItemStatus::of_dependency(view, key, among, now) },
             false => ItemStatus::new(view, view.item_among(key, among, now), now),
         };
         let mut items: Vec<_> = keys
@@ -248,6 +272,20 @@ fn warnings(fleet: &Fleet, members: &[&Member], keys: &[Key]) -> Vec<String> {
         warnings.push(format!("and {} like that", text::count(more, "more pause")));
     }
     warnings.extend(fleet.coordinator_faults());
+    warnings.extend(view.gap());
+    let algorithms =
+        keys.iter().filter_map(|key| view.algorithms.get(key)).filter(|_| !view.has_coordinator(fleet.now()));
+    let used = algorithms.flat_map(|source| source.algorithm.references.iter()).map(|reference| &reference.key);
+    let withdrawals = BTreeSet::from_iter(used.chain(keys.iter().filter(|key| key.kind.is_dependency())))
+        .into_iter()
+        .filter_map(|key| {
+            let shards = Some(view.awaits_withdrawal(key, fleet.now())).filter(|shards| !shards.is_empty())?;
+            Some(format!(
+                "the withdrawal of {key} from {} waits for the coordinator; start it",
+                text::some_of(shards, 3)
+            ))
+        });
+    warnings.extend(output::at_most(Vec::from_iter(withdrawals).into_iter(), MOST_ALIKE));
     let is_away = !view.has_coordinator(fleet.now()) && view.notice(fleet.now()).is_none();
     if is_away && members.iter().any(|shard| shard.spec.access == Access::Referenced) {
         warnings.push("no coordinator is running, so new Secrets and ConfigMaps cannot be granted to shards".into());
@@ -287,6 +325,7 @@ impl<'a> ItemStatus<'a> {
             sources: Sources::new(),
             held_back,
             changed: None,
+            guards: Vec::new(),
             rollouts: Vec::new(),
             bypasses_pauses: view.bypasses_pauses(&item.key),
             unused: false,

@@ -181,9 +181,10 @@ fn words(fleet: &Fleet, status: &Status<'_>, state: State, cause: &Cause<'_>, gr
             let user = item.and_then(|item| view.algorithms.get(&item.key)).zip(row.flatten());
             let culprit = user.and_then(|(user, row)| view.culprit(&user.algorithm, row, fleet.now()));
             let subject = culprit.or(item.map(|item| &item.key)).map(Key::to_string).unwrap_or_default();
+            let is_prunable = state == State::Held && !row.flatten().is_some_and(|row| row.is_ahead());
             let next = match only_shard {
-                Some(shard) if state == State::Held => format!("prune --shard {shard}"),
-                None if state == State::Held => "prune".into(),
+                Some(shard) if is_prunable => format!("prune --shard {shard}"),
+                None if is_prunable => "prune".into(),
                 _ if state == State::Unknown => "doctor".into(),
                 _ => format!("status {}", crate::connection::quoted(&subject)),
             };

@@ -68,8 +68,13 @@ fn sections(status: &Status<'_>, item: &ItemStatus<'_>) -> Vec<(&'static str, Ro
     let bypass = item.bypasses_pauses.then(|| ("the pauses of its users do not freeze it".into(), Vec::new()));
     let rollouts =
         item.rollouts.iter().map(|it| (it.source.to_string(), vec![it.phase.into(), it.message.as_str().into()]));
+    let guards = item.guards.iter().map(|guard| {
+        let remembered = if guard.remembered { "remembered, though the annotation is gone" } else { "" };
+        (format!("{}: {}", guard.name, guard.value), vec![remembered.into()])
+    });
     let sections = [
         ("note", note.into_iter().chain(bypass).collect::<Rows>()),
+        ("guards", guards.collect()),
         ("rollout", rollouts.collect()),
         ("changed", changed.collect()),
         (if item.key.kind.is_dependency() { "frozen by" } else { "paused" }, pauses.collect()),
@@ -118,6 +123,10 @@ fn next_steps(status: &Status<'_>, item: &ItemStatus<'_>) -> Vec<(String, String
             continue;
         }
         match (shard.state, shard.reason) {
+            (State::Held, _) if shard.is_ahead() => step(
+                "only if the older content is still good; else write the source again",
+                format!("kubectl nexus resync {key} --accept-older"),
+            ),
             (State::Held, _) => step("remove the held copies", format!("kubectl nexus prune {key}")),
             (State::Unknown, _) if status.shards.iter().any(|it| it.name == shard.name && !it.online) => {
                 step("find out why a shard is offline", format!("kubectl nexus shards {}", shard.name))
@@ -152,5 +161,7 @@ fn next_steps(status: &Status<'_>, item: &ItemStatus<'_>) -> Vec<(String, String
     }
     steps.dedup();
     steps.truncate(12);
+    let guards = item.guards.iter().filter(|guard| guard.name != "paused");
+    steps.extend(guards.map(|guard| (format!("only if {} is to end", guard.name), guard.release.clone())));
     steps
 }

@@ -34,6 +34,10 @@ spec:
                       description: Left out if the object does not exist.
                       nullable: true
                       properties:
+                        acceptedAt:
+                          description: Its `accept-older`.
+                          nullable: true
+                          type: string
                         pause:
                           nullable: true
                           properties:
@@ -127,14 +131,28 @@ spec:
                           nullable: true
                           type: string
                       type: object
+                    guards:
+                      additionalProperties:
+                        type: string
+                      description: The guards that the source has, and those that it had and are still in force.
+                      type: object
                     name:
                       type: string
+                    remembered:
+                      additionalProperties:
+                        type: string
+                      description: Annotations, without their prefix.
+                      type: object
                     routing:
                       nullable: true
                       properties:
                         bypassPauses:
                           description: No pause of an algorithm freezes it.
                           type: boolean
+                        deleted:
+                          description: The source does not exist, and this is what is remembered of it.
+                          nullable: true
+                          type: string
                         exportTo:
                           nullable: true
                           type: string

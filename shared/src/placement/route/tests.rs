@@ -5,7 +5,7 @@ use serde_json::json;
 use super::*;
 use crate::{
     fixtures::{object, ours, shard_object},
-    model::{Change, Stream},
+    model::{Change, Kind, Stream},
 };
 
 type Annotations<'a> = &'a [(&'a str, &'a str)];
@@ -15,15 +15,17 @@ fn origins(name: &str, sources: &[(&str, Annotations)]) -> [String; 3] {
     let (mut topology, mut routes) = (Topology::default(), Routes::default());
     let labels: [(_, Annotations); 3] = [
         ("eu", &[("region", "eu"), ("cloud", "aws"), ("zone", "West_1")]),
-        ("us", &[("region", "us"), ("zone", "")]),
+        ("us", &[("region", "us"), ("site", "us.east"), ("zone", "")]),
         ("bare", &[]),
     ];
     for (name, labels) in labels {
         topology.observe(&Stream::Shards, Change::Applied(shard_object(name, labels, json!({}))));
     }
+    routes.note_shards(&topology);
     for (name, annotations) in sources {
         let source = object(json!({"metadata": {"name": name, "annotations": ours(annotations)}}));
-        routes.set(&Key::new(Kind::Secret, name), Routing::read(&source.meta).0);
+        routes.set(&Key::new(Kind::Secret, name), Routing::read(name, &source.meta.annotations).0);
+        routes.note_existence(&Key::new(Kind::Secret, name), true);
     }
     labels.map(|(shard, _)| match routes.route(&Key::new(Kind::Secret, name), &topology.shards[shard], &topology) {
         None => name.into(),
@@ -56,8 +58,30 @@ fn each_shard_gets_the_source_that_its_labels_name() {
 fn a_value_that_no_name_can_hold_is_spelled_as_in_a_partition() {
     let [eu, us, _] = origins("db", &[("db", &[("variant-by", "zone")])]);
     assert!(eu.starts_with("db.west-1-") && names::is_object_name(&eu) && us == "undecided", "{eu} {us}");
-    let [eu, ..] = origins("tls.example", &[("tls.example", &[("variant-by", "region")])]);
-    assert_eq!(origins(&eu, &[("tls.example", &[("variant-by", "region")])]), [&*eu, "withheld", "withheld"]);
+    let base: (_, Annotations) = ("tls.example", &[("variant-by", "zone")]);
+    let [eu, ..] = origins("tls.example", &[base]);
+    assert_eq!(origins(&eu, &[base]), [&*eu, "undecided", "withheld"]);
+}
+
+#[test]
+fn a_name_is_a_variant_of_the_base_that_it_extends_if_labels_could_form_it() {
+    let by_region: Annotations = &[("variant-by", "region")];
+    let (api, long) = (("api", by_region), ("api.example.com", by_region));
+    assert_eq!(
+        origins("api.example.com", &[api, long]),
+        ["api.example.com.eu", "api.example.com.us", "api.example.com"]
+    );
+    assert_eq!(origins("api.example.com.us", &[api, long]), ["withheld", "api.example.com.us", "withheld"]);
+    assert_eq!(origins("api.example.com", &[api]), ["api.example.com"; 3]);
+    assert_eq!(origins("api.us.east", &[("api", &[("variant-by", "site")])]), ["withheld"; 3]);
+}
+
+#[test]
+fn a_variant_that_exists_under_a_spelled_name_stays_the_one_that_is_used() {
+    let spelled = names::by_labels("tls.example", ["eu"]);
+    let sources: [(_, Annotations); 2] = [("tls.example", &[("variant-by", "region")]), (&spelled, &[])];
+    assert_eq!(origins("tls.example", &sources), [&*spelled, "tls.example.us", "tls.example"]);
+    assert_eq!(origins(&spelled, &sources), [&*spelled, "withheld", "withheld"]);
 }
 
 #[test]

@@ -15,7 +15,7 @@ use crate::{
     api::Latch,
     desired::{Algorithm, Readiness, Token, Unreadable, copied},
     model::{Digest, Key, Version},
-    ownership::{AlgorithmCopy, Edit, Observed},
+    ownership::{AlgorithmCopy, Edit, MadeFrom, Observed},
     sync::step::{Action, Priority},
 };
 
@@ -187,6 +187,7 @@ impl AlgorithmItem {
 
     pub fn must_be_replaced(&self) -> bool {
         let written_from = self.our_copy().and_then(|copy| copy.observed.notes.source);
+        let written_from = written_from.and_then(|it| if let MadeFrom::Algorithm(uid) = it { Some(uid) } else { None });
         let is_recreated = written_from.zip(self.source.get()).is_some_and(|(old, source)| old != source.identity);
         is_recreated && self.refused == Refused::Update
     }

@@ -37,6 +37,8 @@ pub struct DependencyItem {
     pub compared: Option<Compared>,
     /// The digest of the content that we last sent, and of what the shard made of it. Never stored or shown.
     pub last_write: Option<(Digest, Digest)>,
+    /// The digest of the content that was found older than the copy. Never stored or shown either.
+    pub older: Option<Digest>,
     /// The owners that the write in doubt adds, sorted by UID.
     pub expected_owners: Vec<OwnerReference>,
     /// Users whose kind was dropped before they became its owners.
@@ -73,6 +75,10 @@ pub struct Compared {
 impl DependencyItem {
     pub fn source(&self) -> Option<&Dependency> {
         self.detour.as_ref().map_or(self.namesake.get(), |detour| detour.source.as_ref())
+    }
+
+    pub fn is_withheld(&self) -> bool {
+        self.source().is_some_and(|source| source.withheld.is_some())
     }
 
     pub fn is_unreleased(&self) -> bool {
@@ -119,7 +125,7 @@ impl DependencyItem {
         let now = self.source_version().zip(self.copy.present());
         match self.compared.filter(|last| Some((last.source, last.copy)) == now).map(|last| last.content) {
             None => Content::Unknown,
-            Some(Content::Same) => Content::Same,
+            Some(content @ (Content::Same | Content::Older)) => content,
             // The keys that algorithms require may have changed since.
             Some(_) if self.keys.dropped().is_some() => Content::DropsKey,
             Some(Content::DropsKey) => Content::Changeable,

@@ -14,10 +14,6 @@ type Items = BTreeMap<Key, Box<DependencyItem>>;
 #[derive(Default)]
 pub struct Dormant(BTreeMap<Key, (Version, Option<bool>)>);
 
-fn plain(resource_version: Version) -> Dependency {
-    Dependency { resource_version, pause: None, withheld: None, unreadable: None }
-}
-
 impl Dormant {
     /// The item, made from what is known of it if there is none.
     pub fn wake<'a>(&mut self, items: &'a mut Items, key: &Key) -> &'a mut DependencyItem {
@@ -25,7 +21,7 @@ impl Dormant {
             return items.entry(key.clone()).or_default();
         };
         let item = items.entry(key).or_default();
-        item.namesake.set(Some(plain(version)), Some(version), Via::List);
+        item.namesake.set(Some(Dependency::plain(version)), Some(version), Via::List);
         (item.published, item.progress.intent) = (published, Some(Default::default()));
         item
     }
@@ -44,7 +40,7 @@ impl Dormant {
             return;
         };
         let version = item.namesake.version();
-        if item.namesake.get() == Some(&plain(version))
+        if item.namesake.get() == Some(&Dependency::plain(version))
             && !item.namesake.is_ahead()
             && !item.is_disputed()
             && let Some((key, item)) = items.remove_entry(key)

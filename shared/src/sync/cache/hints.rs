@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Cache, slot::Via, store::Routed};
+use super::{Cache, slot::Via};
 use crate::sync::step::{Cause, Failure, Priority};
 
 use crate::{
     api::{DependencyIndexSpec, GRANTS_INDEX, GRANTS_TENTATIVE, IndexRoutes},
-    desired::Dependency,
+    desired::{Dependency, Reading},
     model::{Change, Digest, Key, Object, Version},
 };
 
@@ -17,7 +17,7 @@ impl Cache {
         let could_be_gone = self.dependencies.get(key).and_then(|item| item.namesake.get()).is_some_and(is_readable);
         // A refusal says nothing, so it must not pass for the first news of a source.
         if metadata.is_some() || could_be_gone {
-            self.hint(key, metadata.map(|object| Dependency::with_routing(&key.kind, object)));
+            self.hint(key, metadata.map(|object| Reading::new(&key.kind, object)));
         }
     }
 
@@ -26,8 +26,14 @@ impl Cache {
         if let Some(item) = self.dependencies.get_mut(key).filter(|item| item.is_disputed() && !item.is_readable()) {
             item.namesake.set(None, Some(Version::default()), Via::List);
             self.dirty.insert(key.clone());
-            self.set_routing(key, None);
+            self.book.note(key, None);
+            self.reguard(key);
         }
+    }
+
+    /// A name that does not exist is granted to nobody, so a refusal bears out an index that says so.
+    pub fn is_absent_by_the_index(&self, source: &Key) -> bool {
+        self.dependencies.get(source).is_some_and(|item| item.published == Some(false))
     }
 
     pub fn observe_index(&mut self, change: Change<Object>) {
@@ -51,13 +57,21 @@ impl Cache {
                 );
                 continue;
             }
-            let mut routings: BTreeMap<_, _> = routes.into_iter().map(|route| (route.name, route.routing)).collect();
+            let mut routes: BTreeMap<_, _> = routes.into_iter().map(|route| (route.name.clone(), route)).collect();
             let entries = spec.entries.into_iter().filter(|entry| entry.name.kind.is_dependency());
             let keys: BTreeSet<_> = entries
                 .map(|entry| {
                     self.dormant.wake(&mut self.dependencies, &entry.name).published = Some(entry.source.is_some());
-                    let key =
-                        self.hint(&entry.name, entry.source.map(|it| (it, routings.remove(&entry.name).flatten())));
+                    let (route, was_guarded) = (routes.remove(&entry.name), self.book.recorded(&entry.name).is_some());
+                    let version = entry.source.as_ref().map(|source| source.resource_version);
+                    self.book.note_published(&entry.name, route.as_ref(), version);
+                    let is_guarded = was_guarded || self.book.recorded(&entry.name).is_some();
+                    let (routing, said) = route.map(|route| (route.routing, route.guards)).unwrap_or_default();
+                    let reading = entry.source.map(|dependency| Reading { dependency, routing, said, page: None });
+                    let key = self.hint(&entry.name, reading);
+                    if is_guarded {
+                        self.reguard(&key);
+                    }
                     self.lull(&key);
                     key
                 })
@@ -69,6 +83,7 @@ impl Cache {
                 // A base that we may not read is known from the index alone.
                 if !item.is_readable() && self.routes.routing(key).is_some() {
                     item.namesake.forget();
+                    self.book.note(key, None);
                     self.set_routing(key, None);
                 }
                 self.tidy(key);
@@ -89,20 +104,19 @@ impl Cache {
 
     /// Second-hand news of a source. That it is absent has no version, so it may be old news: we go and look.
     /// Returns the planner's own copy of the key, to save memory.
-    fn hint(&mut self, key: &Key, source: Option<Routed>) -> Key {
+    fn hint(&mut self, key: &Key, source: Option<Reading>) -> Key {
         self.dormant.wake(&mut self.dependencies, key);
         let entry = self.dependencies.entry(key.clone());
         let key = entry.key().clone();
         let item = entry.or_default();
         // Either this news is late, or a restore has turned the versions back.
-        let is_older = |(source, _): &Routed| {
-            source.resource_version <= item.namesake.version()
-                && item.namesake.present() != Some(source.resource_version)
+        let is_older = |source: &Reading| {
+            source.version() <= item.namesake.version() && item.namesake.present() != Some(source.version())
         };
         match source {
             Some(source) if is_older(&source) && item.is_readable() => self.look_again(&key),
             Some(source) => {
-                let version = Some(source.0.resource_version);
+                let version = Some(source.version());
                 if is_older(&source) {
                     item.namesake.forget();
                 }

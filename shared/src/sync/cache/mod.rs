@@ -4,6 +4,7 @@ mod algorithm;
 mod body;
 mod dependency;
 mod dormant;
+mod guards;
 mod hints;
 mod jobs;
 mod keys;
@@ -11,6 +12,7 @@ mod links;
 mod neighbours;
 mod observe;
 mod owners;
+mod pods;
 mod progress;
 mod recall;
 mod repairs;
@@ -24,6 +26,8 @@ mod wake;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
+
 pub use algorithm::{AlgorithmItem, LastWrite, Refused, Role, Tenancy};
 pub use body::{Allowance, Body};
 pub use dependency::{Compared, DependencyItem};
@@ -31,14 +35,14 @@ pub use neighbours::Neighbours;
 pub use observe::Seen;
 pub use progress::{Activity, Progress};
 
-use self::{dormant::Dormant, owners::Owned, resync::ScopeResync, routes::Passing, stages::Stages};
+use self::{dormant::Dormant, owners::Owned, pods::Pods, resync::ScopeResync, routes::Passing, stages::Stages};
 use super::step::{Settings, Work};
 use crate::{
     api::{Access, Addendum, Entry},
     desired::References,
     model::{Digest, Key, Kind, Listings, Outage, Stream, Version},
     ownership::{Observed, Provenance},
-    placement::{Member, Routes, Topology},
+    placement::{Book, Member, Routes, Topology},
 };
 
 pub struct Cache {
@@ -55,11 +59,17 @@ pub struct Cache {
     pub owned: Owned,
     /// The unfinished Jobs on the shard that refer to anything.
     jobs: BTreeMap<Box<str>, References>,
+    pub pods: Pods,
     /// What each object of the coordinator's index last listed.
     published: BTreeMap<String, Vec<Key>>,
     grants: Option<Digest>,
     /// The coordinator grants tentative references too.
     pub grants_tentative: bool,
+    /// A coordinator was publishing the index a moment ago.
+    pub is_index_live: bool,
+    pub book: Book,
+    /// When time last passed for the book.
+    aged_at: Timestamp,
     routes: Routes,
     passing: Passing,
     pub stages: Stages,
@@ -94,9 +104,13 @@ impl Cache {
             staying: 0,
             owned: Owned::default(),
             jobs: BTreeMap::new(),
+            pods: Pods::default(),
             published: BTreeMap::new(),
             grants: None,
             grants_tentative: false,
+            is_index_live: false,
+            book: Book::for_an_agent(),
+            aged_at: Timestamp::MIN,
             routes: Routes::default(),
             passing: Passing::default(),
             stages: Stages::default(),
@@ -113,7 +127,11 @@ impl Cache {
 
     pub fn streams(&self) -> Vec<Stream> {
         let for_rollouts = (self.watches_dependencies() && self.stages.are_in_use).then_some(Stream::Index);
-        self.vital_streams().into_iter().chain(for_rollouts).collect()
+        self.vital_streams()
+            .into_iter()
+            .chain(for_rollouts)
+            .chain(self.pods.are_followed.then_some(Stream::Pods))
+            .collect()
     }
 
     /// Those that it cannot work without.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::{Allowance, Cache, Neighbours, Tenancy, body::Spec, jobs::Job, slot::Via, store::Half};
+use super::{Allowance, Cache, Neighbours, Tenancy, body::Spec, jobs::Job, pods::Pod, slot::Via, store::Half};
 use crate::sync::step::{Cause, Priority, Side};
 
 use crate::{
@@ -18,6 +18,7 @@ pub struct Seen(Part);
 enum Part {
     Item(Key, Version, Half),
     Job(Box<Job>),
+    Pod(Pod),
     Whole(Box<Object>),
 }
 
@@ -33,6 +34,7 @@ impl Seen {
                 Part::Item(Key::new(kind.clone(), &object.meta.name), object.meta.resource_version, half)
             }
             Stream::Jobs => Part::Job(Box::new(Job::new(object))),
+            Stream::Pods => Part::Pod(Pod::new(&object)),
             _ => Part::Whole(Box::new(object)),
         })
     }
@@ -62,7 +64,10 @@ impl Cache {
     }
 
     pub fn observe(&mut self, stream: &Stream, change: Change<Seen>, now: Timestamp) {
-        let listed = matches!(change, Change::Listed(..));
+        if *stream == Stream::Pods && !self.pods.are_followed {
+            return;
+        }
+        let (listed, gap) = (matches!(change, Change::Listed(..)), self.gap());
         if listed {
             self.resync.relisting.remove(stream);
         }
@@ -72,6 +77,10 @@ impl Cache {
         match stream {
             Stream::Sources(kind) | Stream::Copies(kind) => self.observe_items(kind, side_of(stream), change, now),
             Stream::Jobs => self.observe_jobs(change),
+            Stream::Pods => {
+                let pod = |seen: Seen| if let Part::Pod(pod) = seen.0 { Some(pod) } else { None };
+                change.filter_map(pod).into_iter().for_each(|change| self.observe_pods(change));
+            }
             Stream::Index => change.filter_map(Seen::whole).into_iter().for_each(|change| self.observe_index(change)),
             _ => change.filter_map(Seen::whole).into_iter().for_each(|change| self.observe_topology(stream, change)),
         }
@@ -90,7 +99,10 @@ impl Cache {
                 self.wake_kind(stream);
             }
         }
-        if listed || crate::placement::Topology::STREAMS.contains(stream) {
+        if listed && *stream != Stream::Pods
+            || crate::placement::Topology::STREAMS.contains(stream)
+            || self.gap() != gap
+        {
             self.reassess(now);
         } else {
             self.tick(now);
@@ -99,7 +111,7 @@ impl Cache {
 
     pub fn lose(&mut self, stream: &Stream, outage: Outage, now: Timestamp) {
         self.resync.relisting.remove(stream);
-        if self.outage(stream) == Some(&outage) {
+        if self.outage(stream) == Some(&outage) || *stream == Stream::Pods && !self.pods.are_followed {
             return;
         }
         let removed = stream.kind().filter(|kind| outage == Outage::NotInstalled && !kind.is_dependency());
@@ -137,13 +149,20 @@ impl Cache {
     fn observe_topology(&mut self, stream: &Stream, change: Change<Object>) {
         let kinds = self.topology.fleet.kinds.clone();
         let pruned = self.member().map(|member| member.pruned.clone());
+        let pauses = (*stream == Stream::Fleet).then(|| self.topology.pauses.clone());
+        let accepted_at = self.accepted_at();
         self.topology.observe(stream, change);
+        if accepted_at != self.accepted_at() {
+            self.wake_older();
+        }
+        pauses.iter().for_each(|earlier| self.note_kept_pauses(earlier));
         for (kind, api_version) in kinds {
             if self.topology.fleet.kinds.get(&kind) != Some(&api_version) {
                 self.forget_kind(&kind, &api_version);
             }
         }
         if *stream == Stream::Shards {
+            self.routes.note_shards(&self.topology);
             self.reroute_all();
         }
         if pruned.as_ref() != self.member().map(|member| &member.pruned) {

@@ -1,10 +1,9 @@
 //! What a restarted agent takes back from its last report, so that it compares nothing twice.
 
-use super::{AlgorithmItem, Cache, LastWrite};
+use super::{AlgorithmItem, Cache, DependencyItem, LastWrite};
 use crate::{
     desired::is_shard_local,
     model::{Digest, Key},
-    ownership::Provenance,
     sync::decide::dependency::Content,
 };
 
@@ -27,12 +26,13 @@ impl Cache {
                 item.last_write = item.copy.get().map(|copy| LastWrite::new(source, copy));
             }
             for reference in source.references.iter().filter(|reference| !entry.behind.contains(&reference.key)) {
-                if let Some(dependency) = self.dependencies.get_mut(&reference.key) {
+                // A copy that does not say what it was made from is compared once more, to note that.
+                let is_noted = |it: &&mut Box<DependencyItem>| {
+                    it.our_copy().is_none_or(|copy| copy.observed.notes.source.is_some())
+                };
+                if let Some(dependency) = self.dependencies.get_mut(&reference.key).filter(is_noted) {
                     dependency.note_comparison(Content::Same);
-                    // The first release reported without looking at keys.
-                    if dependency.observed().is_some_and(|copy| copy.provenance == Provenance::Named) {
-                        dependency.keys.vouch_for(&Vec::from_iter(source.keys_of(&reference.key).cloned()));
-                    }
+                    dependency.keys.vouch_for(&Vec::from_iter(source.keys_of(&reference.key).cloned()));
                 }
             }
         }

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Cache, DependencyItem};
+use jiff::Timestamp;
+
+use super::{Cache, DependencyItem, Neighbours};
 use crate::{
     desired::{Dependency, Input},
     model::Key,
@@ -27,6 +29,7 @@ pub struct Staging {
     pub is_deleted: bool,
     /// How many finished Jobs to count.
     pub jobs: u32,
+    pub undone_at: Option<Timestamp>,
 }
 
 impl Detour {
@@ -66,13 +69,17 @@ impl Cache {
 
     fn detour(&self, key: &Key) -> Option<Box<Detour>> {
         self.dependencies.get(key).filter(|item| !item.users.is_empty() || item.our_copy().is_some())?;
-        let route = self.routes.route(key, self.member()?, &self.topology)?;
+        let route = match self.neighbours != Neighbours::Known && self.routes.may_be_variant(key) {
+            true => Route::undecided(key, "it may be another shard's variant"),
+            false => self.routes.route(key, self.member()?, &self.topology)?,
+        };
         let slot = |key: &Key| self.dependencies.get(key).map(|item| &item.namesake);
         let is_heard = |key: &Key| self.watches_dependencies() || slot(key).is_some_and(|slot| slot.is_heard());
         let staging = route.origin.staged().map(|source| Staging {
             is_assigned: self.routes.assignment(source).is_some(),
             is_deleted: is_heard(source) && slot(source).is_none_or(|slot| slot.get().is_none()),
             jobs: self.routes.assignment(source).map_or(0, |assignment| assignment.jobs),
+            undone_at: self.routes.assignment(source).and_then(|assignment| assignment.undone_at),
         });
         Some(Box::new(Detour {
             staging,
@@ -123,7 +130,8 @@ impl Cache {
     }
 
     pub fn reroute_all(&mut self) {
-        let routed = self.dependencies.keys().filter(|key| !self.routes.is_empty() && self.routes.concerns(key));
+        let is_routed = |(key, item): &(&Key, &Box<DependencyItem>)| item.detour.is_some() || self.routes.concerns(key);
+        let routed = self.dependencies.iter().filter(|it| !self.routes.is_empty() && is_routed(it)).map(|(key, _)| key);
         routed.cloned().collect::<Vec<_>>().iter().for_each(|key| _ = self.reroute(key));
     }
 }

@@ -41,6 +41,11 @@ impl<T> Slot<T> {
         self.value.as_deref()
     }
 
+    /// For what is known of the same version from elsewhere.
+    pub fn get_mut(&mut self) -> Option<&mut T> {
+        self.value.as_deref_mut()
+    }
+
     pub fn version(&self) -> Version {
         self.version
     }

@@ -10,19 +10,17 @@ use crate::sync::{
 
 use crate::{
     api::Access,
-    desired::{Algorithm, Dependency, Routing},
+    desired::{Algorithm, Reading, Routing},
     model::{Key, Kind, Object, Version, names::of_revision},
     ownership::{AlgorithmCopy, DependencyCopy, Observed},
 };
-
-pub type Routed = (Dependency, Option<Box<Routing>>);
 
 /// One side of an item.
 pub enum Half {
     Algorithm(Box<Algorithm>, Spec),
     /// With the whole object if its status must be judged.
     AlgorithmCopy(Box<AlgorithmCopy>, Option<Box<Object>>),
-    Dependency(Box<Routed>),
+    Dependency(Box<Reading>),
     DependencyCopy(Box<DependencyCopy>),
 }
 
@@ -37,7 +35,7 @@ impl Half {
                 let is_watched = copy.observed.terms.as_ref().is_some_and(|terms| terms.watched);
                 Self::AlgorithmCopy(Box::new(copy), is_watched.then(|| Box::new(object.clone())))
             }
-            (Side::Source, true) => Self::Dependency(Box::new(Dependency::with_routing(kind, object))),
+            (Side::Source, true) => Self::Dependency(Box::new(Reading::new(kind, object))),
             (Side::Copy, true) => Self::DependencyCopy(Box::new(DependencyCopy::new(kind, object, owner))),
         }
     }
@@ -99,7 +97,8 @@ impl Cache {
         if !item.source.admits(version, via) {
             return self.passed_over(key, via);
         }
-        let (new, spec) = new.unzip();
+        let (mut new, spec) = new.unzip();
+        new.iter_mut().for_each(|new| self.topology.keep_pause(new));
         let old = item.source.set(new, version, via);
         let new = item.source.get();
         self.source_count = self.source_count + usize::from(new.is_some()) - usize::from(old.is_some());
@@ -174,22 +173,28 @@ impl Cache {
         self.wake_for_copy(key, via);
     }
 
-    pub fn set_dependency(&mut self, key: &Key, new: Option<Routed>, version: Option<Version>, via: Via) {
-        let (new, routing) = new.map_or((None, None), |(new, routing)| (Some(new), routing));
+    pub fn set_dependency(&mut self, key: &Key, new: Option<Reading>, version: Option<Version>, via: Via) {
         let item = self.dormant.wake(&mut self.dependencies, key);
         if !item.namesake.admits(version, via) {
-            // An upgraded coordinator publishes the routing of a version that is known already.
-            if routing.is_some() && item.namesake.present() == version {
-                self.set_routing(key, routing);
+            // What the index says of a version changes with the record of guards.
+            let is_known = item.namesake.present() == version && self.settings.access == Access::Referenced;
+            if let Some(new) = new.filter(|new| is_known && (self.book.concerns(key) || !new.is_plain())) {
+                self.book.note(key, Some(new));
+                self.reguard(key);
             }
             return self.passed_over(key, via);
         }
+        let (present, unrecorded) = (new.as_ref().map(Reading::version), self.book.unrecorded(key).cloned());
+        let others = self.book.note(key, new);
+        self.dirty.extend((self.book.unrecorded(key) != unrecorded.as_ref()).then(|| key.clone()));
+        let (new, routing) = self.book.in_force(key, present, &self.topology);
         let first = !item.namesake.is_heard();
         if (item.namesake.set(new, version, via).as_ref() != item.namesake.get() || first) && item.detour.is_none() {
             // A pass that asked goes on with the answer by itself.
             self.note_source(key, !matches!(via, Via::Request(_)) || self.passing.has(key));
         }
         self.set_routing(key, routing);
+        others.iter().for_each(|other| self.reguard(other));
     }
 
     /// After any news of the source of this name.
@@ -199,6 +204,13 @@ impl Cache {
         let is_new = self.routes.set(key, routing);
         self.reroute(key);
         self.reroute_around(key, is_new);
+        let exists = self.dependencies.get(key).is_some_and(|item| item.namesake.get().is_some());
+        if self.routes.note_existence(key, exists) {
+            Vec::from_iter(self.routes.bases_of(key).cloned()).iter().for_each(|base| {
+                self.reroute(base);
+                self.reroute_around(base, true);
+            });
+        }
     }
 
     /// What its copy must equal has changed.
@@ -287,6 +299,7 @@ impl Cache {
                 let had_source = item.source().is_some();
                 let is_concerned = item.our_copy().is_some() || !item.users.is_empty();
                 item.namesake.forget();
+                self.book.note(key, None);
                 if self.routes.routing(key).is_some() {
                     self.set_routing(key, None);
                 }

@@ -15,6 +15,7 @@ use crate::{
 
 impl Cache {
     pub fn tick(&mut self, now: Timestamp) {
+        self.age_book(now);
         let over_limit = || {
             let (count, limit) = (self.source_count, limits::ALGORITHMS);
             (count > limit)
@@ -31,7 +32,8 @@ impl Cache {
     pub fn reassess(&mut self, now: Timestamp) {
         let was_blind = self.blind.is_some();
         self.blind = blindness(&self.vital_streams(), |stream| self.listings.get(stream))
-            .or_else(|| self.member().is_none().then(|| format!("Shard \"{}\" is gone", self.settings.shard)));
+            .or_else(|| self.member().is_none().then(|| format!("Shard \"{}\" is gone", self.settings.shard)))
+            .or_else(|| self.gap());
         if self.blind.is_some() {
             return;
         }
@@ -79,6 +81,16 @@ impl Cache {
         let unused = self.dependencies.iter().filter(|(_, item)| item.users.is_empty() && has_work(item));
         keys.extend(unused.map(|(key, _)| key.clone()));
         keys.iter().for_each(|key| self.wake(key, priority, cause));
+    }
+
+    /// The latest `accept-older` of the Shard and the Fleet.
+    pub fn accepted_at(&self) -> Option<Timestamp> {
+        self.member().and_then(|member| member.steering.accepted_at).max(self.topology.fleet.steering.accepted_at)
+    }
+
+    pub fn wake_older(&mut self) {
+        let older = self.dependencies.iter().filter(|(_, item)| item.older.is_some()).map(|(key, _)| key.clone());
+        Vec::from_iter(older).iter().for_each(|key| self.wake(key, Priority::Change, Cause::Changed));
     }
 
     pub fn wake_held(&mut self) {

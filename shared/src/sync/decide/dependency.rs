@@ -22,6 +22,8 @@ pub fn decide(facts: &Facts) -> Verdict {
             _ if is_frozen => Verdict::Keep,
             // Complete: no update takes a key from under an algorithm.
             Content::DropsKey | Content::Stuck => Verdict::Keep,
+            // Never goes back on doubt.
+            Content::Older => Verdict::Keep,
             Content::Unknown => Verdict::Compare,
             // Faithful.
             Content::Missing => Verdict::Apply(Action::Create),
@@ -81,6 +83,8 @@ pub enum Source {
     Unreleased,
     /// Under `access: Referenced`, we have not heard of it.
     Unknown,
+    /// Under `access: Referenced`, it may have guards that only the index could tell of.
+    Unpublished,
     /// It may not leave the controller cluster.
     Withheld,
     /// One of its annotations cannot be read.
@@ -108,10 +112,12 @@ pub enum Content {
     /// These two versions have not been compared, or not for a key that is now required.
     Unknown,
     Same,
-    /// The same, but its marks do not say which labels came from the source.
+    /// The same, but its marks do not say which labels came from the source, or what that was.
     Unmarked,
     /// It has a key that an algorithm requires and the source lacks.
     DropsKey,
+    /// The source is older than what the copy was made from.
+    Older,
     Missing,
     Changeable,
     /// It is immutable, or a Secret of another type.
@@ -156,8 +162,10 @@ pub enum Freeze {
 /// What to read before deciding, when that `is_due` or the last read of the source `was_refused`.
 pub fn to_read(facts: &Facts, is_due: bool, was_refused: bool) -> Option<&'static [Side]> {
     // Discreet: the body of what may not leave is never asked for.
-    let is_barred =
-        matches!(facts.source, Source::Withheld | Source::Unreadable | Source::Deleted | Source::Unreleased);
+    let is_barred = matches!(
+        facts.source,
+        Source::Withheld | Source::Unreadable | Source::Deleted | Source::Unreleased | Source::Unpublished
+    );
     let may_ask = facts.need.is_wanted() && !is_barred;
     let is_unheard = facts.source == Source::Unknown || was_refused;
     match (is_due, may_ask) {

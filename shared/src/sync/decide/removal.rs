@@ -12,6 +12,7 @@ pub fn decide(facts: &Facts) -> Verdict {
     let is_counted = !keeps_hold && matches!(facts.cost, Cost::WithinBudget | Cost::OverBudget);
     match (facts.proof, facts.last_step) {
         (Proof::Impossible, _) => Verdict::Wait { keeps_hold },
+        _ if facts.by_pods != Usage::Unused => Verdict::AwaitPods { keeps_hold },
         (Proof::Lacking, _) => Verdict::Confirm { keeps_hold },
         (_, LastStep::AwaitDependencies) => Verdict::AwaitDependencies,
         (_, LastStep::AskForSource) => Verdict::AskForSource,
@@ -27,6 +28,10 @@ pub enum Verdict {
     /// It stays until `prune`.
     Hold(HoldReason),
     Wait {
+        keeps_hold: bool,
+    },
+    /// A pod refers to it, or may.
+    AwaitPods {
         keeps_hold: bool,
     },
     /// It waits for a round of confirmation.
@@ -57,6 +62,7 @@ pub struct Facts {
     pub has_source: bool,
     /// What speaks against taking the source's absence, or its placement, at its word.
     pub doubt: Option<HoldReason>,
+    pub by_pods: Usage,
     pub proof: Proof,
     pub cost: Cost,
     pub last_step: LastStep,
@@ -76,6 +82,14 @@ impl Facts {
             _ => false,
         }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Usage {
+    /// Or pods have no say, as in a withdrawal.
+    Unused,
+    Used,
+    Unknown,
 }
 
 /// That the caches showed the truth when the copy became unwanted.

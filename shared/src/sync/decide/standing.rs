@@ -4,9 +4,10 @@ use super::dependency::{self, Content, Copy, Facts, Freeze, Source, Verdict};
 
 /// `keys` are those that the algorithm requires; `None` is one that has not been looked for.
 pub fn decide(facts: &Facts, effort: Effort, keys: impl IntoIterator<Item = Option<Found>>) -> Standing {
-    use Standing::{Current, Frozen, Kept};
+    use Standing::{Current, Frozen, Kept, Older};
     // To its user, a copy without a key that it requires is as good as none.
     keys.into_iter().fold(as_a_whole(facts, effort), |standing, key| match (standing, key) {
+        (Older { .. }, Some(Found { in_copy: false, .. })) => Older { has_copy: false },
         (Current | Frozen { .. } | Kept { .. }, None) => Standing::Working,
         (Frozen { .. }, Some(Found { in_copy: false, .. })) => Frozen { has_copy: false },
         (Current | Kept { .. }, Some(Found { in_source: false, .. })) => Standing::LacksKey,
@@ -25,7 +26,7 @@ fn as_a_whole(facts: &Facts, effort: Effort) -> Standing {
         (Source::Unreadable, ..) => Standing::Unreadable,
         (Source::Deleted, ..) => Standing::LacksVariant,
         (Source::Unreleased, ..) if facts.content != Content::Same => Standing::Frozen { has_copy },
-        (.., Effort::Ungranted) => Standing::Ungranted,
+        (Source::Unpublished, ..) | (.., Effort::Ungranted) => Standing::Ungranted,
         (Source::Absent, ..) => Standing::Missing,
         (Source::Lacking, ..) => Standing::LacksVariant,
         (Source::Present, Copy::Foreign, _) => Standing::Foreign,
@@ -34,6 +35,7 @@ fn as_a_whole(facts: &Facts, effort: Effort) -> Standing {
         (.., Effort::Changing) => Standing::Working,
         _ if facts.content == Content::Same => Standing::Current,
         (Source::Present, ..) if is_behind && facts.freeze != Freeze::No => Standing::Frozen { has_copy },
+        _ if facts.content == Content::Older => Standing::Older { has_copy },
         _ if facts.content == Content::Stuck => Standing::Stuck,
         (Source::Present, ..) if facts.need.is_wanted() && dependency::decide(facts) == Verdict::Keep => {
             Standing::Kept { has_copy }
@@ -75,6 +77,10 @@ pub enum Standing {
     Frozen {
         has_copy: bool,
     },
+    /// The copy is kept ahead of its source.
+    Older {
+        has_copy: bool,
+    },
     /// The copy is kept behind its source, as for a key that other algorithms require.
     Kept {
         has_copy: bool,
@@ -85,7 +91,10 @@ impl Standing {
     /// Whether a new version of the algorithm must wait for it.
     pub fn blocks(self, optional: bool) -> bool {
         match self {
-            Self::Current | Self::Frozen { has_copy: true } | Self::Kept { has_copy: true } => false,
+            Self::Current
+            | Self::Frozen { has_copy: true }
+            | Self::Kept { has_copy: true }
+            | Self::Older { has_copy: true } => false,
             Self::Working | Self::Ungranted => true,
             _ => !optional,
         }

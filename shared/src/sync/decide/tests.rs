@@ -35,6 +35,7 @@ mod of_a_dependency {
             "in place if it can be": {content: Changeable} => Apply(Action::Update),
             "replaced if it cannot": {content: NeedsReplacing} => Apply(Action::Replace),
             "but not while a finalizer would leave none": {content: Stuck} => Keep,
+            "a restored source overwrites nothing": {content: Older} => Keep,
             "a required key is not taken away": {content: DropsKey} => Keep,
             "an optional one follows its source too": {need: Optional, content: Changeable} => Apply(Action::Update),
             "a running Job holds up no update": {has_jobs: true, content: Changeable} => Apply(Action::Update),
@@ -149,6 +150,7 @@ fn nothing_is_deleted_on_doubt() {
 
     use crate::ownership::HoldReason::{self, NeverSeen, Paused, Unreadable};
     let proven = Facts {
+        by_pods: Usage::Unused,
         held: None,
         is_pruned: false,
         is_paused: false,
@@ -162,6 +164,9 @@ fn nothing_is_deleted_on_doubt() {
     table! { decide, proven;
         "proven and within the budget": {} => Delete { is_counted: true },
         "the caches alone prove nothing": {proof: Lacking} => Confirm { keeps_hold: false },
+        "a pod refers to it": {by_pods: Usage::Used} => AwaitPods { keeps_hold: false },
+        "pods are known before the round begins": {by_pods: Usage::Unknown, proof: Lacking} => AwaitPods { keeps_hold: false },
+        "prune does not pass them": {by_pods: Usage::Used, held: Some(Paused), is_pruned: true} => AwaitPods { keeps_hold: true },
         "nor can a frozen shard": {proof: Impossible} => Wait { keeps_hold: false },
         "owner references go first": {last_step: LastStep::Announce} => Announce { is_counted: true },
         "and are awaited": {last_step: LastStep::AwaitDependencies} => AwaitDependencies,

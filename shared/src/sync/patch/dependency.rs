@@ -5,11 +5,13 @@ use super::{
     marks::{self, Sight},
 };
 use crate::{
+    api::revision::content_time,
     desired::copied,
-    model::{Key, Object, Tags},
-    ownership::{Admitted, Edit, Hold, Ownership, Provenance},
+    model::{Digest, Key, Object, Tags},
+    ownership::{Admitted, Edit, Hold, Lineage, MadeFrom, Offer, Ownership, Provenance},
+    placement::Origin,
     sync::{
-        cache::DependencyItem,
+        cache::{Cache, DependencyItem},
         decide::{dependency::Content, standing::Found},
         memory::{Effect, Known},
         step::{Action, Write},
@@ -22,9 +24,36 @@ pub struct Comparison {
     pub found: Vec<Found>,
     /// What would make the content, labels and annotations equal.
     edit: Edit,
+    lineage: Lineage,
 }
 
-pub fn compare(item: &DependencyItem, source: &Object, copy: Option<&Object>) -> Comparison {
+/// Velero puts it on all that it restores.
+const RESTORE: &str = "velero.io/restore-name";
+
+pub fn offer(cache: &Cache, key: &Key, source: &Object, copy: Option<&Object>) -> Option<Offer> {
+    let item = cache.dependencies.get(key)?;
+    let origin = item.detour.as_deref().map(|detour| &detour.route.origin);
+    let undone_at = item.detour.as_deref().and_then(|detour| detour.staging?.undone_at);
+    let (created, restore) = (source.created().unwrap_or_default(), source.meta.label(RESTORE));
+    let lineage = Lineage {
+        name: Digest::of(origin.and_then(Origin::source).unwrap_or(key)),
+        uid: Digest::of(&source.meta.uid),
+        version: source.meta.resource_version,
+        time: content_time(source).max(undone_at).unwrap_or(created),
+        epoch: Some(cache.settings.epoch),
+        revision: if let Some(Origin::Revision { number, .. }) = origin { Some(*number) } else { None },
+    };
+    Some(Offer {
+        lineage,
+        created,
+        is_restored: restore.is_some() && restore != copy.and_then(|copy| copy.meta.label(RESTORE)),
+        is_rewritten: item.older.is_some_and(|older| older != source.content.digest()),
+        undone_at,
+        accepted_at: item.source().and_then(|source| source.accepted_at).max(cache.accepted_at()),
+    })
+}
+
+pub fn compare(item: &DependencyItem, offer: &Offer, source: &Object, copy: Option<&Object>) -> Comparison {
     let (observed, none) = (item.observed(), Tags::new());
     let marks = observed.and_then(|copy| copy.marks.as_ref());
     let tags = [&copied(&source.meta.labels), &copied(&source.meta.annotations)];
@@ -32,7 +61,12 @@ pub fn compare(item: &DependencyItem, source: &Object, copy: Option<&Object>) ->
     edit.merge_tags(tags, copy.map_or([&none; 2], |copy| [&copy.meta.labels, &copy.meta.annotations]), marks);
     let Some(copy) = copy else {
         edit.set_content(source.content.bare(), std::iter::empty());
-        return Comparison { content: Content::Missing, found: item.keys.look_in(&source.content, None), edit };
+        return Comparison {
+            content: Content::Missing,
+            found: item.keys.look_in(&source.content, None),
+            edit,
+            lineage: offer.lineage,
+        };
     };
     let (digests, was_same) = ((source.content.digest(), copy.content.digest()), item.content() == Content::Same);
     let differs = digests.0 != digests.1 && item.last_write != Some(digests) && !was_same;
@@ -46,25 +80,29 @@ pub fn compare(item: &DependencyItem, source: &Object, copy: Option<&Object>) ->
         let content = if is_immutable { source.content.bare() } else { updated };
         edit.set_content(content, copy.content.fields().map(|(name, _)| name));
     }
-    let is_marked =
-        marks.is_some_and(|marks| tags[0].keys().eq(&marks.labels) && tags[1].keys().eq(&marks.annotations));
+    let made_from = item.our_copy().and_then(|copy| copy.observed.notes.lineage());
+    // Quiet: a new version with the same content is not worth a write.
+    let lineage = made_from.filter(|old| !differs && old.stands_for(&offer.lineage)).unwrap_or(offer.lineage);
+    let is_marked = made_from == Some(lineage)
+        && marks.is_some_and(|marks| tags[0].keys().eq(&marks.labels) && tags[1].keys().eq(&marks.annotations));
     let content = match edit.is_empty() && item.our_copy().is_some() {
         _ if was_same => Content::Same,
         true if is_marked => Content::Same,
         true => Content::Unmarked,
+        false if differs && made_from.is_some_and(|old| offer.is_older_than(&old)) => Content::Older,
         false if found.contains(&Found::DROPPED) => Content::DropsKey,
         false if is_immutable && copy.meta.finalizers.is_empty() => Content::NeedsReplacing,
         false if is_immutable => Content::Stuck,
         false => Content::Changeable,
     };
-    Comparison { content, found, edit }
+    Comparison { content, found, edit, lineage }
 }
 
 pub fn apply(
     known: Known<'_>,
     key: &Key,
     action: Action,
-    Comparison { mut edit, .. }: Comparison,
+    Comparison { mut edit, lineage, .. }: Comparison,
     source: &Object,
     copy: Option<&Object>,
 ) -> Option<Planned> {
@@ -72,7 +110,7 @@ pub fn apply(
     let tags = [&copied(&source.meta.labels), &copied(&source.meta.annotations)];
     let (mut stamp, owners) =
         (marks::stamp(known, key, &item.progress, Sight::Copied(tags), None), known.cache.right_owners(item));
-    stamp.notes.cleared = false;
+    (stamp.notes.cleared, stamp.notes.source) = (false, Some(MadeFrom::Dependency(lineage)));
     let (version, digest) = (source.meta.resource_version, source.content.digest());
     let was_right = item.compared.is_some_and(|last| last.content == Content::Same && last.source == version);
     let effect = Effect {
@@ -103,6 +141,10 @@ pub fn upkeep(known: Known<'_>, key: &Key, held: Option<Hold>) -> Option<Planned
     let is_called_for = counts.owners + counts.leaving > 0 || counts.wanted > 0 && source.is_some();
     stamp.of = (is_called_for || copy.provenance == Provenance::Named).then(|| key.clone());
     stamp.notes.cleared = item.is_cleared();
+    // So that the doubt outlives this agent, whatever becomes of the source's version.
+    if let Some(lineage) = stamp.notes.lineage().filter(|_| item.content() == Content::Older) {
+        stamp.notes.source = Some(MadeFrom::Dependency(Lineage { epoch: None, ..lineage }));
+    }
     // With its labels back it could be deleted, and they may have been taken off to keep it.
     let is_wanted = counts.wanted > 0 && source.map_or(counts.required > 0, |source| source.withheld.is_none());
     let stamp = Some(&stamp).filter(|_| is_wanted || copy.ownership == Ownership::Ours);

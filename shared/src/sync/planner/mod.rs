@@ -69,6 +69,16 @@ impl Planner {
         matches!(self.cache.neighbours, Neighbours::Asked | Neighbours::Known)
     }
 
+    /// Whether a removal has come to depend on pods, which are not among its streams.
+    pub fn needs_pods(&self) -> bool {
+        !self.cache.pods.awaited_by.is_empty() && !self.cache.pods.are_followed
+    }
+
+    /// Adds pods to its streams, or takes them out. Start or stop their feed before the next call.
+    pub fn follow_pods_if_needed(&mut self) {
+        self.cache.follow_pods_if_needed();
+    }
+
     /// Cuts an object down further while the rest of its list arrives, to what this shard needs of it.
     pub fn trim(&self, seen: Seen) -> Seen {
         self.cache.trim(seen)
@@ -118,6 +128,10 @@ impl Planner {
         // At once, since the first list of Jobs shows those that finished meanwhile.
         let holdings = addenda.iter().filter_map(|it| Some((it.name.clone(), *it.holding.clone()?)));
         self.cache.stages.holdings = holdings.collect();
+        for (key, seen) in addenda.iter().filter_map(|it| Some((&it.name, it.unrecorded.as_deref()?))) {
+            self.cache.book.recall(key.clone(), seen.clone());
+            self.cache.reguard(key);
+        }
         self.cache.recalled_addenda = addenda;
     }
 
@@ -133,6 +147,13 @@ impl Planner {
     /// What polling found of a dependency's metadata: `None` if the request was refused or found nothing.
     pub fn polled(&mut self, key: &Key, metadata: Option<&Object>) {
         self.cache.polled(key, metadata);
+    }
+
+    /// Whether a coordinator is publishing the index.
+    pub fn set_index_live(&mut self, is_live: bool) {
+        if !std::mem::replace(&mut self.cache.is_index_live, is_live) && is_live {
+            self.cache.wake_absent();
+        }
     }
 
     /// The CRD of this kind is going or gone. Its objects then vanish as if each had been deleted.

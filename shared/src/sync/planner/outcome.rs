@@ -33,6 +33,8 @@ impl Planner {
             key,
             origin,
             is_misread,
+            was_denied: false,
+            asks_pods: false,
             priority,
             bodies,
             asked_at,
@@ -97,6 +99,16 @@ impl Planner {
         pass.bodies[side as usize] = Some(if is_revision { object.map(revision::unpack) } else { object });
     }
 
+    /// The controller cluster refused to show a dependency. The error is what to end the pass with.
+    pub fn denied(&mut self, pass: &mut Pass, now: Timestamp) -> Result<(), Failure> {
+        if !self.cache.is_absent_by_the_index(&pass.origin) {
+            return Err(Failure::Ungranted);
+        }
+        self.read(pass, Side::Source, None, now);
+        pass.was_denied = true;
+        Ok(())
+    }
+
     /// `stored` is the object as the shard now has it: `None` once deleted.
     pub fn wrote(&mut self, pass: &mut Pass, stored: Option<Object>, now: Timestamp) {
         let (cache, key, before) = (&mut self.cache, &pass.key, pass.asked_at[Side::Copy as usize]);
@@ -116,6 +128,7 @@ impl Planner {
             item.compared = version.and_then(carried);
             if let (Some(stored), Some((source, content, _))) = (&stored, source) {
                 item.compared = Some(Compared { source, copy: stored.meta.resource_version, content: Content::Same });
+                item.older = None;
                 item.last_write = Some((content, stored.content.digest()));
                 item.keys.set_found(&item.keys.look_in(&stored.content, Some(&stored.content)));
             }
@@ -190,6 +203,9 @@ impl Planner {
                 Failure::Error(message) => Failure::Error(text::capped(&message, limits::MESSAGE)),
                 other => other,
             });
+        }
+        if !has_failed && !is_blind && (!pass.asks_pods || cache.observed(&key).is_none()) {
+            cache.pods.awaited_by.remove(&key);
         }
         if let Some(item) = cache.algorithms.get_mut(&key) {
             item.body.take_if(|_| !pass.keeps_body);

@@ -82,6 +82,8 @@ impl Planner {
             _ if !item.keys.are_known() => Content::Unknown,
             // Its finalizers may be all that has to change, so it is looked at on each turn.
             Content::Stuck => Content::NeedsReplacing,
+            // So may an acceptance.
+            Content::Older => Content::Unknown,
             content => content,
         };
         match dependency::decide(&facts) {
@@ -99,8 +101,16 @@ impl Planner {
             Ok(bodies) => bodies,
             Err(sides) => return Some(Step::Read(sides)),
         };
+        let offer = patch::dependency::offer(&self.cache, &pass.key, source?, copy)?;
         let item = self.cache.dependencies.get_mut(&pass.key)?;
-        let comparison = patch::dependency::compare(item, source?, copy);
+        let comparison = patch::dependency::compare(item, &offer, source?, copy);
+        match comparison.content {
+            dependency::Content::Older => {
+                (item.older, item.upkeep) = (Some(source?.content.digest()), upkeep::Upkeep::Due)
+            }
+            dependency::Content::Same => item.older = None,
+            _ => {}
+        }
         item.keys.set_found(&comparison.found);
         let dependency::Verdict::Apply(action) =
             dependency::decide(&dependency::Facts { content: comparison.content, ..facts })
@@ -210,9 +220,12 @@ impl Planner {
             self.cache.set_leaving(&key, facts.cost != removal::Cost::Orphaned, pass.priority, now);
             self.cache.wait_for(&key, pass.priority, &blockers);
         }
+        let has_pods_say = self.cache.dependencies.get(&key).is_some_and(|item| !item.is_withheld());
+        pass.asks_pods = has_pods_say && !matches!(verdict, Hold(_) | Wait { .. });
+        self.cache.pods.awaited_by.extend(pass.asks_pods.then(|| key.clone()));
         match verdict {
             Hold(reason) => stay(self, pass, Some(self::Hold { reason, since: now })),
-            Wait { keeps_hold } => stay(self, pass, copy.hold().filter(|_| keeps_hold)),
+            Wait { keeps_hold } | AwaitPods { keeps_hold } => stay(self, pass, copy.hold().filter(|_| keeps_hold)),
             Confirm { keeps_hold } => {
                 self.await_round(&key);
                 key.kind.is_dependency().then(|| self.keep(pass, copy.hold().filter(|_| keeps_hold), now))?

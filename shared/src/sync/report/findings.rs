@@ -6,7 +6,7 @@ use crate::{
     model::{Key, limits, names::annotation, text},
     sync::{
         cache::{AlgorithmItem, Cache},
-        decide::standing::Standing,
+        decide::{removal::Usage, standing::Standing},
         memory::Known,
     },
 };
@@ -38,6 +38,15 @@ impl Finding {
     /// Work under way has no message, which keeps the reports of a large first sync small.
     pub const WORKING: Self = Self { state: State::Pending, reason: None, message: None, unready: false };
     pub const SYNCED: Self = Self { state: State::Synced, ..Self::WORKING };
+
+    /// The note is kept whole if the message must be cut.
+    pub fn with_note(mut self, note: Option<String>) -> Self {
+        if let Some((message, note)) = self.message.as_mut().zip(note) {
+            *message =
+                format!("{}; {note}", text::capped(message, limits::MESSAGE.saturating_sub(note.len() + 2).max(80)));
+        }
+        self
+    }
 
     pub fn as_warning(&self) -> Self {
         Self::new(State::Synced, format!("warning: {}", self.message.as_deref().unwrap_or_default()))
@@ -118,7 +127,12 @@ pub fn dependency_finding(
         item.intent().is_paused(now).then(|| format!("{} is paused", what())).or_else(by_users)
     };
     let in_use = item.is_some_and(|item| item.counts.jobs > 0 && item.our_copy().is_some());
-    let jobs = if in_use { "; its copy stays while a Job uses it, unless you delete it on the shard" } else { "" };
+    let jobs =
+        match cache.pods.awaited_by.contains(&reference.key) && cache.usage_by_pods(&reference.key) == Usage::Used {
+            _ if in_use => "; its copy stays while a Job uses it, unless you delete it on the shard",
+            true => "; its copy stays while a pod uses it",
+            false => "",
+        };
     Some(match standing {
         Standing::LacksKey => {
             let mut keys = user
@@ -138,6 +152,15 @@ pub fn dependency_finding(
                 .map(|key| format!(" by {}: its source lacks the key \"{}\"", text::some_of(&key.users, 2), key.name));
             Finding::new(State::Pending, format!("{} is held back{}", what(), why.unwrap_or_default()))
         }
+        Standing::Older { .. } => Finding::new(
+            State::Held,
+            format!(
+                "{} is older than this shard's copy, as after a restore; write it again, or run `kubectl nexus resync {} \
+                 --accept-older`",
+                text::capped(&origin.map_or_else(what, Key::described), 100),
+                reference.key
+            ),
+        ),
         Standing::Current => {
             let awaits_owner = item.zip(user.observed()).is_some_and(|(item, user)| {
                 item.awaits_upkeep() && !item.copy.get().is_some_and(|copy| copy.is_owned_by(&user.uid))
@@ -178,7 +201,7 @@ pub fn dependency_finding(
             Reason::ErrResourceMissing,
             format!(
                 "{} has no variant for this shard; create {} in the controller cluster",
-                what(),
+                text::capped(&what(), 70),
                 origin?.described()
             ),
         ),
@@ -199,7 +222,9 @@ pub fn dependency_finding(
                 "it never leaves the controller cluster"
             };
             let why = item?.source()?.withheld.as_ref()?;
-            Finding::failed(Reason::ErrResourceMissing, format!("{} {why}, so {so}{jobs}", what()))
+            let pause = frozen().filter(|_| item.is_some_and(|item| item.our_copy().is_some()));
+            let waits = pause.map_or(jobs.into(), |pause| format!("; its withdrawal waits, as {pause}"));
+            Finding::failed(Reason::ErrResourceMissing, format!("{} {why}, so {so}{waits}", what()))
         }
         Standing::Foreign => {
             Finding::failed(Reason::ErrResourceExists, format!("{} exists there and is not ours", what()))

@@ -24,13 +24,15 @@ pub fn summary(Known { cache, memory, .. }: Known<'_>) -> Option<Summary> {
         return None;
     }
     let streams = cache.streams();
-    let outages = streams.iter().filter(|stream| stream.kind().is_some_and(|kind| kind.is_custom()));
+    let outages =
+        streams.iter().filter(|stream| **stream == Stream::Pods || stream.kind().is_some_and(|kind| kind.is_custom()));
     let outages = outages.filter_map(|stream| Some(cache.outage(stream)?.explain(stream)));
     let warnings: BTreeSet<_> = cache.topology.fleet.refused_kinds.iter().cloned().chain(outages).collect();
     let [shard_resync, fleet_resync] = cache.resync.done.clone();
     Some(Summary {
         shard_version: cache.member()?.resource_version,
         fleet_version: cache.topology.fleet.resource_version,
+        pauses_version: cache.topology.pauses.version(),
         shard_resync,
         fleet_resync,
         warnings: warnings.iter().map(|warning| text::capped(warning, limits::MESSAGE)).collect(),
@@ -70,10 +72,12 @@ pub fn entry(known: Known<'_>, key: &Key) -> Option<Entry> {
 
 pub fn addendum(cache: &Cache, key: &Key) -> Option<Addendum> {
     let mut addendum = Addendum::new(key.clone());
-    if let Some(item) = cache.dependencies.get(key) {
+    if key.kind.is_dependency() {
+        addendum.unrecorded = cache.book.unrecorded(key).cloned().map(Box::new);
+        let Some(item) = cache.dependencies.get(key) else { return addendum.unrecorded.is_some().then_some(addendum) };
         addendum.holding = cache.stages.holdings.get(key).cloned().map(Box::new);
         addendum.absent = item.is_unreleased() && item.copy.get().is_none();
-        return (addendum.holding.is_some() || addendum.absent).then_some(addendum);
+        return (addendum != Addendum::new(key.clone())).then_some(addendum);
     }
     let item = cache.algorithms.get(key)?;
     addendum.inputs = item
@@ -117,7 +121,7 @@ fn wanted_entry(known: Known<'_>, item: &AlgorithmItem, source: &Algorithm) -> E
     let (Known { cache, now, .. }, key) = (known, &source.key);
     let current = item.is_current() || item.is_spent();
     let mut behind = if current { Vec::new() } else { vec![key.clone()] };
-    let (mut findings, mut comparing, mut excused) = (Vec::new(), false, 0);
+    let (mut findings, mut comparing, mut excused, mut withdrawn) = (Vec::new(), false, 0, None);
     for reference in source.references.iter() {
         let standing = facts::standing(known, source, &reference.key);
         let dependency = cache.dependencies.get(&reference.key);
@@ -130,8 +134,10 @@ fn wanted_entry(known: Known<'_>, item: &AlgorithmItem, source: &Algorithm) -> E
             behind.push(reference.key.clone());
             excused += usize::from(is_excused);
         }
+        withdrawn = withdrawn.or((lingers && standing == Standing::Withheld).then_some(&reference.key));
         comparing |= standing == Standing::Working;
         let finding = dependency_finding(known, item, reference, standing).filter(|_| !rightly_absent);
+        let finding = finding.map(|finding| finding.with_note(cache.remembered_cause(&reference.key, standing)));
         findings.extend(finding.map(|finding| if is_excused { finding.as_warning() } else { finding }));
     }
     for reference in source.provided() {
@@ -151,7 +157,8 @@ fn wanted_entry(known: Known<'_>, item: &AlgorithmItem, source: &Algorithm) -> E
         .or_else(|| cache.frozen.clone());
     let finding = match (frozen, refused, cache.kind_outage(&key.kind)) {
         (Some(_), None, None) if comparing => Finding::WORKING,
-        (Some(why), ..) => Finding::new(State::Paused, why),
+        (Some(why), ..) => Finding::new(State::Paused, why)
+            .with_note(withdrawn.map(|key| format!("the withdrawal of {} waits for that", key.described()))),
         (None, _, Some((stream, outage @ Outage::Failing(_)))) => Finding::new(State::Pending, outage.explain(&stream)),
         (None, _, Some((stream, outage))) => Finding::error(outage.explain(&stream)),
         (None, Some(refused), None) => Finding::failed(Reason::ErrResourceExists, refused),

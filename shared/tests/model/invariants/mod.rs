@@ -3,11 +3,13 @@
 //! The agent's caches lag, so a decision is wrong only if no state that the agent could still believe in allows it.
 
 mod beliefs;
+mod guards;
 mod reports;
 mod rest;
 mod routes;
 mod writes;
 
+pub use guards::{check_guarded_grants, check_guarded_rest, check_guarded_write};
 pub use reports::check_report;
 pub use rest::{check_quiet_restart, check_rest};
 pub use routes::{check_routed_rest, check_routed_write};

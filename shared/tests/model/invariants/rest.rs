@@ -113,6 +113,10 @@ impl Model {
         self.world.shard.list(&Stream::Jobs).iter().any(|job| is_running(job) && how(job))
     }
 
+    fn is_used_by_pod(&self, key: &Key) -> bool {
+        self.world.shard.list(&Stream::Pods).iter().any(|pod| is_running(pod) && pod.refers_to(key))
+    }
+
     /// A copy that should be gone must be held for a true reason, and shown as held.
     fn is_rightly_held(&self, key: &Key, copy: &Stored) -> Verdict {
         let Some(hold) = hold(copy) else { return Err(format!("{key} is left on the shard")) };
@@ -230,7 +234,10 @@ fn unused_dependencies_are_gone_or_held(model: &mut Model) -> Verdict {
             model.record.note_if(unused && running, Situation::KeptForJob);
             unused && !running && copy.meta.owner_references.is_empty()
         };
-        if must_go {
+        let is_withdrawn = model.is_wanted_as(uses) && model.source(key).is_some();
+        if must_go && !is_withdrawn && model.is_used_by_pod(key) {
+            model.record.note(Situation::KeptForPod);
+        } else if must_go {
             model.is_rightly_held(key, &copy)?;
         }
     }

@@ -16,15 +16,19 @@ use crate::{
 };
 
 #[derive(Debug, PartialEq)]
-enum Due {
+pub(super) enum Due {
     From(Key),
     Withdrawn,
     Kept,
 }
 
+fn said<'a>(source: &'a Stored, guard: &str) -> Option<&'a str> {
+    source.meta.annotation(guard).filter(|value| *value != "none")
+}
+
 /// What a shard is due under `name`, worked out apart from the product.
-fn due(name: &Key, base: Option<&Stored>, member: &Stored) -> Due {
-    let (asked, region) = (|name| base.and_then(|base| base.meta.annotation(name)), member.meta.label("region"));
+pub(super) fn due(name: &Key, base: Option<&Stored>, member: &Stored) -> Due {
+    let (asked, region) = (|name| base.and_then(|base| said(base, name)), member.meta.label("region"));
     let (is_base, is_varied) = (*name == key("secret/s"), asked(annotation::VARIANT_BY).is_some());
     let own = region.filter(|_| is_varied).map_or(key("secret/s"), |region| key(&format!("secret/s.{region}")));
     match (asked(annotation::VARIANT_BY), asked(annotation::EXPORT_TO).and_then(|it| it.strip_prefix("region="))) {
@@ -47,20 +51,24 @@ struct Decision<'a> {
     dues: Vec<(Due, bool)>,
 }
 
-pub fn check_routed_write(model: &mut Model, written: &Key, write: &Write) {
+/// `None` if the write changes no dependency's content; the inner `None` is a deletion.
+pub(super) fn new_content(model: &Model, written: &Key, write: &Write) -> Option<Option<Stored>> {
     let at =
         |version: u64| model.world.shard.get_at(&crate::world::stream(Side::Copy, written), &written.name, version);
-    let new = match write {
-        _ if !written.kind.is_dependency() => return,
+    Some(match write {
+        _ if !written.kind.is_dependency() => return None,
         Write::Create(new) | Write::Replace { new, .. } => Some(Stored::new(new.clone())),
-        Write::Edit(edit) if edit.content.is_none() => return,
+        Write::Edit(edit) if edit.content.is_none() => return None,
         Write::Edit(edit) => Some(Stored::new(patched(&at(edit.resource_version.0).unwrap(), edit))),
         Write::Delete { .. } => None,
-    };
+    })
+}
+
+pub fn check_routed_write(model: &mut Model, written: &Key, write: &Write) {
+    let Some(new) = new_content(model, written, write) else { return };
     let mut dues = Vec::new();
     for base in model.sources(&key("secret/s")) {
-        let covers =
-            |base: &Stored| *written == key("secret/s") || base.meta.annotation(annotation::VARIANT_BY).is_some();
+        let covers = |base: &Stored| *written == key("secret/s") || said(base, annotation::VARIANT_BY).is_some();
         let is_frozen = base.as_deref().is_some_and(|base| covers(base) && is_paused(base, model.world.now));
         dues.extend(model.members().iter().map(|member| (due(written, base.as_deref(), member), is_frozen)));
     }

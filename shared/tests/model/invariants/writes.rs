@@ -301,6 +301,12 @@ fn a_dependency_in_use_is_not_deleted(decision @ Decision { model, key, .. }: &D
     if sources.iter().flatten().any(|source| is_withheld(source)) {
         return Ok(());
     }
+    // Pods are seen only from when the removal is due, so what counts is one that ran throughout the last round.
+    let began = model.record.round.map_or(0, |round| round.began_on_shard);
+    for pod in model.world.shard.names(&Stream::Pods) {
+        let runs_on_it = |pod: &State| pod.as_deref().is_some_and(|pod| is_running(pod) && pod.refers_to(key));
+        ensure!(!model.world.shard.since(&Stream::Pods, pod, began).iter().all(runs_on_it), "pod {pod} uses {key}");
+    }
     let algorithms = model.world.algorithms();
     let may_be_wanted = |user: &Key| model.sources(user).iter().flatten().any(|source| source.refers_to(key));
     let may_be_optional_and_gone = sources.iter().any(Option::is_none) && algorithms.iter().any(may_be_wanted);

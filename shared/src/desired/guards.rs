@@ -1,0 +1,151 @@
+//! The annotations of a Secret or ConfigMap that stay in force when they disappear, until they get another value.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::controls::{flag, is_none, read};
+use crate::model::{Tags, names::annotation};
+
+/// A longer value is kept as [`TOO_LONG`], so that any guard fits in the record.
+const LONGEST_VALUE: usize = 8192;
+/// No guard can be read with this value, so it lets nothing out.
+const TOO_LONG: &str = "(too long)";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Guard {
+    Export,
+    ExportTo,
+    VariantBy,
+    Rollout,
+    /// With its companions, such as `paused-until`.
+    Paused,
+}
+
+impl Guard {
+    pub const ALL: [Self; 5] = [Self::Export, Self::ExportTo, Self::VariantBy, Self::Rollout, Self::Paused];
+
+    pub fn annotation(self) -> &'static str {
+        self.annotations()[0]
+    }
+
+    fn annotations(self) -> &'static [&'static str] {
+        match self {
+            Self::Export => &[annotation::EXPORT],
+            Self::ExportTo => &[annotation::EXPORT_TO],
+            Self::VariantBy => &[annotation::VARIANT_BY],
+            Self::Rollout => &[annotation::ROLLOUT],
+            Self::Paused => annotation::OF_ANY_PAUSE,
+        }
+    }
+
+    /// `export-to`
+    pub fn name(self) -> &'static str {
+        annotation::short(self.annotation())
+    }
+
+    /// The value that ends it.
+    pub fn release(self) -> &'static str {
+        match self {
+            Self::Export => "true",
+            Self::ExportTo | Self::VariantBy | Self::Rollout => "none",
+            Self::Paused => "false",
+        }
+    }
+}
+
+/// Annotations, without their prefix.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Guards(BTreeMap<String, String>);
+
+impl Guards {
+    /// What an object says, releases included.
+    pub fn read(annotations: &Tags) -> Self {
+        let said = Guard::ALL.into_iter().filter(|guard| annotations.contains_key(guard.annotation()));
+        let kept = |name: &&str| {
+            let value = annotations.get(*name)?;
+            Some((annotation::short(name).into(), if value.len() > LONGEST_VALUE { TOO_LONG } else { value }.into()))
+        };
+        Self(said.flat_map(Guard::annotations).filter_map(kept).collect())
+    }
+
+    pub fn annotations(&self) -> Tags {
+        self.0.iter().map(|(name, value)| (format!("{}{name}", annotation::PREFIX), value.clone())).collect()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn value(&self, guard: Guard) -> Option<&str> {
+        self.0.get(guard.name()).map(String::as_str)
+    }
+
+    pub fn has(&self, guard: Guard) -> bool {
+        self.value(guard).is_some()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Guard, &str)> {
+        Guard::ALL.into_iter().filter_map(|guard| Some((guard, self.value(guard)?)))
+    }
+
+    pub fn only(&self, keep: impl Fn(Guard) -> bool) -> Self {
+        let names =
+            Guard::ALL.into_iter().filter(|guard| self.has(*guard) && keep(*guard)).flat_map(Guard::annotations);
+        let kept = names.filter_map(|name| self.0.get_key_value(annotation::short(name)));
+        Self(kept.map(|(name, value)| (name.clone(), value.clone())).collect())
+    }
+
+    /// With the guards of `earlier` on which it is silent.
+    pub fn over(&self, earlier: &Self) -> Self {
+        let mut all = earlier.only(|guard| !self.has(guard));
+        all.0.extend(self.0.clone());
+        all
+    }
+
+    pub fn releases(&self, guard: Guard) -> bool {
+        let flag = || read(&self.0, guard.name(), flag);
+        match guard {
+            Guard::Export => flag() == Ok(Some(true)),
+            Guard::Paused => flag() == Ok(Some(false)),
+            _ => read(&self.0, guard.name(), |value| Ok(is_none(value))) == Ok(Some(true)),
+        }
+    }
+
+    /// Without the releases.
+    pub fn binding(&self) -> Self {
+        self.only(|guard| !self.releases(guard))
+    }
+
+    /// Whether both bind alike in this guard.
+    pub fn agrees(&self, other: &Self, guard: Guard) -> bool {
+        self.only(|it| it == guard).binding() == other.only(|it| it == guard).binding()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::ours;
+
+    #[test]
+    fn a_guard_lasts_until_it_is_given_another_value() {
+        type Said = &'static [(&'static str, &'static str)];
+        let rows: [(Said, Said, Said); 9] = [
+            (&[("export", "false")], &[], &[("export", "false")]),
+            (&[("export", "false")], &[("export", " 'True'\n")], &[]),
+            (&[("export", "false")], &[("export", "flase")], &[("export", "flase")]),
+            (&[("export-to", "a=b")], &[("export-to", "c=d")], &[("export-to", "c=d")]),
+            (&[("export-to", "a=b"), ("rollout", "slow")], &[("rollout", "None")], &[("export-to", "a=b")]),
+            (&[("variant-by", "region")], &[("variant-by", "\"none\"")], &[]),
+            (&[("paused", "true"), ("paused-on", "a=b")], &[("paused", "true")], &[("paused", "true")]),
+            (&[("paused", "true")], &[("paused-on", "a=b"), ("bypass-pauses", "true")], &[("paused", "true")]),
+            (&[("paused", "true"), ("paused-by", "ada")], &[("paused", "no")], &[]),
+        ];
+        for (earlier, later, expected) in rows {
+            let in_force = Guards::read(&ours(later)).over(&Guards::read(&ours(earlier))).binding();
+            assert_eq!(in_force.annotations(), ours(expected), "{earlier:?}, then {later:?}");
+        }
+    }
+}

@@ -1,0 +1,357 @@
+//! The guards in force as the controller cluster shows them, and what the coordinator must write to remember them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use super::{SourceDependency, View};
+use crate::{
+    api::{Access, IndexRoute, Page, Remembered, index_name},
+    desired::{Guard, Guards, Reading},
+    model::{Change, Digest, Key, Kind, OwnerReference, Scope, Stream, Tags, Version, limits, names, text},
+    placement::{KeptPauses, Member, StoredPage},
+};
+
+/// Every agent that watches ConfigMaps is sent a page at each change, so a new source goes to one with less than this.
+const ROOMY: usize = 32_000;
+/// Kubernetes allows an object 256 KiB of annotations.
+const FULL: usize = 200_000;
+
+#[derive(Debug, PartialEq)]
+pub struct GuardInForce {
+    pub guard: Guard,
+    pub value: String,
+    /// The source does not say so any more.
+    pub is_remembered: bool,
+}
+
+#[derive(Debug)]
+pub struct PageWrite {
+    pub name: String,
+    /// The version that it replaces; `None` if it is to be created.
+    pub version: Option<Version>,
+    pub page: Page,
+}
+
+fn size(entry: &impl serde::Serialize) -> usize {
+    serde_json::to_string(entry).map_or(0, |json| json.len())
+}
+
+impl View {
+    pub(super) fn observe_dependencies(&mut self, kind: &Kind, change: Change<(Key, Reading, Vec<OwnerReference>)>) {
+        let (mut touched, mut gone) = (BTreeSet::new(), BTreeSet::new());
+        let found = match change {
+            Change::Listed(found, _) => {
+                gone.extend(self.dependencies.keys().filter(|key| key.kind == *kind).cloned());
+                touched.extend(self.book.guarded().into_iter().filter(|key| key.kind == *kind).cloned());
+                found
+            }
+            Change::Applied(found) => vec![found],
+            Change::Deleted((key, ..)) => {
+                gone.insert(key);
+                Vec::new()
+            }
+        };
+        for (key, reading, owners) in found {
+            gone.remove(&key);
+            self.dependencies.insert(key.clone(), SourceDependency { dependency: reading.dependency.clone(), owners });
+            touched.extend(self.book.note(&key, Some(reading)));
+            self.reguard(&key);
+        }
+        for key in gone {
+            self.dependencies.remove(&key);
+            self.book.note(&key, None);
+            touched.insert(key);
+        }
+        touched.iter().for_each(|key| self.reguard(key));
+    }
+
+    fn sees(&self, kind: &Kind) -> bool {
+        self.listing(&Stream::Sources(kind.clone())) == Some(Ok(()))
+    }
+
+    fn reguard(&mut self, key: &Key) {
+        let version = self.dependencies.get(key).map(|found| found.dependency.resource_version);
+        let (dependency, routing) = self.book.in_force(key, version, &self.topology);
+        // What cannot be seen is not known to be deleted.
+        let routing = routing.filter(|_| version.is_some() || self.sees(&key.kind));
+        self.rollouts.are_in_use |= names::of_revision(&key.name).is_some()
+            || routing.as_ref().is_some_and(|routing| routing.rollout.is_some());
+        self.routes.set(key, routing);
+        self.routes.note_existence(key, version.is_some());
+        if let Some((found, dependency)) = self.dependencies.get_mut(key).zip(dependency) {
+            found.dependency = dependency;
+        }
+    }
+
+    /// Whoever may not list ConfigMaps has the record only as the index repeats it.
+    pub(super) fn note_published(&mut self, slice: &str) {
+        let is_hidden = |kind| matches!(self.listing(&Stream::Sources(kind)), Some(Err(_)));
+        if !Kind::DEPENDENCIES.into_iter().any(is_hidden) {
+            return;
+        }
+        let entries = self.index.get(slice).into_iter().flat_map(|slice| &slice.entries);
+        let entries =
+            Vec::from_iter(entries.map(|it| (it.name.clone(), it.source.as_ref().map(|it| it.resource_version))));
+        for (key, version) in entries {
+            self.published_routes.note_existence(&key, version.is_some());
+            if self.sees(&key.kind) && !self.sees(&Kind::ConfigMap) {
+                let route = self.published_route(&key).cloned();
+                self.book.note_published(&key, route.as_ref(), version);
+                self.reguard(&key);
+            }
+        }
+    }
+
+    fn published_route(&self, key: &Key) -> Option<&IndexRoute> {
+        let routes = &self.index_routes.get(&index_name(key.slice(limits::INDEX_SLICES)))?.routes;
+        routes.binary_search_by(|route| route.name.cmp(key)).ok().map(|index| &routes[index])
+    }
+
+    pub(super) fn note_kept_pauses(&mut self, earlier: &KeptPauses) {
+        for scope in self.topology.pauses.changed_since(earlier) {
+            let Scope::Object(key) = &scope else { continue };
+            if key.kind.is_dependency() {
+                self.reguard(key);
+            } else if let Some(source) = self.algorithms.get_mut(key) {
+                source.algorithm.keep_pause(&self.topology.pauses.annotations(&scope));
+            }
+        }
+    }
+
+    /// What a source says, releases included, and what is in force besides.
+    pub fn said_and_remembered(&self, key: &Key) -> (Guards, Guards) {
+        match self.sees(&key.kind) {
+            true => (self.book.said(key), self.book.remembered(key, &self.topology)),
+            false => self.published_route(key).map(|it| (it.guards.clone(), it.remembered.clone())).unwrap_or_default(),
+        }
+    }
+
+    pub fn guards(&self, key: &Key, now: Timestamp) -> Vec<GuardInForce> {
+        let (said, remembered) = self.said_and_remembered(key);
+        let all = Remembered { guards: remembered.over(&said), ..Remembered::default() }.aged(now, true, || true);
+        let in_force = |(guard, value): (Guard, &str)| GuardInForce {
+            guard,
+            value: text::capped(value.trim(), 200),
+            is_remembered: remembered.has(guard),
+        };
+        all.iter().flat_map(|all| all.guards.iter()).map(in_force).collect()
+    }
+
+    /// The sources that exist and do not show all their guards.
+    pub fn with_remembered_guards(&self) -> Vec<&Key> {
+        let guarded = self.book.guarded().into_iter().filter(|key| self.dependencies.contains_key(key));
+        guarded.filter(|key| !self.book.remembered(key, &self.topology).is_empty()).collect()
+    }
+
+    /// The guards that agents saw come and go while no coordinator was there to record them.
+    pub(super) fn known_to_shards_alone(&self, key: &Key) -> Vec<String> {
+        let mut shards = BTreeMap::<_, Vec<_>>::new();
+        for shard in self.members(None) {
+            let seen = self.addendum(shard, key).and_then(|addendum| addendum.unrecorded.as_deref());
+            for (guard, _) in seen.iter().flat_map(|seen| seen.guards.iter()) {
+                shards.entry(guard).or_default().push(&shard.name);
+            }
+        }
+        shards.retain(|guard, _| {
+            let (said, remembered) = self.said_and_remembered(key);
+            !said.has(*guard) && !remembered.has(*guard) && self.dependencies.contains_key(key)
+        });
+        let caution = |(guard, shards): (Guard, Vec<_>)| {
+            format!(
+                "{key} had {}, which no coordinator recorded and which still binds on {}; set it again, or to {}",
+                guard.annotation(),
+                text::some_of(shards, 3),
+                guard.release()
+            )
+        };
+        shards.into_iter().map(caution).collect()
+    }
+
+    /// The shards that may not have a dependency any more, and learn of it late or never while no coordinator runs.
+    pub fn awaits_withdrawal(&self, key: &Key, now: Timestamp) -> Vec<&str> {
+        let is_withheld = |shard: &&Member| {
+            let routed = self.route(key, shard).map(|route| route.source(|key| self.dependency(key, now).flatten()));
+            routed
+                .as_ref()
+                .map_or(self.dependency(key, now).flatten(), Option::as_ref)
+                .is_some_and(|it| it.withheld.is_some())
+        };
+        let has_not_heard = |shard: &&Member| {
+            let mut entries = self.users(key).filter_map(|user| self.entry(shard, &user.key));
+            entries.any(|entry| entry.inputs.is_some() && !entry.behind.contains(key))
+        };
+        let shards =
+            self.members(None).filter(|shard| shard.spec.access == Access::Referenced && !self.has_coordinator(now));
+        shards.filter(is_withheld).filter(has_not_heard).map(|shard| &*shard.name).collect()
+    }
+
+    /// Why the guards cannot be known.
+    pub fn gap(&self) -> Option<String> {
+        let listed = self.members(None).flat_map(|shard| &shard.guards_in);
+        self.sees(&Kind::ConfigMap).then(|| self.book.gap(listed))?
+    }
+
+    /// What the record must say of each source that has guards, or had.
+    fn wanted_record(&self, now: Timestamp) -> BTreeMap<Key, Option<Remembered>> {
+        let referenced = std::cell::LazyCell::new(|| self.indexed());
+        let mut keys = self.book.guarded();
+        // A source that lost the annotation before there was a record has only its Rollout to show for it.
+        let mut policies = BTreeMap::new();
+        for stored in self.rollouts() {
+            keys.insert(&stored.source);
+            if self.policy_name(&stored.source).is_none() && !self.is_let_go(&stored.source) {
+                let named = stored.spec.base.as_ref().unwrap_or(&stored.source);
+                policies.insert(named, Tags::from([(Guard::Rollout.annotation().into(), stored.spec.policy.clone())]));
+                keys.insert(named);
+            }
+        }
+        let wanted = |key: &Key| {
+            let (old, version) =
+                (self.book.recorded(key), self.dependencies.get(key).map(|it| it.dependency.resource_version));
+            let guards = self.book.to_record(key).over(&policies.get(key).map(Guards::read).unwrap_or_default());
+            let history =
+                self.policy_name(key).is_some() && (self.rollout(key).is_some() || old.is_some_and(|it| it.history));
+            let is_held =
+                || self.members(None).any(|shard| self.addendum(shard, key).is_some_and(|it| it.holding.is_some()));
+            let new = Remembered { guards, history, ..old.cloned().unwrap_or_default() };
+            let mut new = new.aged(now, version.is_some(), || referenced.binary_search(key).is_ok() || is_held())?;
+            if old.is_none_or(|old| old.guards != new.guards) {
+                new.version = version.or(self.book.unrecorded(key).map(|it| it.version)).unwrap_or(new.version);
+            }
+            Some(new)
+        };
+        keys.into_iter().map(|key| (key.clone(), wanted(key))).collect()
+    }
+
+    /// Whether the source, or the base whose policy it followed, says `rollout: none`, or that base `variant-by: none`.
+    pub fn is_let_go(&self, source: &Key) -> bool {
+        let base = self.rollout(source).and_then(|stored| stored.spec.base.as_ref());
+        let said = [(Some(source), Guard::Rollout), (base, Guard::Rollout), (base, Guard::VariantBy)];
+        let is_released =
+            |(key, guard): (Option<&Key>, _)| key.is_some_and(|key| self.book.to_record(key).releases(guard));
+        self.policy_name(source).is_none() && said.into_iter().any(is_released)
+    }
+
+    /// Whether the record knows that a source has had a Rollout.
+    pub fn had_history(&self, source: &Key) -> bool {
+        self.book.recorded(source).is_some_and(|it| it.history)
+    }
+
+    /// The pages to write. A source that moves to another page is on that before it leaves the first.
+    pub fn record_writes(&self, now: Timestamp, new_id: impl Fn() -> Digest) -> Vec<PageWrite> {
+        let stored = self.book.pages();
+        let draft = |(name, page): (&String, &StoredPage)| {
+            let entries = page.entries.clone()?;
+            Some((size(&entries), PageWrite { name: name.clone(), version: page.version, page: entries }))
+        };
+        let mut drafts: Vec<_> = stored.iter().filter_map(draft).collect();
+        for (key, wanted) in self.wanted_record(now) {
+            let settled =
+                drafts.iter().position(|(_, it)| it.version.is_some() && it.page.get(&key) == wanted.as_ref());
+            let Some(wanted) = wanted.filter(|_| settled.is_none()) else {
+                let others = drafts.iter_mut().enumerate().filter(|(index, _)| Some(*index) != settled);
+                others.for_each(|(_, (_, draft))| _ = draft.page.remove(&key));
+                continue;
+            };
+            let bytes = size(&(&key, &wanted));
+            let own = drafts.iter().position(|(used, it)| it.page.contains_key(&key) && used + bytes < FULL);
+            let index = own.or_else(|| drafts.iter().position(|(used, _)| used + bytes < ROOMY)).unwrap_or_else(|| {
+                drafts.push((0, PageWrite { name: names::guards_page(new_id()), version: None, page: Page::new() }));
+                drafts.len() - 1
+            });
+            let (used, draft) = &mut drafts[index];
+            let old = draft.page.insert(key.clone(), wanted);
+            *used = (*used + bytes).saturating_sub(old.map_or(0, |old| size(&(&key, old))));
+        }
+        let is_stored = |it: &PageWrite| {
+            let page = stored.get(&it.name).filter(|page| page.version.is_some() && !page.is_damaged);
+            page.is_some_and(|page| page.entries.as_ref() == Some(&it.page))
+        };
+        drafts.into_iter().map(|(_, draft)| draft).filter(|draft| !is_stored(draft)).collect()
+    }
+
+    /// The names of the record's pages, for each Shard to have.
+    pub fn guards_in(&self) -> Vec<String> {
+        self.book.pages().keys().cloned().collect()
+    }
+
+    /// Whether a change of this source can bear on the record.
+    pub fn is_guarded(&self, key: &Key) -> bool {
+        self.book.concerns(key)
+    }
+
+    /// The pauses that the plugin keeps and that must change: `None` for one that has ended.
+    pub fn kept_pause_changes(&self, now: Timestamp) -> Vec<(Scope, Option<Remembered>)> {
+        let change = |(scope, kept): (&Scope, &Remembered)| {
+            let asked = self.asked(scope, Timestamp::MIN);
+            let has_ended =
+                asked.as_ref().is_some_and(|it| it.version >= kept.version && it.pause.is_none() && !it.unreadable);
+            let left = kept.clone().aged(now, asked.is_some(), || false).filter(|_| !has_ended);
+            (left.as_ref() != Some(kept)).then(|| (scope.clone(), left))
+        };
+        self.topology.pauses.iter().filter_map(change).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::{
+        fixtures::{at, mla_object, object, ours},
+        fleet::{Seen, rollup::tests::feed},
+        model::Object,
+    };
+
+    const SECRETS: Stream = Stream::Sources(Kind::Secret);
+
+    fn secret(name: &str, annotations: &[(&str, &str)]) -> Object {
+        object(json!({"metadata": {"name": name, "resourceVersion": "1", "annotations": ours(annotations)}}))
+    }
+
+    /// Makes the writes until there are none, and returns the size of each page that was written.
+    fn record(view: &mut View, now: Timestamp) -> Vec<usize> {
+        let mut sizes = Vec::new();
+        while let writes @ [_, ..] = &*view.record_writes(now, Digest::random) {
+            for PageWrite { name, page, .. } in writes {
+                feed(view, Stream::Sources(Kind::ConfigMap), secret(name, &[("guards", &json!(page).to_string())]));
+                sizes.push(size(page));
+            }
+            assert!(sizes.len() < 100, "the record never comes to rest");
+        }
+        sizes
+    }
+
+    #[test]
+    fn the_record_holds_every_guard_in_pages_that_fit_however_they_grow() {
+        let (mut view, long) = (View::default(), format!("region in ({})", "a,".repeat(500) + "a"));
+        feed(&mut view, SECRETS, secret("plain", &[("export", "true"), ("paused", "false")]));
+        assert_eq!(record(&mut view, at(0)), [0; 0]);
+        for (guard, value, most) in [("export", "false", ROOMY), ("export-to", &*long, FULL)] {
+            (0..600).for_each(|n| feed(&mut view, SECRETS, secret(&format!("db-{n}"), &[(guard, value)])));
+            let sizes = record(&mut view, at(0));
+            assert!(sizes.len() > 1 && sizes.iter().all(|size| *size <= most), "{sizes:?}");
+        }
+        let entries = Vec::from_iter(view.book.pages().values().flat_map(|page| page.entries.iter().flatten()));
+        assert_eq!(entries.len(), 600);
+        assert!(entries.iter().all(|(_, it)| it.guards.has(Guard::Export) && it.guards.has(Guard::ExportTo)));
+    }
+
+    #[test]
+    fn the_record_of_a_deleted_source_lasts_thirty_days_and_while_anything_refers_to_it() {
+        let mut view = View::default();
+        feed(&mut view, Stream::Sources(Kind::Mla), mla_object("a", &[], &["used"]));
+        for name in ["used", "unused"] {
+            let source = || Seen::new(&SECRETS, secret(name, &[("export", "false")]));
+            view.observe(&SECRETS, Change::Applied(source()));
+            view.observe(&SECRETS, Change::Deleted(source()));
+        }
+        for (day, expected) in [(0, [true, true]), (30, [true, true]), (31, [true, false])] {
+            record(&mut view, at(day * 86_400));
+            let is_recorded = |name| view.book.recorded(&Key::new(Kind::Secret, name)).is_some();
+            assert_eq!(["used", "unused"].map(is_recorded), expected, "day {day}");
+        }
+    }
+}

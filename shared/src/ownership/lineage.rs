@@ -1,0 +1,155 @@
+//! Never goes back on doubt: what a dependency's copy was made from, and whether its source is now older than that.
+//!
+//! A restore turns back whichever of the UID, the version and the times it keeps, so each is asked in turn. All times
+//! are the controller cluster's. Nothing here derives from the content.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Digest, Version};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Lineage {
+    /// A digest of the source's name. One variant is neither older nor newer than another.
+    pub name: Digest,
+    /// Of the source or of its revision: a digest of the UID, and the version.
+    pub uid: Digest,
+    pub version: Version,
+    /// When the content was written, or an undo last made it the one to have.
+    pub time: Timestamp,
+    /// The epoch in which that was so. `None` once the source has been found older.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub epoch: Option<Digest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<u32>,
+}
+
+/// A source whose content is not the copy's.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Offer {
+    pub lineage: Lineage,
+    pub created: Timestamp,
+    /// A backup tool has labelled it for a restore that the copy knows nothing of.
+    pub is_restored: bool,
+    /// Its content has changed under this agent's eyes since it was found older.
+    pub is_rewritten: bool,
+    pub undone_at: Option<Timestamp>,
+    /// The latest `accept-older` that covers it.
+    pub accepted_at: Option<Timestamp>,
+}
+
+impl Lineage {
+    /// Whether a copy that equals `source` still tells what it needs to of it.
+    pub fn stands_for(&self, source: &Self) -> bool {
+        *self == Self { version: self.version, time: self.time, ..*source }
+    }
+}
+
+impl Offer {
+    pub fn is_older_than(&self, copy: &Lineage) -> bool {
+        let (new, is_same_epoch) = (&self.lineage, self.lineage.epoch == copy.epoch);
+        // An acceptance that is left behind must not cover the next restore.
+        if new.name != copy.name || self.accepted_at >= Some(copy.time.max(self.created)) {
+            return false;
+        }
+        // The two times of an object that has just been created may be a second apart.
+        let has_kept_its_time = new.time.as_second() < self.created.as_second() - 1;
+        match (new.revision, copy.revision) {
+            (Some(number), Some(held)) => {
+                let is_next = number > held && is_same_epoch || number >= held && new.time == copy.time;
+                !(new.time > copy.time || is_next || self.undone_at >= Some(copy.time))
+            }
+            (None, None) if new.uid != copy.uid && has_kept_its_time => {
+                new.time <= copy.time && (!self.is_rewritten || self.is_restored && new.time < copy.time)
+            }
+            // Whatever made it anew has dated it too.
+            (None, None) if new.uid != copy.uid && new.time <= self.created => {
+                self.is_restored || !is_same_epoch && !self.is_rewritten
+            }
+            _ if new.time > copy.time || self.is_rewritten => false,
+            // The very version that the copy was made from, so the copy has drifted.
+            _ if (new.uid, new.version) == (copy.uid, copy.version) => false,
+            // Taking a key out moves no time, or moves it back.
+            _ => new.version < copy.version || !is_same_epoch,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::at;
+
+    #[test]
+    fn a_copy_goes_back_only_by_a_new_write_an_undo_or_an_acceptance() {
+        let id = |name: &str| Digest::of(&name);
+        let copy = Lineage {
+            name: id("db"),
+            uid: id("a"),
+            version: Version(50),
+            time: at(100),
+            epoch: Some(id("1")),
+            revision: None,
+        };
+        // The UID, the version, when the content was written, when the object was created, and the epoch.
+        let offer = |uid, version, time, created, epoch| Offer {
+            lineage: Lineage {
+                uid: id(uid),
+                version: Version(version),
+                time: at(time),
+                epoch: Some(id(epoch)),
+                ..copy
+            },
+            created: at(created),
+            is_restored: false,
+            is_rewritten: false,
+            undone_at: None,
+            accepted_at: None,
+        };
+        let (etcd, velero) = (offer("a", 40, 90, 0, "1"), Offer { is_restored: true, ..offer("b", 70, 200, 200, "1") });
+        for (what, offer, is_older) in [
+            ("a rotation", offer("a", 60, 110, 0, "1"), false),
+            ("one in the same second", offer("a", 60, 100, 0, "1"), false),
+            ("the removal of a key", offer("a", 60, 90, 0, "1"), false),
+            ("drift", offer("a", 50, 100, 0, "2"), false),
+            ("delete and create", offer("b", 60, 200, 200, "1"), false),
+            ("the same across a second's end", offer("b", 60, 100, 101, "1"), false),
+            ("a snapshot of etcd", etcd, true),
+            ("one from the same second", offer("a", 40, 100, 0, "1"), true),
+            ("that, labelled since", offer("a", 60, 90, 0, "2"), true),
+            ("that, written since", offer("a", 45, 300, 0, "2"), false),
+            ("that, with a key taken out since", Offer { is_rewritten: true, ..etcd }, false),
+            ("that, accepted", Offer { accepted_at: Some(at(300)), ..etcd }, false),
+            ("that, accepted before the copy was made", Offer { accepted_at: Some(at(95)), ..etcd }, true),
+            ("an object that Velero has just created", velero, true),
+            ("that, with its times put back", Offer { is_restored: true, ..offer("b", 71, 90, 200, "1") }, true),
+            ("that, from a later backup", offer("b", 71, 150, 200, "2"), false),
+            ("that, written since", Offer { is_restored: true, ..offer("b", 72, 210, 200, "2") }, false),
+            ("that, accepted for an earlier restore", Offer { accepted_at: Some(at(150)), ..velero }, true),
+            ("a namespace made anew from files", offer("b", 7, 200, 200, "2"), true),
+            ("another variant", Offer { lineage: Lineage { name: id("db.eu"), ..etcd.lineage }, ..etcd }, false),
+        ] {
+            assert_eq!(offer.is_older_than(&copy), is_older, "{what}");
+        }
+
+        let staged = |number, time, epoch, undone_at: Option<i64>| {
+            let offer = offer("r", 60, time, 0, epoch);
+            Offer {
+                lineage: Lineage { revision: Some(number), ..offer.lineage },
+                undone_at: undone_at.map(at),
+                ..offer
+            }
+        };
+        for (what, offer, is_older) in [
+            ("the next revision", staged(3, 90, "1", None), false),
+            ("the same one, restored", staged(2, 100, "2", None), false),
+            ("an undo", staged(1, 100, "1", Some(100)), false),
+            ("an earlier revision", staged(1, 90, "1", None), true),
+            ("one that an earlier undo went to", staged(1, 95, "2", Some(95)), true),
+            ("one that was undone after the backup", staged(3, 90, "2", None), true),
+            ("a number that is used again", staged(1, 300, "2", None), false),
+        ] {
+            assert_eq!(offer.is_older_than(&Lineage { revision: Some(2), ..copy }), is_older, "{what}");
+        }
+    }
+}

@@ -1,0 +1,214 @@
+//! The one function that says which guards are in force on a source. The agent, the coordinator and the plugin each keep
+//! a book, and act on nothing but its answers.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use super::Topology;
+use crate::{
+    api::{IndexRoute, Page, Remembered},
+    desired::{Deleted, Dependency, Guard, Guards, Reading, Routing},
+    model::{Key, Kind, Scope, Version, names},
+};
+
+#[derive(Default)]
+pub(crate) struct Book {
+    /// An agent may have missed what came after a release, so only the keeper of the record remembers one.
+    is_an_agents: bool,
+    /// Of the sources that exist and are not plain.
+    readings: BTreeMap<Key, Box<Reading>>,
+    /// What sources were seen to say, until the record has it too.
+    unrecorded: BTreeMap<Key, Remembered>,
+    /// All pages as one, or what the index says of them.
+    recorded: BTreeMap<Key, Remembered>,
+    pages: BTreeMap<String, StoredPage>,
+}
+
+#[derive(Default)]
+pub(crate) struct StoredPage {
+    /// What it last said that could be read. That binds until it says something else.
+    pub entries: Option<Page>,
+    /// `None` once it is deleted.
+    pub version: Option<Version>,
+    pub is_damaged: bool,
+}
+
+impl Book {
+    pub fn for_an_agent() -> Self {
+        Self { is_an_agents: true, ..Self::default() }
+    }
+
+    /// The source as its guards make it, and how it is routed. `version` is `None` if it does not exist.
+    pub fn in_force(
+        &self,
+        key: &Key,
+        version: Option<Version>,
+        topology: &Topology,
+    ) -> (Option<Dependency>, Option<Box<Routing>>) {
+        let reading = self.readings.get(key).filter(|_| version.is_some());
+        let reading = reading.map_or_else(|| Reading::plain(version.unwrap_or_default()), |it| (**it).clone());
+        let (dependency, routing) = reading.under(&key.name, &self.remembered(key, topology));
+        if version.is_some() {
+            return (Some(dependency), routing);
+        }
+        // Its variants and revisions outlive it.
+        let deleted =
+            if dependency.may_leave() && dependency.pause.is_none() { Deleted::Free } else { Deleted::Barred };
+        let routing = routing.filter(|routing| routing.variant_by.is_some() || routing.rollout.is_some());
+        (None, routing.map(|routing| Box::new(Routing { deleted: Some(deleted), paused_on: None, ..*routing })))
+    }
+
+    /// What the source says now, releases included.
+    pub fn said(&self, key: &Key) -> Guards {
+        self.readings.get(key).map(|reading| reading.said.clone()).unwrap_or_default()
+    }
+
+    /// The guards that are in force though the source does not say so.
+    pub fn remembered(&self, key: &Key, topology: &Topology) -> Guards {
+        let reading = self.readings.get(key);
+        let is_said = |guard| reading.is_some_and(|reading| reading.said.has(guard));
+        let remembered = self.kept(key).binding().only(|guard| !is_said(guard));
+        // The plugin's pause counts unless a later version has spoken. An agent may know only an earlier one.
+        let said_in = reading.filter(|_| is_said(Guard::Paused)).map(|reading| reading.version());
+        let had = [&self.recorded, &self.unrecorded].into_iter().filter_map(|all| all.get(key));
+        let had_in = had.filter(|it| it.guards.has(Guard::Paused)).map(|it| it.version).max();
+        match topology.pauses.of(&Scope::Object(key.clone())) {
+            Some(kept) if said_in.or(had_in) < Some(kept.version) => kept.guards.over(&remembered),
+            _ => remembered,
+        }
+    }
+
+    fn kept(&self, key: &Key) -> Guards {
+        match (self.recorded.get(key), self.unrecorded.get(key)) {
+            (Some(recorded), Some(seen)) if self.is_an_agents => recorded.with(seen).guards,
+            (Some(recorded), Some(seen)) => seen.guards.over(&recorded.guards),
+            (recorded, seen) => recorded.or(seen).map(|it| it.guards.clone()).unwrap_or_default(),
+        }
+    }
+
+    /// What the record must say of a source: its own guards, and those that it had.
+    pub fn to_record(&self, key: &Key) -> Guards {
+        self.said(key).over(&self.kept(key))
+    }
+
+    /// Takes in a version of a source, or its absence. Returns the other sources that this bears on.
+    pub fn note(&mut self, key: &Key, mut reading: Option<Reading>) -> Vec<Key> {
+        let page = reading.as_mut().map(|reading| (reading.page.take(), reading.version()));
+        if let Some(reading) = reading.as_ref().filter(|reading| !reading.said.is_empty()) {
+            let seen = self.unrecorded.entry(key.clone()).or_default();
+            *seen = Remembered {
+                guards: reading.said.over(&seen.guards),
+                version: reading.version(),
+                ..Default::default()
+            };
+            self.settle(key);
+        }
+        match reading.filter(|reading| !reading.is_plain()) {
+            Some(reading) => self.readings.insert(key.clone(), Box::new(reading)),
+            None => self.readings.remove(key),
+        };
+        match page {
+            Some((Some(text), version)) => return self.note_page(&key.name, &text, version),
+            None if key.kind == Kind::ConfigMap => {
+                self.pages.get_mut(&*key.name).into_iter().for_each(|it| it.version = None)
+            }
+            _ => {}
+        }
+        Vec::new()
+    }
+
+    fn note_page(&mut self, name: &str, text: &str, version: Version) -> Vec<Key> {
+        let (page, new) = (self.pages.entry(name.into()).or_default(), serde_json::from_str::<Page>(text).ok());
+        (page.version, page.is_damaged) = (Some(version), new.is_none());
+        let Some(new) = new else { return Vec::new() };
+        let old = page.entries.take().unwrap_or_default();
+        let keys = old.keys().chain(new.keys()).filter(|key| key.kind.is_dependency() && old.get(key) != new.get(key));
+        let keys: BTreeSet<_> = keys.cloned().collect();
+        page.entries = Some(new);
+        for key in &keys {
+            let entries = self.pages.values().filter_map(|page| page.entries.as_ref()?.get(key)).cloned();
+            self.record(key, entries.reduce(|all, next| all.with(&next)));
+        }
+        keys.into_iter().collect()
+    }
+
+    /// For those who may not see the record: what the index says of a source of this version.
+    pub fn note_published(&mut self, key: &Key, route: Option<&IndexRoute>, version: Option<Version>) {
+        let guards = route.map(|route| route.guards.over(&route.remembered).binding()).filter(|it| !it.is_empty());
+        let version = version.unwrap_or_default();
+        self.record(key, guards.map(|guards| Remembered { guards, version, ..Remembered::default() }));
+    }
+
+    fn record(&mut self, key: &Key, entry: Option<Remembered>) {
+        match entry {
+            Some(entry) => self.recorded.insert(key.clone(), entry),
+            None => self.recorded.remove(key),
+        };
+        self.settle(key);
+    }
+
+    /// Forgets what the record says as well.
+    fn settle(&mut self, key: &Key) {
+        let Some(seen) = self.unrecorded.get_mut(key) else { return };
+        let recorded = self.recorded.get(key).map(|it| it.guards.clone()).unwrap_or_default();
+        let is_kept =
+            |guard| !(self.is_an_agents && seen.guards.releases(guard) || seen.guards.agrees(&recorded, guard));
+        seen.guards = seen.guards.only(is_kept);
+        if seen.guards.is_empty() {
+            self.unrecorded.remove(key);
+        }
+    }
+
+    /// Whether there can be more to say of it than its version.
+    pub fn concerns(&self, key: &Key) -> bool {
+        self.readings.contains_key(key) || self.recorded.contains_key(key) || self.unrecorded.contains_key(key)
+    }
+
+    /// The sources that have guards, or had.
+    pub fn guarded(&self) -> BTreeSet<&Key> {
+        let saying = self.readings.iter().filter(|(_, reading)| !reading.said.is_empty()).map(|(key, _)| key);
+        saying.chain(self.recorded.keys()).chain(self.unrecorded.keys()).collect()
+    }
+
+    pub fn recorded(&self, key: &Key) -> Option<&Remembered> {
+        self.recorded.get(key)
+    }
+
+    pub fn unrecorded(&self, key: &Key) -> Option<&Remembered> {
+        self.unrecorded.get(key)
+    }
+
+    /// What an agent had seen before it was restarted.
+    pub fn recall(&mut self, key: Key, seen: Remembered) {
+        self.unrecorded.insert(key, seen);
+    }
+
+    /// Lets time pass for what only this book remembers. Returns the sources that this bears on.
+    pub fn age(&mut self, now: Timestamp, exists: impl Fn(&Key) -> bool, is_needed: impl Fn(&Key) -> bool) -> Vec<Key> {
+        let mut changed = Vec::new();
+        self.unrecorded.retain(|key, seen| {
+            let left = seen.clone().aged(now, exists(key), || is_needed(key));
+            changed.extend((left.as_ref() != Some(seen)).then(|| key.clone()));
+            left.map(|left| *seen = left).is_some()
+        });
+        changed
+    }
+
+    pub fn pages(&self) -> &BTreeMap<String, StoredPage> {
+        &self.pages
+    }
+
+    /// Why nothing may leave: a page is known to exist, by a Shard's annotation or by sight, and what it says is not.
+    pub fn gap<'a>(&'a self, listed: impl Iterator<Item = &'a String>) -> Option<String> {
+        let mut names = listed.chain(self.pages.keys()).filter(|name| names::is_guards_page(name));
+        let name = names.find(|name| self.pages.get(*name).is_none_or(|page| page.entries.is_none()))?;
+        Some(format!(
+            "ConfigMap \"{name}\" remembers guards, and is missing or damaged; restore it, or create an empty one of \
+             that name to do without them"
+        ))
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,107 @@
+//! Keeps each source as the guards in force on it make it, when they change without a new version of it.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Cache, DependencyItem};
+use crate::{
+    desired::Guard,
+    model::{Key, Scope, names},
+    placement::KeptPauses,
+    sync::{
+        decide::standing::Standing,
+        step::{Cause, Priority},
+    },
+};
+
+const BETWEEN_AGINGS: SignedDuration = SignedDuration::from_hours(1);
+
+impl Cache {
+    pub fn reguard(&mut self, key: &Key) {
+        let item = self.dormant.wake(&mut self.dependencies, key);
+        let (new, routing) = self.book.in_force(key, item.namesake.present(), &self.topology);
+        // What has not been heard of is not known to be deleted.
+        let routing =
+            routing.filter(|_| item.namesake.is_heard() || self.settings.access == crate::api::Access::Namespace);
+        if let Some((old, new)) = item.namesake.get_mut().zip(new).filter(|(old, new)| *old != new) {
+            *old = new;
+            if item.detour.is_none() {
+                self.note_source(key, true);
+            }
+        }
+        self.set_routing(key, routing);
+        self.dirty.insert(key.clone());
+        self.tidy(key);
+    }
+
+    pub fn note_kept_pauses(&mut self, earlier: &KeptPauses) {
+        for scope in self.topology.pauses.changed_since(earlier) {
+            let Scope::Object(key) = &scope else { continue };
+            if key.kind.is_dependency() {
+                self.reguard(key);
+            } else if let Some(source) = self.algorithms.get_mut(key).and_then(|item| item.source.get_mut()) {
+                source.keep_pause(&self.topology.pauses.annotations(&scope));
+                self.dirty.insert(key.clone());
+            }
+        }
+    }
+
+    /// Why the guards cannot be known, to an agent that reads the record itself.
+    pub fn gap(&self) -> Option<String> {
+        self.book.gap(self.member().filter(|_| self.watches_dependencies())?.guards_in.iter())
+    }
+
+    /// A restore may bring back the grants before the index.
+    pub fn awaits_the_index(&self, item: &DependencyItem) -> bool {
+        let is_unheard = item.published.is_none() && !item.namesake.is_heard() && item.detour.is_none();
+        is_unheard && !self.watches_dependencies() && self.member().is_some_and(|member| !member.guards_in.is_empty())
+    }
+
+    pub fn age_book(&mut self, now: Timestamp) {
+        if self.blind.is_some() || now.duration_since(self.aged_at) < BETWEEN_AGINGS {
+            return;
+        }
+        self.aged_at = now;
+        let item = |key: &Key| self.dependencies.get(key);
+        let exists = |key: &Key| self.dormant.has(key) || item(key).is_some_and(|it| it.namesake.get().is_some());
+        let is_needed = |key: &Key| item(key).is_some_and(|it| !it.users.is_empty()) || self.passing.has(key);
+        self.book.age(now, exists, is_needed).iter().for_each(|key| self.reguard(key));
+    }
+
+    /// The copies whose sources are absent by the index alone.
+    pub fn wake_absent(&mut self) {
+        let absent =
+            self.dependencies.iter().filter(|(_, item)| item.published == Some(false) && item.our_copy().is_some());
+        Vec::from_iter(absent.map(|(key, _)| key.clone()))
+            .iter()
+            .for_each(|key| self.wake(key, Priority::Change, Cause::Check));
+    }
+
+    /// Which guard that its source no longer shows makes a dependency stand so, and the command that releases it.
+    pub fn remembered_cause(&self, key: &Key, standing: Standing) -> Option<String> {
+        let suspects: &[Guard] = match standing {
+            Standing::Withheld => &[Guard::Export, Guard::ExportTo, Guard::VariantBy],
+            Standing::LacksVariant => &[Guard::VariantBy, Guard::Rollout],
+            Standing::Frozen { .. } => &[Guard::Paused, Guard::Rollout],
+            Standing::Unreadable => &Guard::ALL,
+            _ => return None,
+        };
+        let detour = self.dependencies.get(key)?.detour.as_deref();
+        let sources = detour.map_or(std::slice::from_ref(key), |detour| &detour.route.sources);
+        let said = |guard| sources.iter().any(|source| self.book.said(source).binding().has(guard));
+        let had = |guard| sources.iter().find(|source| self.book.remembered(source, &self.topology).has(guard));
+        let guard = *suspects
+            .iter()
+            .find(|guard| had(**guard).is_some() || said(**guard) && standing != Standing::Unreadable)?;
+        let (source, namespace) = (had(guard)?, &self.settings.namespace);
+        let command = match guard {
+            Guard::Paused => format!("kubectl nexus resume {source}"),
+            _ => format!(
+                "kubectl -n {namespace} annotate {source} {}={} --field-manager={}",
+                guard.annotation(),
+                guard.release(),
+                names::PLUGIN_MANAGER
+            ),
+        };
+        Some(format!("{} is remembered; to release it: {command}", guard.name()))
+    }
+}
