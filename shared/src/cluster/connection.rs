@@ -266,7 +266,7 @@ impl Cluster {
         Err(Error::Unreachable(format!("{server} did not answer within {}", humantime::format_duration(limit))))
     }
 
-    /// Sends a request once, and returns the body of a successful response, unread.
+    /// Gives the server a request once, and returns the body of a successful response, unread.
     pub(super) async fn exchange(&self, mut request: Request) -> Result<Body, Fault> {
         let Built { client, server, .. } = self.built().await;
         let client = client?;

@@ -4,6 +4,7 @@ mod busy;
 mod credentials;
 mod discretion;
 mod distance;
+mod goaway;
 mod grants;
 mod lag;
 mod leadership;

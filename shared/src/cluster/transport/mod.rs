@@ -4,6 +4,7 @@
 mod certificate;
 pub(super) mod exec;
 pub(super) mod proxy;
+mod resend;
 mod tls;
 
 use std::time::Duration;
@@ -106,8 +107,8 @@ impl Transport {
     }
 
     pub async fn send(&self, request: Request<Vec<u8>>, lane: Lane, server: &str) -> Result<Response<Incoming>, Fault> {
-        let stack = self.stacks[lane as usize].clone();
-        stack.oneshot(request.map(Full::from)).await.map_err(|error| explain(&*error, server))
+        let (stack, request) = (&self.stacks[lane as usize], request.map(Full::from));
+        resend::until_taken(|| stack.clone().oneshot(request.clone())).await.map_err(|error| explain(&*error, server))
     }
 }
 
