@@ -66,7 +66,7 @@ impl Pki {
     }
 
     pub(crate) fn server_config(&self) -> Result<Arc<ServerConfig>> {
-        serving(&self.serving, &self.serving_key)
+        serving(&[&self.serving], &self.serving_key)
     }
 
     pub(crate) fn client_config(&self) -> Result<ClientConfig> {
@@ -77,8 +77,9 @@ impl Pki {
     }
 }
 
-pub(crate) fn serving(certificate: &Certificate, key: &KeyPair) -> Result<Arc<ServerConfig>> {
-    let (chain, key) = (vec![certificate.der().clone()], PrivatePkcs8KeyDer::from(key.serialize_der()));
+pub(crate) fn serving(chain: &[&Certificate], key: &KeyPair) -> Result<Arc<ServerConfig>> {
+    let chain = chain.iter().map(|certificate| certificate.der().clone()).collect();
+    let key = PrivatePkcs8KeyDer::from(key.serialize_der());
     let builder = ServerConfig::builder_with_provider(crypto().into()).with_safe_default_protocol_versions()?;
     Ok(Arc::new(builder.with_no_client_auth().with_single_cert(chain, key.into())?))
 }

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use kube::config::{Cluster, Kubeconfig};
+use kube::config::{AuthInfo, Cluster, Kubeconfig};
 use nexus_shared::{
     cluster::{Cause, Error, Fault, credential::Claims, kubeconfig},
     model::names,
@@ -57,6 +57,12 @@ impl IssueArgs {
             None => Cluster { server: url.cloned().or(own.server.clone()), ..own.clone() },
         };
         let url = route.server.as_deref().unwrap_or_default();
+        if credential::parse_url(url).is_err() {
+            return Err(Failure::Error(
+                "the agent sends no token without TLS; give the API server's https address with --controller-url"
+                    .into(),
+            ));
+        }
         if self.controller_url.is_none() && route.server != own.server {
             output::note(&format!("keeping the controller URL {url}; pass --controller-url to change it"));
         }
@@ -77,6 +83,9 @@ impl IssueArgs {
                 certificate_authority_data: Some(credential::authority(&found)),
                 ..Cluster::default()
             };
+        } else if kubeconfig::refuse_contradictions(&route, &AuthInfo::default()).is_err() {
+            let why = "the agent's kubeconfig would have both a CA and another way to trust the server";
+            return Err(Failure::Error(format!("{why}; give the CA alone with --controller-ca")));
         } else if route.insecure_skip_tls_verify == Some(true) {
             output::warn("the agent will not verify the controller cluster's certificate; pass --controller-ca");
         }

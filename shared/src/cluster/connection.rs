@@ -18,6 +18,7 @@ use tokio::sync::watch;
 use super::{
     Cause, Error, Fault,
     discovery::Discovered,
+    error,
     kubeconfig::{self, Options},
     patience::Requested,
     request::Request,
@@ -178,6 +179,7 @@ impl Cluster {
         if let Some(token) = self.0.state.lock().token.clone() {
             config.auth_info.token = Some(token);
         }
+        kubeconfig::withhold_if_plain(&mut config);
         kubeconfig::inline_files(&mut config)?;
         Ok(config)
     }
@@ -282,6 +284,10 @@ impl Cluster {
                 return Ok(body);
             }
             let body = self.read_rest(body, Vec::new()).await?;
+            if client.is_plain && error::wants_tls(head.status.as_u16(), &body) {
+                let why = format!("{server} wants a credential or TLS, and no credential is sent without TLS");
+                return Err(Error::Config(format!("{why}; use an https:// address")).into());
+            }
             let fault = Fault::from_response(head.status.as_u16(), &body, &request.plural, carried_secret);
             if matches!(fault.error, Error::Unavailable(_)) && fault.cause != Some(Cause::WarmingUp) {
                 self.0.waits.note(subject, &head.headers, self.now());

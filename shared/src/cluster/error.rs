@@ -119,6 +119,12 @@ impl Error {
     }
 }
 
+/// Whether this answer to a request without TLS means that it lacked a credential, or came to a port for TLS.
+pub(super) fn wants_tls(code: u16, body: &[u8]) -> bool {
+    let says = |words| String::from_utf8_lossy(body).contains(words);
+    code == 401 || code == 403 && says("system:anonymous") || code == 400 && says("to an HTTPS server")
+}
+
 /// Serde quotes the text that it stumbled over, so only the place is kept.
 pub(super) fn decode<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Error> {
     serde_json::from_slice(json).map_err(|error| {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::{common::installed, survival::proxy};
 
 /// How kubectl and the plugin fare. Both act as a user who may do nothing, so a 403 means that they got through.
-fn attempt(fleet: &Fleet, mut cluster: Value, user: Value, variables: &[(&str, &str)]) -> [Output; 2] {
+pub fn attempt(fleet: &Fleet, mut cluster: Value, user: Value, variables: &[(&str, &str)]) -> [Output; 2] {
     let (admin, folder) = (fleet.controller.plane.admin(), scratch_dir());
     for (field, default) in
         [("server", admin.server), ("certificate-authority-data", BASE64_STANDARD.encode(admin.ca_pem))]
@@ -86,7 +86,7 @@ fn a_pinned_certificate_is_trusted_for_its_name_dates_and_purpose_only() {
         (issued(expired), None, false, Some("renew it")),
         (issued(for_clients), None, false, Some("InvalidPurpose")),
     ] {
-        relay.serve_as(&served, &key).unwrap();
+        relay.serve_as(&[&served], &key).unwrap();
         let trusted = BASE64_STANDARD.encode(trusted.unwrap_or(served.pem()));
         let cluster = json!({"server": relay.url(), "certificate-authority-data": trusted});
         let [kubectl, plugin] =

@@ -4,4 +4,5 @@ mod certificates;
 mod connection;
 mod diff;
 mod doctor;
+mod refusals;
 mod status;

@@ -113,9 +113,9 @@ impl Relay {
         Ok(pki.ca.pem())
     }
 
-    /// New connections get this certificate.
-    pub fn serve_as(&self, certificate: &rcgen::Certificate, key: &rcgen::KeyPair) -> Result<()> {
-        *self.tls.lock() = crate::pki::serving(certificate, key)?;
+    /// New connections get these certificates, of which the first is the server's own.
+    pub fn serve_as(&self, chain: &[&rcgen::Certificate], key: &rcgen::KeyPair) -> Result<()> {
+        *self.tls.lock() = crate::pki::serving(chain, key)?;
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use nexus_shared::cluster::kubeconfig;
 
 use super::{Args, plan::Plan};
 use crate::{
-    failure::{Failure, Outcome},
+    failure::{Doing, Failure, Outcome},
     fleet::Fleet,
     setup::{
         Manifest,
@@ -32,6 +32,9 @@ impl Args {
                 path.display()
             )));
         }
+        let cluster = file.clusters.into_iter().find_map(|named| named.cluster).unwrap_or_default();
+        let user = file.auth_infos.into_iter().find_map(|named| named.auth_info).unwrap_or_default();
+        kubeconfig::refuse_contradictions(&cluster, &user).doing(format_args!("store {}", path.display()))?;
         Ok(Way::Supplied(text))
     }
 

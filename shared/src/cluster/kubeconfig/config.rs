@@ -6,7 +6,7 @@ use kube::{
     config::{AuthInfo, Cluster},
 };
 use rustls::pki_types::{CertificateDer, pem::PemObject};
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 
 use super::{Error, decode, invalid};
 use crate::{cluster::transport::proxy, model::Digest};
@@ -26,10 +26,57 @@ pub fn certificates(pem: &[u8]) -> Vec<Vec<u8>> {
     CertificateDer::pem_slice_iter(&text).filter_map(Result::ok).map(|der| der.to_vec()).collect()
 }
 
+/// Whether nothing that is sent to this server is protected.
+pub(in crate::cluster) fn is_plain(config: &Config) -> bool {
+    config.cluster_url.scheme_str() != Some("https")
+}
+
+/// kubectl will not guess which of two settings is meant, and a wrong guess may hand the credential to anyone.
+pub fn refuse_contradictions(cluster: &Cluster, user: &AuthInfo) -> Result<(), Error> {
+    let is_set = |value: &Option<String>| value.as_ref().is_some_and(|value| !value.trim().is_empty());
+    let (ca_file, ca_data) = (is_set(&cluster.certificate_authority), is_set(&cluster.certificate_authority_data));
+    let is_insecure = cluster.insecure_skip_tls_verify == Some(true);
+    let has_secret = |value: &Option<SecretString>| value.as_ref().is_some_and(|it| !it.expose_secret().is_empty());
+    let pairs = [
+        (is_insecure && (ca_file || ca_data), "a certificate authority and insecure-skip-tls-verify"),
+        (ca_file && ca_data, "certificate-authority and certificate-authority-data"),
+        (
+            is_set(&user.client_certificate) && is_set(&user.client_certificate_data),
+            "client-certificate and client-certificate-data",
+        ),
+        (is_set(&user.client_key) && has_secret(&user.client_key_data), "client-key and client-key-data"),
+        (has_secret(&user.token) && is_set(&user.username), "a token and a username"),
+    ];
+    match pairs.into_iter().find(|(are_both_set, _)| *are_both_set) {
+        Some((_, both)) => {
+            Err(invalid(format!("the kubeconfig has both {both}, which kubectl refuses too; remove one")))
+        }
+        None => Ok(()),
+    }
+}
+
+/// As in kubectl, a server without TLS is told only whom to impersonate. `kubectl proxy` needs no more.
+pub(in crate::cluster) fn withhold_if_plain(config: &mut Config) {
+    if is_plain(config) {
+        let AuthInfo { impersonate, impersonate_uid, impersonate_groups, impersonate_user_extra, .. } =
+            std::mem::take(&mut config.auth_info);
+        config.auth_info = AuthInfo {
+            impersonate,
+            impersonate_uid,
+            impersonate_groups,
+            impersonate_user_extra,
+            ..AuthInfo::default()
+        };
+    }
+}
+
 pub(super) fn assemble(mut cluster: Cluster, mut user: AuthInfo) -> Result<Config, Error> {
     let url = cluster.server.as_deref().unwrap_or_default().parse();
     let mut config =
         Config::new(url.map_err(|_| invalid("the server's url cannot be read; use https://HOST:PORT".into()))?);
+    if !is_plain(&config) {
+        refuse_contradictions(&cluster, &user)?;
+    }
     cluster.certificate_authority_data = cluster.certificate_authority_data.as_deref().map(unwrapped);
     let authority = match (&cluster.certificate_authority_data, &cluster.certificate_authority) {
         (Some(data), _) => {

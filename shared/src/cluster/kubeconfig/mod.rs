@@ -13,11 +13,11 @@ use kube::{
 use secrecy::ExposeSecret;
 
 pub use self::{
-    config::certificates,
+    config::{certificates, refuse_contradictions},
     file::{parse, read},
 };
 pub(super) use self::{
-    config::{fingerprint, inline_files},
+    config::{fingerprint, inline_files, is_plain, withhold_if_plain},
     file::decode,
 };
 use super::Error;

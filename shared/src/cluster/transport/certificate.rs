@@ -45,7 +45,7 @@ pub(super) fn key_kind(certificate: &Certificate) -> &'static str {
     }
 }
 
-/// What is checked of a server's certificate whoever issued it: its dates and its purpose.
+/// What is checked of a server's certificate and of each above it: its dates and its purpose.
 pub(super) fn may_serve(der: &CertificateDer<'_>, now: UnixTime) -> Result<(), CertificateError> {
     let facts = parse(der).ok_or(CertificateError::BadEncoding)?.tbs_certificate;
     let purposes = facts.get::<ExtendedKeyUsage>().map_err(|_| CertificateError::BadEncoding)?;

@@ -3,6 +3,7 @@
 
 mod certificate;
 pub(super) mod exec;
+mod issuers;
 pub(super) mod proxy;
 mod resend;
 mod tls;
@@ -33,7 +34,7 @@ use rustls::pki_types::ServerName;
 use secrecy::ExposeSecret;
 use tower::{BoxError, Service, ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
 
-use super::{Cause, Error, Fault};
+use super::{Cause, Error, Fault, kubeconfig};
 use crate::model::{limits, text};
 
 type Stack = BoxCloneSyncService<Request<Full<Bytes>>, Response<Incoming>, BoxError>;
@@ -57,6 +58,8 @@ pub(super) struct Transport {
     stacks: [Stack; 2],
     /// When the credential that an exec plugin gave runs out.
     expires: Option<Timestamp>,
+    /// Without TLS, and so without a credential.
+    pub is_plain: bool,
 }
 
 fn unusable(cause: impl std::fmt::Display) -> Error {
@@ -99,7 +102,7 @@ impl Transport {
                 }
             }
         };
-        Ok(Self { stacks: stacks?, expires })
+        Ok(Self { stacks: stacks?, expires, is_plain: kubeconfig::is_plain(&config) })
     }
 
     pub fn is_valid(&self) -> bool {

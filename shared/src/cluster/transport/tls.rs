@@ -5,7 +5,7 @@ use std::sync::Arc;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use kube::{Config, client::ConfigExt};
 use rustls::{
-    ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
+    ClientConfig, DigitallySignedStruct, OtherError, RootCertStore, SignatureScheme,
     client::{
         WebPkiServerVerifier,
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
@@ -19,7 +19,7 @@ use rustls::{
 use rustls_platform_verifier::BuilderVerifierExt;
 use secrecy::ExposeSecret;
 
-use super::{certificate, unusable};
+use super::{certificate, issuers::Issuers, unusable};
 use crate::cluster::Error;
 
 pub(super) fn config(config: &Config) -> Result<ClientConfig, Error> {
@@ -27,7 +27,7 @@ pub(super) fn config(config: &Config) -> Result<ClientConfig, Error> {
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let builder = ClientConfig::builder_with_provider(provider.clone());
     let builder = builder.with_safe_default_protocol_versions().map_err(unusable)?;
-    let mut tls = match &config.root_cert {
+    let mut tls = match &config.root_cert.clone().or_else(machines_authorities) {
         // Only if the kubeconfig says insecure-skip-tls-verify.
         _ if config.accept_invalid_certs => {
             let mut bare = Config::new(Default::default());
@@ -51,6 +51,15 @@ pub(super) fn config(config: &Config) -> Result<ClientConfig, Error> {
     Ok(tls)
 }
 
+/// On Linux, as in Go, they are files, and are checked as a kubeconfig's are. Elsewhere the system verifies.
+fn machines_authorities() -> Option<Vec<Vec<u8>>> {
+    #[cfg(target_os = "linux")]
+    if let found @ [_, ..] = &*rustls_native_certs::load_native_certs().certs {
+        return Some(found.iter().map(|der| der.to_vec()).collect());
+    }
+    None
+}
+
 /// rustls' own way to pair the two refuses a version 1 certificate, which only the server has to judge.
 fn identity(chain: &str, key: &str, provider: &CryptoProvider) -> Result<CertifiedKey, String> {
     let pem = |text| STANDARD.decode(text).unwrap_or_default();
@@ -68,11 +77,12 @@ fn identity(chain: &str, key: &str, provider: &CryptoProvider) -> Result<Certifi
     Ok(CertifiedKey::new(chain, key))
 }
 
-/// The usual verification. Also, as in Go, a certificate that is itself in the kubeconfig needs no issuer.
+/// The usual verification. Also, as in Go, the issuers are checked, and a certificate that is itself listed needs none.
 #[derive(Debug)]
 struct Trust {
     listed: Vec<CertificateDer<'static>>,
     usual: Arc<WebPkiServerVerifier>,
+    issuers: Issuers,
 }
 
 impl Trust {
@@ -82,7 +92,8 @@ impl Trust {
         roots.add_parsable_certificates(listed.clone());
         let usual = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone()).build();
         let usual = usual.map_err(|_| unusable("its certificate-authority holds no certificate in PEM"))?;
-        Ok(Arc::new(Self { listed, usual }))
+        let issuers = Issuers::new(&listed, provider.signature_verification_algorithms);
+        Ok(Arc::new(Self { listed, usual, issuers }))
     }
 }
 
@@ -97,7 +108,9 @@ impl ServerCertVerifier for Trust {
     ) -> Result<ServerCertVerified, rustls::Error> {
         if !self.listed.iter().any(|listed| listed == leaf) {
             let verdict = self.usual.verify_server_cert(leaf, intermediates, name, ocsp, now);
-            return verdict.map_err(|error| certificate::refine(error, leaf));
+            let verified = verdict.map_err(|error| certificate::refine(error, leaf))?;
+            self.issuers.check(leaf, intermediates, now).map_err(|unfit| OtherError(Arc::new(unfit)))?;
+            return Ok(verified);
         }
         certificate::may_serve(leaf, now)?;
         verify_server_name(&ParsedCertificate::try_from(leaf)?, name)?;
