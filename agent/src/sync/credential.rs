@@ -2,13 +2,13 @@
 
 use std::{convert::Infallible, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use nexus_shared::cluster::{
     Detail, Error, Resource,
-    credential::{self, Claims, KEY},
+    credential::{self, Claims, KEY, Token},
     kubeconfig,
 };
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::ExposeSecret;
 use serde_json::json;
 use tokio::time::sleep;
 
@@ -39,15 +39,24 @@ pub async fn keep_fresh(agent: &Agent) -> Infallible {
 }
 
 /// Returns how long the stored token can be left alone. `newest` is the last one that was in use.
-async fn renew(agent: &Agent, namespace: &str, name: &str, newest: &mut Option<SecretString>) -> Result<Duration> {
+async fn renew(agent: &Agent, namespace: &str, name: &str, newest: &mut Option<Token>) -> Result<Duration> {
     let secrets = Resource::known("Secret").within(namespace);
     let secret = agent.shard.get(&secrets, name, Detail::Whole).await?;
     let secret = secret
         .with_context(|| format!("the shard has no Secret {namespace}/{name}; run `kubectl nexus credential`"))?;
     let text = credential::text(&secret).with_context(|| format!("Secret {namespace}/{name} has no key {KEY}"))?;
     let token = kubeconfig::parse(&text, KEY).ok().and_then(credential::token);
+    // The shard was taken over, or the address changed. Until the kubelet follows, the former token stays in use.
+    if let Some(token) = &token
+        && token.server != agent.controller.config().await?.cluster_url
+    {
+        *newest = None;
+        bail!(
+            "Secret {namespace}/{name} names another address than the pod's kubeconfig; restart the pod if this lasts"
+        );
+    }
     // A tool that unseals the Secret from Git puts its first token back, which may have run out.
-    let claims = |token: Option<&SecretString>| token.and_then(Claims::read);
+    let claims = |token: Option<&Token>| Claims::read(&token?.secret);
     let is_undone = claims(newest.as_ref()).zip(claims(token.as_ref())).is_some_and(|(ours, its)| ours.succeeds(&its));
     if !is_undone {
         newest.clone_from(&token);
@@ -56,7 +65,7 @@ async fn renew(agent: &Agent, namespace: &str, name: &str, newest: &mut Option<S
     agent.controller.use_token(newest.clone());
 
     // Any other kind of credential is renewed by whoever issued it.
-    let Some((claims, token)) = token.as_ref().and_then(Claims::read).zip(token) else { return Ok(INTERVAL) };
+    let Some((claims, token)) = claims(token.as_ref()).zip(token) else { return Ok(INTERVAL) };
     let Some((home, account)) = claims.account() else { return Ok(INTERVAL) };
     let wait = claims.renew_in(agent.args.renew_token_after, agent.controller.now());
     if !wait.is_zero() && !is_undone {
@@ -67,14 +76,14 @@ async fn renew(agent: &Agent, namespace: &str, name: &str, newest: &mut Option<S
         *newest = None;
     }
     let fresh = fresh.context("run `kubectl nexus credential` if this lasts")?;
-    let renewed = credential::data(&text.replace(token.expose_secret(), fresh.expose_secret()));
+    let renewed = credential::data(&text.replace(token.secret.expose_secret(), fresh.expose_secret()));
     let patch = json!({"metadata": {"resourceVersion": secret.meta.resource_version}, "data": renewed});
     let stored = agent.shard.merge_patch(&secrets, name, &patch).await;
     stored.with_context(|| format!("cannot store it in Secret {namespace}/{name}"))?;
     if let Some(granted) = Claims::read(&fresh).filter(|granted| granted.lifetime() < claims.lifetime() - 60) {
         tracing::warn!("{}", granted.shortened(agent.args.renew_token_after));
     }
-    *newest = Some(fresh);
+    *newest = Some(Token { secret: fresh, ..token });
     agent.controller.use_token(newest.clone());
     tracing::info!("renewed the token for the controller cluster");
     Ok(Duration::ZERO)

@@ -12,11 +12,11 @@ use hyper::body::Incoming as Body;
 use jiff::{SignedDuration, Timestamp};
 use kube::{Config, config::Kubeconfig};
 use parking_lot::Mutex;
-use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::watch;
 
 use super::{
     Cause, Error, Fault,
+    credential::Token,
     discovery::Discovered,
     error,
     kubeconfig::{self, Options},
@@ -65,7 +65,7 @@ struct State {
     built: Option<Built>,
     suspect: bool,
     rejected: bool,
-    token: Option<SecretString>,
+    token: Option<Token>,
     /// How often `token` has changed.
     tokens: u64,
     answered: Option<Instant>,
@@ -156,10 +156,10 @@ impl Cluster {
         self.0.state.lock().is_multiplexed
     }
 
-    /// Uses this bearer token in place of the kubeconfig's, which may lag behind a renewal.
-    pub fn use_token(&self, token: Option<SecretString>) {
+    /// Uses this token in place of the kubeconfig's, which may lag behind a renewal, while that names the same server.
+    pub fn use_token(&self, token: Option<Token>) {
         let mut state = self.0.state.lock();
-        if state.token.as_ref().map(ExposeSecret::expose_secret) != token.as_ref().map(ExposeSecret::expose_secret) {
+        if state.token != token {
             state.token = token;
             // The connections stay if the kubeconfig has the same one.
             state.tokens += 1;
@@ -176,8 +176,8 @@ impl Cluster {
                 options.choose(self.0.file.clone().map_or_else(|| options.merged(), Ok)?)?.config
             }
         };
-        if let Some(token) = self.0.state.lock().token.clone() {
-            config.auth_info.token = Some(token);
+        if let Some(token) = self.0.state.lock().token.clone().filter(|token| token.server == config.cluster_url) {
+            config.auth_info.token = Some(token.secret);
         }
         kubeconfig::withhold_if_plain(&mut config);
         kubeconfig::inline_files(&mut config)?;
@@ -349,10 +349,14 @@ mod tests {
         let first = cluster.built().await;
         assert!(first.is_valid());
 
-        cluster.use_token(Some("one".into()));
+        let token = |server: &str, secret: &str| Some(Token { server: server.parse().unwrap(), secret: secret.into() });
+        cluster.use_token(token("https://127.0.0.1:1", "one"));
         assert_eq!(cluster.built().await.at, first.at);
 
-        cluster.use_token(Some("two".into()));
+        cluster.use_token(token("https://127.0.0.1:2", "another's"));
+        assert_eq!(cluster.built().await.at, first.at);
+
+        cluster.use_token(token("https://127.0.0.1:1", "two"));
         assert_ne!(cluster.built().await.fingerprint, first.fingerprint);
     }
 }

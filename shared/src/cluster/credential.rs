@@ -6,10 +6,11 @@ use base64::{
     Engine,
     engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD},
 };
+use http::Uri;
 use jiff::{SignedDuration, Timestamp};
 use kube::config::Kubeconfig;
 use secrecy::{ExposeSecret, SecretString};
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::kubeconfig;
@@ -30,11 +31,27 @@ pub fn text(secret: &Object) -> Option<String> {
     kubeconfig::decode(&STANDARD.decode(secret.content.parse::<Tags>("data").ok()?.get(KEY)?).ok()?)
 }
 
+/// A bearer token, and the only server that it may be sent to.
+#[derive(Clone)]
+pub struct Token {
+    pub server: Uri,
+    pub secret: SecretString,
+}
+
+impl PartialEq for Token {
+    fn eq(&self, other: &Self) -> bool {
+        self.server == other.server && self.secret.expose_secret() == other.secret.expose_secret()
+    }
+}
+
 /// That of the current context's user.
-pub fn token(file: Kubeconfig) -> Option<SecretString> {
-    let context = file.contexts.into_iter().find(|context| Some(&context.name) == file.current_context.as_ref())?;
-    let user = context.context?.user?;
-    file.auth_infos.into_iter().find(|named| named.name == user)?.auth_info?.token
+pub fn token(file: Kubeconfig) -> Option<Token> {
+    let config = kubeconfig::Options::default().choose(file).ok()?.config;
+    Some(Token { server: config.cluster_url, secret: config.auth_info.token? })
+}
+
+fn part<T: DeserializeOwned>(token: &SecretString, index: usize) -> Option<T> {
+    serde_json::from_slice(&URL_SAFE_NO_PAD.decode(token.expose_secret().split('.').nth(index)?).ok()?).ok()
 }
 
 /// What a token says of itself. Its signature is the API server's to check.
@@ -47,7 +64,7 @@ pub struct Claims {
 
 impl Claims {
     pub fn read(token: &SecretString) -> Option<Self> {
-        serde_json::from_slice(&URL_SAFE_NO_PAD.decode(token.expose_secret().split('.').nth(1)?).ok()?).ok()
+        part(token, 1)
     }
 
     /// The namespace and name of the service account, if it is one's.
