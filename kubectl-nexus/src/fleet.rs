@@ -56,8 +56,7 @@ impl Fleet {
     }
 
     pub async fn load(connection: Connection) -> Outcome<Self> {
-        let fleet = Self::snapshot(connection).await;
-        fleet.check().map(|()| fleet)
+        Self::snapshot(connection).await.found().await
     }
 
     /// Lists everything and keeps watching; see [`Self::refresh`].
@@ -68,7 +67,16 @@ impl Fleet {
         while !fleet.unheard().is_empty() {
             fleet.refresh().await;
         }
-        fleet.check().map(|()| fleet)
+        fleet.found().await
+    }
+
+    /// Fails if it cannot be seen, or is not there. A list in a namespace that does not exist is merely empty.
+    async fn found(self) -> Outcome<Self> {
+        self.check()?;
+        if self.absence().is_some() {
+            self.connection.refuse_if_not_installed().await?;
+        }
+        Ok(self)
     }
 
     /// The index is needed only by a viewer who may not list dependencies, and to stand in for a Rollout.
@@ -162,7 +170,7 @@ impl Fleet {
                 ),
                 (Outage::Forbidden(why), _) => {
                     format!(
-                        "no access to {place}: {why}; ask for that permission, which Role nexus-viewer has, or choose another --context"
+                        "no access to {place}: {why}; ask for that permission, which Role nexus-viewer has, or correct -n or --context"
                     )
                 }
                 (Outage::Failing(why), _) => {

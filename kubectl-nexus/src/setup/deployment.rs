@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{Manifest, Names};
 use crate::{
     connection::Connection,
-    failure::{Doing, Outcome},
+    failure::{Doing, Failure, Outcome},
     output,
 };
 
@@ -43,6 +43,18 @@ impl Deployed {
     pub fn variable(&self, name: &str) -> Option<String> {
         let found = self.container()["env"].as_array()?.iter().find(|variable| variable["name"] == name)?;
         found["valueFrom"].is_null().then(|| found["value"].as_str().unwrap_or_default().into())
+    }
+}
+
+impl Connection {
+    /// For a namespace in which nothing of a fleet was listed. Only an installed coordinator shows that it is a new one.
+    pub async fn refuse_if_not_installed(&self) -> Outcome {
+        let (place, fix) = (&self.place, "choose the fleet with -n or --context");
+        Err(Failure::not_so(match self.namespace_uid().await {
+            Ok(None) => format!("there is no {place}; {fix}"),
+            _ if Deployed::read(self, "coordinator").await?.exists() => return Ok(()),
+            _ => format!("found no fleet in {place}; {fix}, or run `{}`", self.aimed("kubectl nexus install")),
+        }))
     }
 }
 

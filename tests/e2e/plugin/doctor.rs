@@ -96,7 +96,7 @@ async fn missing_crds_skewed_schemas_and_a_dead_server_are_explained() {
     fleet.install();
     fleet.join("eu", "");
     assert_has(
-        &fleet.nexus("status -n default").success().stderr,
+        &fleet.nexus("status -n default").expect_code(1).stderr,
         &["namespace \"default\" of context \"controller\""],
     );
     for (client, name, field) in [

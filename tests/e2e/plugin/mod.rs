@@ -1,5 +1,6 @@
 //! The commands of `kubectl nexus` that only look, run through real kubectl.
 
+mod absence;
 mod certificates;
 mod connection;
 mod diff;
