@@ -31,4 +31,5 @@ mod join;
 mod leave;
 mod manifests;
 mod platforms;
+mod takeover;
 mod upgrade;

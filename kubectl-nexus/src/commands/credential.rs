@@ -7,7 +7,7 @@ use crate::{
     failure::{Doing, Failure, Outcome},
     fleet::Fleet,
     output,
-    setup::{self, Names, Presence, credential::Stored, issue::IssueArgs},
+    setup::{self, Presence, credential::Stored, issue::IssueArgs},
 };
 
 /// Issue the credential of a shard that Helm or GitOps installs, and store it there or print it
@@ -26,7 +26,7 @@ pub struct Args {
     #[arg(long, value_name = "CONTEXT", group = "destination")]
     shard_context: Option<String>,
     /// Print the Secret, token included, for sealing
-    #[arg(long, group = "destination")]
+    #[arg(long, group = "destination", conflicts_with = "take_over")]
     print: bool,
     #[command(flatten)]
     issue: IssueArgs,
@@ -52,13 +52,14 @@ impl Args {
         };
         let shard = connection.shard(context, controller).await?;
         let presence = Presence::find(&fleet, &shard).await?;
-        if let Some(other) = presence.shard.as_ref().filter(|other| *other != name) {
+        let stored = Stored::read(&shard).await.doing("read the shard's credential")?;
+        if !self.issue.take_over && presence.is_foreign(&fleet, &stored).await? {
+            return Err(setup::refuse_foreign(&shard, &stored, "pass --take-over to move the shard to this one"));
+        } else if let Some(other) = presence.shard.as_ref().filter(|other| *other != name) {
             return Err(Failure::not_so(format!("that cluster is shard {other}, not {name}; correct --shard-context")));
         } else if presence.is_replaced(&fleet, name) {
             return Err(Failure::not_so(format!("shard {name} is another cluster; correct --shard-context")));
         }
-        let names = Names { namespace: &controller.namespace, shard: name };
-        let stored = Stored::read(&shard, names).await.doing("read the shard's credential")?;
         let route = self.issue.route(controller, &stored).await?;
         setup::apply(&shard, "shard", &[self.issue.token(&fleet, name, &route, &stored).await?]).await?;
         output::say(&controller.aimed(&format!("Next: kubectl nexus status --shard {name}")))

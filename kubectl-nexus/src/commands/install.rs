@@ -2,12 +2,15 @@
 
 use nexus_shared::{
     cluster::Error,
-    model::{Key, Kind, names::annotation},
+    model::{
+        Key, Kind,
+        names::{SYSTEM_NAMESPACE, annotation},
+    },
 };
 
 use crate::{
-    connection::ConnectionArgs,
-    failure::{Doing, Outcome, explain},
+    connection::{Connection, ConnectionArgs},
+    failure::{Doing, Failure, Outcome, explain},
     fleet::Fleet,
     output,
     setup::{self, Deployed, Foundation, Names, Part, crds},
@@ -46,6 +49,7 @@ impl Args {
             served => {
                 let served = served.doing(format_args!("see {}", controller.place))?;
                 controller.refuse_if_obsolete("controller").await?;
+                refuse_if_shard(controller).await?;
                 let mut foundation = Foundation::of(controller, "coordinator").await?;
                 if !served.iter().any(|resource| resource.kind == Kind::Mla.name()) {
                     for mut crd in names.render(&[Part::MlaCrd]) {
@@ -86,6 +90,22 @@ impl Args {
         output::say(&format!("Installed in {}. Next, for each shard:", controller.place))?;
         output::say("  kubectl nexus join NAME --shard-context CONTEXT")
     }
+}
+
+/// Its copies would become the sources of a second fleet, which the first goes on overwriting.
+async fn refuse_if_shard(cluster: &Connection) -> Outcome {
+    let agent = Deployed::read(cluster, "agent").await?;
+    if !agent.exists() {
+        return Ok(());
+    }
+    let shard = agent.variable("NEXUS_SHARD").unwrap_or_else(|| "NAME".into());
+    let deployment = Names { namespace: &cluster.namespace, shard: &shard }.system_name("agent");
+    Err(Failure::not_so(format!(
+        "this cluster is shard {shard} for {}; choose the controller cluster with --context. To make this one a \
+         controller cluster, first run `kubectl nexus leave {shard} --shard-context CONTEXT` against the present one, \
+         or if that is lost, delete deployment/{deployment} in {SYSTEM_NAMESPACE}",
+        cluster.place
+    )))
 }
 
 /// Where Nexus' scheduler keeps a kubeconfig for every shard.

@@ -64,6 +64,12 @@ impl Args {
             return if self.purge { Err(Failure::Error("nothing was purged".into())) } else { Ok(()) };
         }
         let presence = Presence::find(&fleet, &shard).await?;
+        let stored = credential::Stored::read(&shard).await.doing("read the shard's credential")?;
+        if presence.is_foreign(&fleet, &stored).await? {
+            let otherwise =
+                "drop --shard-context to touch only this one. If that one is lost, first `join --take-over`";
+            return Err(setup::refuse_foreign(&shard, &stored, otherwise));
+        }
         self.check_it_is_the_one(&fleet, &presence)?;
         let copies = if self.purge { self.choose_copies(&fleet, &shard, &presence).await? } else { Vec::new() };
 

@@ -24,6 +24,8 @@ use super::{Manifest, Names};
 use crate::connection::Connection;
 
 const LIFETIME: &str = "nexus.sneaksanddata.com/token-lifetime";
+/// The UID of the fleet's namespace in the controller cluster.
+const CONTROLLER: &str = "nexus.sneaksanddata.com/controller-cluster";
 pub const DEFAULT_LIFETIME: Duration = Duration::from_hours(30 * 24);
 /// Where the Deployment mounts the pod's own token for the controller cluster.
 const IDENTITY_TOKEN: &str = "/var/run/nexus/identity/token";
@@ -33,15 +35,17 @@ pub fn secret_name(names: Names<'_>) -> String {
 }
 
 /// `lifetime` is given for a token that `join` issued.
-pub fn secret(names: Names<'_>, kubeconfig: &str, lifetime: Option<Duration>) -> Manifest {
-    let annotations: Tags =
-        lifetime.iter().map(|lifetime| (LIFETIME.into(), humantime::format_duration(*lifetime).to_string())).collect();
-    Manifest(json!({
+pub async fn secret(controller: &Connection, kubeconfig: &str, lifetime: Option<Duration>) -> Result<Manifest, Error> {
+    let names = Names { namespace: &controller.namespace, shard: "" };
+    let lifetime = lifetime.map(|lifetime| humantime::format_duration(lifetime).to_string());
+    let noted = [(CONTROLLER, controller.namespace_uid().await?), (LIFETIME, lifetime)];
+    let annotations: Tags = noted.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect();
+    Ok(Manifest(json!({
         "apiVersion": "v1",
         "kind": "Secret",
         "metadata": {"name": secret_name(names), "namespace": SYSTEM_NAMESPACE, "annotations": annotations},
         "data": credential::data(kubeconfig),
-    }))
+    })))
 }
 
 /// What an earlier `join` left in the shard.
@@ -50,17 +54,20 @@ pub struct Stored {
     pub kubeconfig: Option<Kubeconfig>,
     /// Known only if it holds a token that `join` issued.
     pub lifetime: Option<Duration>,
+    /// The cluster that it was issued for, as [`Connection::namespace_uid`] gives it.
+    pub controller: Option<String>,
 }
 
 impl Stored {
-    pub async fn read(shard: &Connection, names: Names<'_>) -> Result<Self, Error> {
+    pub async fn read(shard: &Connection) -> Result<Self, Error> {
+        let names = Names { namespace: &shard.namespace, shard: "" };
         let secrets = Resource::known("Secret").within(SYSTEM_NAMESPACE);
         let Some(secret) = shard.cluster.get(&secrets, &secret_name(names), Detail::Whole).await? else {
             return Ok(Self::default());
         };
         let kubeconfig = credential::text(&secret).and_then(|text| parse(&text, credential::KEY).ok());
         let lifetime = secret.meta.annotation(LIFETIME).and_then(|text| parse_lifetime(text).ok());
-        Ok(Self { kubeconfig, lifetime })
+        Ok(Self { kubeconfig, lifetime, controller: secret.meta.annotation(CONTROLLER).map(Into::into) })
     }
 
     pub fn cluster(&self) -> Option<&Cluster> {

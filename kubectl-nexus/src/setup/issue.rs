@@ -37,10 +37,15 @@ pub struct IssueArgs {
     /// Do not try the credential first, for an address that only the shard can reach
     #[arg(long)]
     untried: bool,
+    /// Move a shard here from another controller cluster: replace its agent's address, CA and token
+    #[arg(long)]
+    pub take_over: bool,
 }
 
 enum Trial {
     Works,
+    /// It works in another cluster.
+    Astray,
     Fails(String),
     /// It cannot be told from this machine.
     Unknown(String),
@@ -50,9 +55,10 @@ impl IssueArgs {
     /// Where the agent is to find the controller cluster, and whom to trust there.
     pub async fn route(&self, controller: &Connection, stored: &Stored) -> Outcome<Cluster> {
         let own = credential::route(&controller.cluster.config().await?);
-        let url = self.controller_url.as_ref().or(stored.cluster().and_then(|it| it.server.as_ref()));
+        let before = stored.cluster().filter(|_| !self.take_over);
+        let url = self.controller_url.as_ref().or(before.and_then(|it| it.server.as_ref()));
         // Trust goes with the address: the caller's own may be a gateway's.
-        let mut route = match stored.cluster().filter(|it| it.server.as_ref() == url && url != own.server.as_ref()) {
+        let mut route = match before.filter(|it| it.server.as_ref() == url && url != own.server.as_ref()) {
             Some(kept) => kept.clone(),
             None => Cluster { server: url.cloned().or(own.server.clone()), ..own.clone() },
         };
@@ -109,7 +115,7 @@ impl IssueArgs {
         }
         let text = credential::kubeconfig(route, Some(&token));
         self.approve(fleet, shard, &text, stored).await?;
-        Ok(credential::secret(names, &text, Some(lifetime)))
+        Ok(credential::secret(&fleet.connection, &text, Some(lifetime)).await?)
     }
 
     /// Fails for a kubeconfig that does not work, or that cannot be tried and would move an agent that works.
@@ -122,18 +128,13 @@ impl IssueArgs {
         let moves = server(stored.cluster()) != server(file.clusters.first().and_then(|it| it.cluster.as_ref()));
         let why = match trial(controller, file).await? {
             Trial::Works => return Ok(()),
-            Trial::Fails(why) => {
-                return Err(Failure::not_so(format!(
-                    "the credential does not work, so it was not stored: {why}. A gateway such as Rancher's takes no \
-                     service-account token: give the API server's own address with --controller-url, and its CA with \
-                     --controller-ca"
-                )));
-            }
+            Trial::Astray => return Err(does_not_work("it leads to another cluster")),
+            Trial::Fails(why) => return Err(does_not_work(&why)),
             Trial::Unknown(why) => why,
         };
         if let Some(old) = stored.kubeconfig.clone().filter(|_| moves || self.controller_ca.is_some())
             && (fleet.view.offline(shard, fleet.now()).is_none()
-                || matches!(trial(controller, old).await?, Trial::Works))
+                || matches!(trial(controller, old).await?, Trial::Works | Trial::Astray))
         {
             return Err(Failure::not_so(format!(
                 "the shard's credential works, and was kept, since the new one cannot be tried: {why}; correct the \
@@ -143,6 +144,13 @@ impl IssueArgs {
         output::warn(&format!("the credential could not be tried from here: {why}"));
         Ok(())
     }
+}
+
+fn does_not_work(why: &str) -> Failure {
+    Failure::not_so(format!(
+        "the credential does not work, so it was not stored: {why}. A gateway such as Rancher's takes no \
+         service-account token: give the API server's own address with --controller-url, and its CA with --controller-ca"
+    ))
 }
 
 /// Makes the agent's first request.
@@ -165,7 +173,7 @@ async fn trial(controller: &Connection, mut file: Kubeconfig) -> Outcome<Trial> 
     }
     Ok(match answer.map_err(|fault| (fault.error, fault.cause)) {
         Ok(uid) if Some(&uid) == expected.as_ref() => Trial::Works,
-        Ok(_) => Trial::Fails("it leads to another cluster".into()),
+        Ok(_) => Trial::Astray,
         Err((error, Some(Cause::Distrust))) => Trial::Fails(error.to_string()),
         Err((Error::Unauthorized | Error::Forbidden(_), _)) if is_the_pods => Trial::Works,
         Err((error @ (Error::Unreachable(_) | Error::Unavailable(_) | Error::Config(_)), _)) => {

@@ -1,5 +1,6 @@
 //! What `install`, `join`, `leave` and `uninstall` share: the manifests, and putting them in a cluster.
 
+mod allegiance;
 mod apply;
 pub mod crds;
 pub mod credential;
@@ -10,6 +11,7 @@ mod keeper;
 mod manifests;
 mod presence;
 
+pub use allegiance::refuse_foreign;
 pub use apply::{apply, print, remove, revoke};
 pub use deployment::{Deployed, choose_image};
 pub use foundation::Foundation;

@@ -17,28 +17,37 @@ use crate::{
 pub struct Presence {
     /// The UID of the fleet's namespace there, as in heartbeats.
     pub cluster: Option<String>,
+    /// The same UID in the controller cluster.
+    pub(super) controller: Option<String>,
     /// The Shard that its agent syncs.
     pub shard: Option<String>,
     pub ledger: Ledger,
+    pub has_agent: bool,
     deployed_owner: Option<String>,
 }
 
 impl Presence {
     /// Fails if `shard` is the controller cluster itself.
     pub async fn find(fleet: &Fleet, shard: &Connection) -> Outcome<Self> {
-        let controller =
-            fleet.connection.namespace_uid().await.doing(format_args!("see {}", fleet.connection.place))?;
-        let cluster = shard.namespace_uid().await.doing(format_args!("see {}", shard.place))?;
-        if controller.is_none() {
+        let presence = Self::read(fleet, shard).await?;
+        if presence.controller.is_none() {
             return Err(Failure::Error(format!(
                 "there is no {}; run `kubectl nexus install`, or correct -n",
                 fleet.connection.place
             )));
-        } else if cluster == controller {
+        } else if presence.cluster == presence.controller {
             return Err(Failure::Error(
                 "--shard-context names the controller cluster itself; name the shard's context".into(),
             ));
         }
+        Ok(presence)
+    }
+
+    /// Also for a fleet that is not installed yet.
+    pub async fn read(fleet: &Fleet, shard: &Connection) -> Outcome<Self> {
+        let controller =
+            fleet.connection.namespace_uid().await.doing(format_args!("see {}", fleet.connection.place))?;
+        let cluster = shard.namespace_uid().await.doing(format_args!("see {}", shard.place))?;
         // It only refines what a viewer without access to it is shown.
         let lease =
             shard.cluster.get(&shard.collection("Lease"), names::AGENT_LEASE, Detail::Metadata).await.ok().flatten();
@@ -48,7 +57,8 @@ impl Presence {
         let ledger: Ledger = ledger.unwrap_or_default();
         let by_ledger = fleet.view.topology.shards.values().find(|member| member.uid == ledger.shard_uid);
         let shard = by_ledger.map(|member| member.name.clone()).or_else(|| deployed.variable("NEXUS_SHARD"));
-        Ok(Self { cluster, shard, deployed_owner: deployed.variable("NEXUS_OWNER"), ledger })
+        let (has_agent, deployed_owner) = (deployed.exists(), deployed.variable("NEXUS_OWNER"));
+        Ok(Self { cluster, controller, shard, ledger, has_agent, deployed_owner })
     }
 
     /// The owner name of the copies there.

@@ -50,6 +50,11 @@ pub fn token(file: Kubeconfig) -> Option<Token> {
     Some(Token { server: config.cluster_url, secret: config.auth_info.token? })
 }
 
+/// Names the key that signed a token.
+pub fn key_id(token: &SecretString) -> Option<String> {
+    Some(part::<Value>(token, 0)?["kid"].as_str()?.into())
+}
+
 fn part<T: DeserializeOwned>(token: &SecretString, index: usize) -> Option<T> {
     serde_json::from_slice(&URL_SAFE_NO_PAD.decode(token.expose_secret().split('.').nth(index)?).ok()?).ok()
 }

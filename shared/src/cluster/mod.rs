@@ -200,6 +200,16 @@ impl Cluster {
             .ok_or_else(|| Error::Rejected("the server issued no token".into()))
     }
 
+    /// The IDs of the keys that sign this cluster's service-account tokens.
+    pub async fn signing_keys(&self) -> Result<Vec<String>, Error> {
+        let mut request = Request::to("/openid/v1/jwks", None)?;
+        // The server answers 406 to a request for plain JSON.
+        request.set_accept("application/jwk-set+json");
+        let published: serde_json::Value = self.json(request).await?;
+        let keys = published["keys"].as_array().into_iter().flatten();
+        Ok(keys.filter_map(|key| Some(key["kid"].as_str()?.into())).collect())
+    }
+
     /// A request that has no place in a [`Collection`]: a review, or an OpenAPI document.
     pub async fn call<T: serde::de::DeserializeOwned>(
         &self,

@@ -58,6 +58,10 @@ impl Request {
         self.message.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(name));
     }
 
+    pub fn set_accept(&mut self, name: &'static str) {
+        self.message.headers_mut().insert(header::ACCEPT, HeaderValue::from_static(name));
+    }
+
     pub fn is_read(&self) -> bool {
         self.message.method() == Method::GET
     }

@@ -46,7 +46,8 @@ impl Args {
         stored: &Stored,
         way: Way,
     ) -> Outcome<Option<Manifest>> {
-        let is_moved = self.issue.controller_url.is_some() || self.issue.controller_ca.is_some();
+        let is_moved =
+            self.issue.take_over || self.issue.controller_url.is_some() || self.issue.controller_ca.is_some();
         let text = match way {
             Way::Supplied(text) => text,
             Way::Route(route) if plan.subjects.is_empty() => {
@@ -56,6 +57,6 @@ impl Args {
             Way::Route(route) => credential::kubeconfig(&route, None),
         };
         self.issue.approve(fleet, &self.shard, &text, stored).await?;
-        Ok(Some(credential::secret(plan.names, &text, None)))
+        Ok(Some(credential::secret(&fleet.connection, &text, None).await?))
     }
 }

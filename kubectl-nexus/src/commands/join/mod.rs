@@ -19,7 +19,7 @@ use crate::{
     fleet::Fleet,
     output,
     setup::{
-        self, Manifest, Names, Part, Presence,
+        self, Deployed, Manifest, Names, Part, Presence,
         credential::{self, Stored},
         issue::IssueArgs,
     },
@@ -34,6 +34,7 @@ use crate::{
 #[command(after_help = "Examples:
   kubectl nexus join eu-1 --shard-context eu-1 --label region=eu
   kubectl nexus join eu-1 --shard-context eu-1 --subject User:agent-eu-1
+  kubectl nexus join eu-1 --shard-context eu-1 --take-over
   kubectl nexus join eu-1 --shard-context eu-1 --dry-run=shard > eu-1.yaml")]
 pub struct Args {
     /// The name of the Shard
@@ -101,7 +102,22 @@ impl Args {
         // YAML for Git, and the ground for it, may be wanted before anything is installed.
         let is_preview = (self.dry_run.is_some() || self.prepare)
             && fleet.view.listing(&Stream::Shards) == Some(Err(&Outage::NotInstalled));
-        let presence = if is_preview { Presence::default() } else { self.check(&fleet, &shard).await? };
+        let presence = match is_preview {
+            true if self.dry_run.is_some() => Presence::default(),
+            true => Presence::read(&fleet, &shard).await?,
+            false => {
+                fleet.check()?;
+                Presence::find(&fleet, &shard).await?
+            }
+        };
+        let stored = match Stored::read(&shard).await {
+            Err(_) if is_preview && self.dry_run == Some(Sides::Controller) => Stored::default(),
+            Err(Error::Forbidden(_)) if self.dry_run.is_some() || self.prepare => Stored::default(),
+            stored => stored.doing("read the shard's credential")?,
+        };
+        if !is_preview || self.prepare {
+            self.check(&fleet, &shard, &presence, &stored).await?;
+        }
         let before = fleet.view.topology.shards.get(&self.shard);
         let plan = self.plan(&fleet, before).await?;
         let owner = self.owner.clone().unwrap_or_else(|| presence.owner(&fleet, &self.shard));
@@ -115,10 +131,6 @@ impl Args {
         if self.prepare {
             return setup::apply(&shard, "shard", &foundation.manifests).await;
         }
-        let stored = match Stored::read(&shard, plan.names).await {
-            Err(Error::Forbidden(_)) if self.dry_run.is_some() => Stored::default(),
-            stored => stored.doing("read the shard's credential")?,
-        };
         let way = self.way(&fleet, &stored).await?;
         let command = |verb: &str| {
             controller.aimed(&format!("kubectl nexus {verb} {} --shard-context {}", self.shard, self.shard_context))
@@ -166,13 +178,16 @@ impl Args {
         output::say(&format!("  kubectl nexus status --shard {}", self.shard))
     }
 
-    async fn check(&self, fleet: &Fleet, shard: &Connection) -> Outcome<Presence> {
-        fleet.check()?;
-        let (presence, name, shards) = (Presence::find(fleet, shard).await?, &self.shard, &fleet.view.topology.shards);
-        let refusal = match presence.shard.as_ref().filter(|other| *other != name) {
+    async fn check(&self, fleet: &Fleet, shard: &Connection, presence: &Presence, stored: &Stored) -> Outcome {
+        let (is_foreign, name, shards) =
+            (presence.is_foreign(fleet, stored).await?, &self.shard, &fleet.view.topology.shards);
+        if is_foreign && !self.issue.take_over {
+            return Err(setup::refuse_foreign(shard, stored, "pass --take-over to move the shard to this one"));
+        }
+        let refusal = match presence.shard.as_ref().filter(|other| *other != name && !is_foreign) {
             Some(other) => format!(
                 "that cluster is already shard {other}{}; first run `kubectl nexus leave {other} --shard-context {}`",
-                if shards.contains_key(other) { "" } else { ", of another fleet or an earlier one" },
+                if shards.contains_key(other) { "" } else { ", which has left this fleet" },
                 self.shard_context
             ),
             None if presence.is_replaced(fleet, name) => {
@@ -183,7 +198,12 @@ impl Args {
             None if shards.len() >= limits::SHARDS && !shards.contains_key(name) => {
                 format!("a fleet has at most {} shards; start another in a namespace of its own", limits::SHARDS)
             }
-            None => return Ok(presence),
+            None if !presence.has_agent && Deployed::read(shard, "coordinator").await?.exists() => format!(
+                "that cluster is a controller cluster, with a coordinator for {}; correct \
+                 --shard-context, or first run `kubectl nexus uninstall --context {}`",
+                shard.place, self.shard_context
+            ),
+            None => return Ok(()),
         };
         Err(Failure::not_so(refusal))
     }
