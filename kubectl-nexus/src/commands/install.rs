@@ -2,10 +2,7 @@
 
 use nexus_shared::{
     cluster::Error,
-    model::{
-        Key, Kind,
-        names::{SYSTEM_NAMESPACE, annotation},
-    },
+    model::{Kind, names::SYSTEM_NAMESPACE},
 };
 
 use crate::{
@@ -66,7 +63,6 @@ impl Args {
         };
         if self.prepare {
             setup::apply(controller, "controller", &foundation.manifests).await?;
-            warn_of_nexus_shards(&fleet);
             return Ok(());
         }
         let mut manifests = names.render(&[Part::Crds, Part::Coordinator]);
@@ -85,7 +81,6 @@ impl Args {
             controller.refuse_if_helms(deployment.address(), "").await?;
         }
         setup::apply(controller, "controller", &[foundation.manifests, manifests].concat()).await?;
-        warn_of_nexus_shards(&fleet);
         output::say("")?;
         output::say(&format!("Installed in {}. Next, for each shard:", controller.place))?;
         output::say("  kubectl nexus join NAME --shard-context CONTEXT")
@@ -106,18 +101,4 @@ async fn refuse_if_shard(cluster: &Connection) -> Outcome {
          or if that is lost, delete deployment/{deployment} in {SYSTEM_NAMESPACE}",
         cluster.place
     )))
-}
-
-/// Where Nexus' scheduler keeps a kubeconfig for every shard.
-pub const NEXUS_SHARDS: &str = "nexus-shards";
-
-fn warn_of_nexus_shards(fleet: &Fleet) {
-    let key = Key::new(Kind::Secret, NEXUS_SHARDS);
-    let withhold = fleet.connection.annotate_command(&key, annotation::EXPORT, "false");
-    let what = format!("every shard's kubeconfig in the Secret {NEXUS_SHARDS}, which any author could refer to");
-    match fleet.view.dependencies.get(&key) {
-        Some(found) if !found.dependency.may_leave() => {}
-        Some(_) => output::warn(&format!("Nexus keeps {what}; withhold it: {withhold}")),
-        None => output::note(&format!("Nexus will keep {what}; once it exists, withhold it: {withhold}")),
-    }
 }

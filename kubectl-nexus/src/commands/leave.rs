@@ -3,6 +3,7 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use nexus_shared::{
     cluster::{Collection, Detail, Error, Filter, Mode, Resource},
+    fleet::Scope,
     model::{
         Kind, Meta, Outage, Stream,
         names::{self, label},
@@ -13,7 +14,7 @@ use crate::{
     connection::{Connection, ConnectionArgs},
     failure::{Doing, Failure, Outcome},
     fleet::Fleet,
-    output,
+    output, pauses,
     setup::{self, Manifest, Names, Part, Presence, crds, credential},
 };
 
@@ -77,7 +78,7 @@ impl Args {
             output::warn(&format!("another cluster is now shard {}, and it keeps its access", self.shard));
             format!("The former {}", self.shard)
         } else {
-            setup::revoke(&fleet.connection, &self.shard).await?;
+            self.revoke(&fleet).await?;
             self.shard.clone()
         };
         let names = Names { namespace: &shard.namespace, shard: &self.shard };
@@ -93,9 +94,17 @@ impl Args {
         output::say(&format!("{who} has left. {copies}"))
     }
 
+    /// Its pause goes too, or that would hold for the next Shard of its name. Returns how many objects were removed.
+    async fn revoke(&self, fleet: &Fleet) -> Outcome<usize> {
+        let (removed, mut kept) = (setup::revoke(&fleet.connection, &self.shard).await?, pauses::Changes::default());
+        kept.end(fleet, &Scope::Shard(self.shard.clone()));
+        kept.write(fleet).await.doing(format_args!("end the pause of shard/{}", self.shard))?;
+        Ok(removed)
+    }
+
     /// With no shard to look at, only the controller cluster can tell a mistyped name.
     async fn revoke_unseen(&self, fleet: &Fleet) -> Outcome {
-        let removed = setup::revoke(&fleet.connection, &self.shard).await?;
+        let removed = self.revoke(fleet).await?;
         if removed == 0 && !fleet.view.topology.shards.contains_key(&self.shard) {
             return Err(self.unknown(fleet));
         }

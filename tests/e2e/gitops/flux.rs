@@ -54,14 +54,13 @@ async fn a_pause_and_the_commands_that_we_print_outlast_flux() {
         assert!(!is_paused().await);
     }
 
-    let is_withheld = async || has(SECRET, secret("nexus-shards", "opaque"), "export").await;
+    let is_withheld = async || has(SECRET, secret("admin", "clusters: [server: x]\nusers: []"), "export").await;
     assert!(!is_withheld().await);
-    let warning = fleet.nexus("install").success().stderr;
-    let command = warning.lines().find_map(|line| line.split_once("withhold it: kubectl ")).unwrap().1;
-    assert!(fleet.nexus("doctor").stdout.split_whitespace().collect::<Vec<_>>().join(" ").contains(command));
+    let advice = Vec::from_iter(fleet.nexus("doctor").stdout.split_whitespace()).join(" ");
+    let (_, advice) = advice.split_once("holds a kubeconfig").unwrap();
+    let command = advice.split_once("kubectl ").unwrap().1.split_inclusive("--field-manager=nexus").next().unwrap();
     fleet.kubectl.run(command).success();
     assert!(is_withheld().await);
-    assert!(!fleet.nexus("install").success().stderr.contains("nexus-shards"));
 }
 
 #[tokio::test]

@@ -63,7 +63,7 @@ async fn every_guard_outlives_a_rewrite_a_recreation_and_the_restart_of_every_pa
     pair.coordinator.terminate();
     pair.agents.iter_mut().for_each(|agent| _ = agent.terminate());
     rewrite(&pair, "three", "--force");
-    pair.restart_agents().await;
+    pair.start_agents().await;
     assert_guarded(&pair, "three", "two").await;
 
     pair.coordinator = coordinating(&pair.fleet, "").await;

@@ -46,11 +46,11 @@ async fn a_copy_outlives_its_algorithm_while_a_pod_runs_on_it_unless_it_is_withd
 #[tokio::test]
 async fn an_agent_that_may_not_list_pods_removes_no_copy_and_says_what_mends_that() {
     let (scene, _agent) = Scene::running().await;
-    let name = format!("{}-agent", scene.fleet.namespace);
-    let mut rules = scene.shard.get(ROLE, &name).await.unwrap()["rules"].take();
+    let name = "nexus-agent";
+    let mut rules = scene.shard.get(ROLE, name).await.unwrap()["rules"].take();
     let granted = rules.clone();
     rules.as_array_mut().unwrap().retain(|rule| rule["resources"] != json!(["pods"]));
-    scene.shard.patch(ROLE, &name, &json!({"rules": rules})).await;
+    scene.shard.patch(ROLE, name, &json!({"rules": rules})).await;
     scene.put(&[secret("db", "one"), mla("a", "v1", &["secret/db"])]).await;
     scene.synced("a").await;
 
@@ -58,6 +58,6 @@ async fn an_agent_that_may_not_list_pods_removes_no_copy_and_says_what_mends_tha
     scene.gone(MLA, "a").await;
     prints(&scene.fleet, "status", &["may not list pods", "kubectl nexus join"]).await;
     assert_eq!(scene.shard.secret_value("db").await.unwrap(), "one");
-    scene.shard.patch(ROLE, &name, &json!({"rules": granted})).await;
+    scene.shard.patch(ROLE, name, &json!({"rules": granted})).await;
     scene.gone(SECRET, "db").await;
 }
