@@ -67,9 +67,6 @@ impl Args {
 }
 
 async fn resume(fleet: &Fleet, scope: &Scope) -> Outcome {
-    let mut kept = pauses::Changes::default();
-    kept.end(fleet, scope);
-    kept.write(fleet).await.doing(format_args!("end the pause of {scope}"))?;
     let has_fleet = fleet.view.topology.fleet.resource_version != Default::default();
     if *scope != Scope::Fleet || has_fleet {
         // That of a dependency is a guard, which stays in force if it is only taken off.
@@ -78,6 +75,9 @@ async fn resume(fleet: &Fleet, scope: &Scope) -> Outcome {
             .annotate(scope, &Vec::from_iter(annotation::OF_ANY_PAUSE.iter().map(|name| (*name, value(*name)))))
             .await?;
     }
+    let mut kept = pauses::Changes::default();
+    kept.end(fleet, scope);
+    kept.write(fleet).await.doing(format_args!("end the pause of {scope}"))?;
     let outcome = if fleet.view.may_be_frozen(scope, fleet.now()) { "resumed" } else { "was not paused" };
     output::say(&format!("{scope} {outcome}"))
 }

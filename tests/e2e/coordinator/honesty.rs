@@ -66,6 +66,7 @@ async fn grants_that_could_not_be_written_are_not_announced() {
     let before = eventually("the empty grants", async || announced().await.ok_or(())).await;
     let is_grant = |request: &Request| request.is_write() && request.path.contains("/roles/");
     relay.answer_if(403, is_grant);
+    source.apply(&secret("db", "one")).await;
     source.apply(&mla("a", "v1", &["secret/db"])).await;
     eventually("a third try", async || relay.requests().into_iter().filter(is_grant).nth(2).ok_or(())).await;
     assert_eq!(announced().await.as_ref(), Some(&before));

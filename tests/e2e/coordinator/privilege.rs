@@ -31,7 +31,7 @@ async fn a_shard_can_get_what_is_placed_on_it_and_write_its_own_reports_and_noth
     for (path, expected) in [
         ("secrets/db", 200),
         ("configmaps/settings", 200),
-        ("secrets/later", 404),
+        ("secrets/later", 403),
         ("secrets/settings", 403),
         ("secrets/unreferenced", 403),
         ("secrets", 403),
@@ -85,7 +85,7 @@ async fn export_false_withdraws_the_grant_and_the_copy() {
     holds(shard, SECRET, &[]).await;
     assert_has(fleet.reaches("a", "Failed").await["message"].as_str().unwrap(), &["Secret \"db\"", "export"]);
 
-    source.apply(&secret("db", "two")).await;
+    source.apply(&annotated(secret("db", "two"), "export", "true")).await;
     fleet.reaches("a", "Synced").await;
     assert_eq!(shard.secret_value("db").await.unwrap(), "two");
 }

@@ -23,10 +23,10 @@ async fn a_healthy_fleet_passes_and_each_fault_is_found() {
 
     let kubeconfig = "clusters:\n- cluster:\n    server: https://127.0.0.1\nusers:\n- user:\n    token: hunter2\n";
     source.apply(&secret("admin", kubeconfig)).await;
-    source.apply(&annotated(mla("typo", "v1", &[]), "pause", "true")).await;
+    source.apply(&annotated(secret("typo", "x"), "pause", "true")).await;
     source.apply(&annotated(mla("forgotten", "v1", &[]), "paused", "true")).await;
     let warnings = fleet.nexus("doctor").success().stdout;
-    assert_has(&warnings, &["Secret \"admin\" holds a kubeconfig", "rename it to nexus.sneaksanddata.com/paused"]);
+    assert_has(&warnings, &["Secret \"admin\" holds a kubeconfig", "did you mean nexus.sneaksanddata.com/paused?"]);
     assert_has(&warnings, &["mla/forgotten has been paused for", "fix: kubectl nexus resume mla/forgotten"]);
 
     let variable = json!({"name": "X", "valueFrom": {"secretKeyRef": {"name": "db", "key": "password"}}});

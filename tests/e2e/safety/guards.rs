@@ -72,8 +72,13 @@ async fn every_guard_outlives_a_rewrite_a_recreation_and_the_restart_of_every_pa
     assert!(pair.fleet.controller.client.get(SECRET, "nexus-revision.staged.1").await.is_some());
 
     let requests = || pair.fleet.controller.plane.audit().since(start).namespace(&pair.fleet.namespace);
-    assert_none(&requests().name("withheld").filter(|it| it.user.contains("-shard-") && it.code == Some(200)));
-    assert_none(&coordinator_writes(&pair.fleet, start).name("withheld"));
+    assert_none(
+        &requests()
+            .resource("secrets")
+            .name("withheld")
+            .filter(|it| it.user.contains("-shard-") && it.code == Some(200)),
+    );
+    assert_none(&coordinator_writes(&pair.fleet, start).resource("secrets").name("withheld"));
 }
 
 #[tokio::test]

@@ -143,7 +143,7 @@ async fn an_annotation_that_cannot_be_read_is_named_and_changes_nothing() {
     scene.source.delete(MLA, "deletion-strategy").await;
     scene.shows("deletion-strategy", "Held", "could not be read").await;
 
-    scene.put(&[secret("db", "one"), object(FLEET, "default", json!({"spec": {}}))]).await;
+    scene.put(&[annotated(secret("db", "one"), "export", "true"), object(FLEET, "default", json!({"spec": {}}))]).await;
     scene.synced("a").await;
     for (kind, name, resume) in [(SHARD, "eu", "resume --shard eu"), (FLEET, "default", "resume")] {
         scene.annotate(kind, name, "paused", Some("maybe")).await;

@@ -119,7 +119,7 @@ impl Sources {
     }
 
     async fn set_paused(&mut self, target: Name, paused: bool) {
-        let annotations = json!({"nexus.sneaksanddata.com/paused": paused.then_some("true")});
+        let annotations = json!({"nexus.sneaksanddata.com/paused": paused.to_string()});
         self.client.patch(target.0, &target.1, &json!({"metadata": {"annotations": annotations}})).await;
         match paused {
             true => self.paused.insert(target),
