@@ -24,7 +24,7 @@ pub struct Selection {
 }
 
 /// An empty one, as from a variable that is not set, would select everything.
-fn selector(text: &str) -> Result<Selector, String> {
+pub fn selector(text: &str) -> Result<Selector, String> {
     if text.trim().is_empty() { Err("it is empty; give labels such as team=risk".into()) } else { text.parse() }
 }
 

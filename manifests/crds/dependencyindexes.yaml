@@ -115,6 +115,13 @@ spec:
                           - Undone
                           - Complete
                           type: string
+                        pinnedUids:
+                          description: >-
+                            Digests of the UIDs of the Shards with a pin. One that is made again under its
+                            name has none.
+                          items:
+                            type: string
+                          type: array
                         pins:
                           additionalProperties:
                             format: uint32
@@ -122,12 +129,18 @@ spec:
                             type: integer
                           description: By a digest of the Shard's name.
                           type: object
+                        previous:
+                          description: "Where an undo goes by default: the floor when the newest revision began, or 0 for nowhere."
+                          format: uint32
+                          minimum: 0
+                          nullable: true
+                          type: integer
                         sourceVersion:
                           default: "0"
                           description: The version of the source that was found to have the newest revision's content.
                           type: string
                         undoneAt:
-                          description: When the newest revision was last undone.
+                          description: When an undo set the floor.
                           nullable: true
                           type: string
                       type: object

@@ -38,7 +38,6 @@ pub struct Rotation {
 
 /// Digests of a dependency.
 struct Known {
-    uid: Digest,
     content: Digest,
     /// Its content as it last was while any shard was free to take it.
     released: Option<Digest>,
@@ -59,9 +58,7 @@ impl Changes {
             self.contents.remove(&key);
             return;
         };
-        let known =
-            self.contents.entry(key.clone()).or_insert(Known { uid: Digest::of(&uid), content, released: None });
-        known.uid = Digest::of(&uid);
+        let known = self.contents.entry(key.clone()).or_insert(Known { content, released: None });
         match found.dependency.may_leave() {
             true if view.policy_name(&key).is_some() => {}
             may_leave => known.released = may_leave.then_some(content),
@@ -106,9 +103,5 @@ impl Changes {
 
     pub fn was_released(&self, key: &Key, content: Digest) -> bool {
         self.contents.get(key).is_some_and(|known| known.released == Some(content))
-    }
-
-    pub fn uid(&self, key: &Key) -> Option<Digest> {
-        self.contents.get(key).map(|known| known.uid)
     }
 }

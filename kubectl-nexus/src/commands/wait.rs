@@ -9,7 +9,7 @@ use clap::ArgGroup;
 use jiff::Timestamp;
 use nexus_shared::{
     api::{Phase, State},
-    fleet::{Among, View},
+    fleet::{Among, ShardItem, View, rollout::Stop},
     model::{Key, text},
 };
 use tokio::time::Instant;
@@ -52,6 +52,8 @@ pub struct Args {
 struct Awaited {
     among: Among,
     is_named: bool,
+    /// The dependencies that it is awaited for. `None` if it is awaited for itself.
+    through: Option<BTreeSet<Key>>,
 }
 
 impl Args {
@@ -62,22 +64,21 @@ impl Args {
         let deadline = Instant::now() + self.timeout;
         fleet.await_index(awaited.keys(), deadline).await;
         let left = deadline.saturating_duration_since(Instant::now());
-        let waited = waiting::until(&mut fleet, left, |view, now| self.look(view, &awaited, now)).await?;
+        let mut is_first = true;
+        let look = |view: &View, now| {
+            let halts = halts(view, &awaited, now).into_values();
+            heed(self.look(view, &awaited, now), halts, std::mem::take(&mut is_first))
+        };
+        let waited = waiting::until(&mut fleet, left, look).await?;
         let Progress { skipped, asked, .. } = &waited.0;
         if !skipped.is_empty() {
             output::warn(&format!("passed over, as offline: {}", text::some_of(skipped, 20)));
         }
-        let (unfinished, sources) =
-            (Unfinished::all(&fleet.view), awaited.keys().filter_map(|key| fleet.view.algorithms.get(key)));
-        let rollouts = sources.flat_map(|it| it.algorithm.references.iter()).filter_map(|it| unfinished.get(&it.key));
-        let halted: BTreeSet<_> =
-            rollouts.flatten().filter(|it| it.phase == Phase::Halted).map(ToString::to_string).collect();
-        output::at_most(halted.into_iter(), 5).for_each(|line| output::warn(&line));
         let what = asked.first().filter(|_| asked.len() == 1).cloned();
         let what = what.unwrap_or_else(|| text::count(asked.len(), "algorithm"));
         let but = if skipped.is_empty() { String::new() } else { format!(", but for {}", text::some_of(skipped, 5)) };
         let timeout = humantime::format_duration(self.timeout);
-        let failed = if self.online_only { "it cannot become Synced" } else { "it can never be Synced" };
+        let failed = "it cannot become Synced";
         waited.conclude(failed, |names| format!("timed out after {timeout}; not Synced: {names}"))?;
         output::say(&format!("{what} Synced{but}"))
     }
@@ -88,6 +89,7 @@ impl Args {
             |key: &_| among.names().is_none() || view.item_among(key, &among, now).targeted().next().is_some();
         // Each algorithm, with the variants for whose shards alone it is awaited.
         let (mut keys, mut named) = (BTreeMap::<_, Option<BTreeSet<String>>>::new(), BTreeSet::new());
+        let (mut selected, mut through) = (BTreeSet::new(), BTreeMap::<_, BTreeSet<_>>::new());
         for key in self.selection.some_keys(fleet, Shared::All)? {
             let (is_named, exists) = (!self.selection.names.is_empty(), view.algorithms.contains_key(&key));
             if is_named && exists && !is_placed(&key) {
@@ -99,9 +101,11 @@ impl Args {
             }
             if !key.kind.is_dependency() && (is_named || exists && is_placed(&key)) {
                 keys.insert(key.clone(), None);
+                selected.insert(key.clone());
                 named.extend(is_named.then(|| key.clone()));
             }
             for user in view.users(&key).filter(|user| is_placed(&user.key)) {
+                through.entry(user.key.clone()).or_default().insert(key.clone());
                 if user.references.iter().any(|reference| reference.key == key) {
                     keys.insert(user.key.clone(), None);
                     continue;
@@ -119,7 +123,8 @@ impl Args {
         }
         let awaited = |(key, shards): (Key, Option<BTreeSet<_>>)| {
             let (among, is_named) = (shards.map_or_else(|| among.clone(), Among::from_iter), named.contains(&key));
-            (key, Awaited { among, is_named })
+            let through = through.remove(&key).filter(|_| !selected.contains(&key));
+            (key, Awaited { among, is_named, through })
         };
         Ok(keys.into_iter().map(awaited).collect())
     }
@@ -129,7 +134,7 @@ impl Args {
         let mut progress = Progress::default();
         let offline = view.members(None).filter(|shard| self.online_only && view.offline(&shard.name, now).is_some());
         let offline: BTreeSet<_> = offline.map(|shard| &*shard.name).collect();
-        for (key, Awaited { among, is_named }) in awaited {
+        for (key, Awaited { among, is_named, .. }) in awaited {
             let mut item = view.item_among(key, among, now);
             let passed_over = Vec::from_iter(item.shards.extract_if(.., |row| offline.contains(row.name)));
             progress.skipped.extend(passed_over.iter().map(|row| row.name.to_owned()));
@@ -154,4 +159,35 @@ impl Args {
         }
         progress
     }
+}
+
+/// Watches run apart, so only at the first look is a Rollout that seems lost not merely late.
+fn heed(mut progress: Progress, halts: impl Iterator<Item = Unfinished>, is_first: bool) -> Progress {
+    let needs_decision = |it: &Unfinished| it.stop == Some(Stop::Failed) || is_first && it.stop == Some(Stop::Lost);
+    let (failed, stuck): (Vec<_>, Vec<_>) = halts.partition(needs_decision);
+    progress.waiting.extend(stuck.iter().map(|it| (it.source.to_string(), it.to_string())));
+    progress.waiting.retain(|_, _| failed.is_empty());
+    progress.failed.extend(failed.iter().map(ToString::to_string));
+    progress
+}
+
+/// By source, the halted rollouts of what is awaited. A shard that holds a halted revision is `Synced` all the same.
+fn halts(view: &View, awaited: &BTreeMap<Key, Awaited>, now: Timestamp) -> BTreeMap<Key, Unfinished> {
+    let (unfinished, mut halts) = (Unfinished::all(view, now), BTreeMap::new());
+    for (key, Awaited { among, through, .. }) in awaited {
+        let Some(user) = view.algorithms.get(key).map(|source| &source.algorithm) else { continue };
+        let rollouts = user.references.iter().filter_map(|reference| unfinished.get(&reference.key)).flatten();
+        for it in rollouts.filter(|it| it.phase == Phase::Halted) {
+            let is_named = |names: &BTreeSet<Key>| view.names_of(&it.source).iter().any(|name| names.contains(name));
+            let reaches = |row: &ShardItem<'_>| {
+                let route = |name| view.route(name, view.topology.shards.get(row.name)?);
+                let route = view.reference_to(&it.source, user, row.name).and_then(route);
+                route.is_some_and(|route| route.origin.source() == Some(&it.source))
+            };
+            if through.as_ref().is_none_or(is_named) && view.item_among(key, among, now).targeted().any(reaches) {
+                halts.insert(it.source.clone(), it.clone());
+            }
+        }
+    }
+    halts
 }

@@ -28,8 +28,11 @@ rules:
   {{- end }}
   {{- if eq $name "operator" }}
   - apiGroups: [nexus.sneaksanddata.com]
-    resources: [shards, rollouts]
+    resources: [shards]
     verbs: [patch]
+  - apiGroups: [nexus.sneaksanddata.com]
+    resources: [rollouts]
+    verbs: [create, patch]
   - apiGroups: [nexus.sneaksanddata.com]
     resources: [fleets, partitions, partitionsets, rolloutpolicies]
     verbs: [create, update, patch, delete]

@@ -44,6 +44,32 @@ pub struct Addendum {
     /// Guards that the agent has seen on a source, and that the coordinator has not recorded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unrecorded: Option<Box<super::Remembered>>,
+    /// Beside `absent`: what a revision would take the place of all the same.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub displaces: Option<Displaced>,
+    /// In place of `holding`: the revision that the copy's marks name. They outlive the controller cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub marked: Option<Marked>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Marked {
+    /// A digest of the source's name.
+    pub source: Digest,
+    pub revision: u32,
+}
+
+/// What a revision takes the place of on a shard.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Displaced {
+    /// A dependency of another name, from which an algorithm of a custom kind moves to it.
+    Name,
+    /// The same for a Nexus algorithm. Its scheduler already asks for the new name, so that cannot wait for a stage.
+    NexusName,
+    /// Other content under the same name.
+    #[serde(other)]
+    Content,
 }
 
 /// The revision that a copy last had, and how Jobs have fared with it.
@@ -53,6 +79,10 @@ pub struct Holding {
     pub revision: u32,
     #[schemars(with = "String")]
     pub since: Timestamp,
+    /// What it took the place of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub displaced: Option<Displaced>,
     /// How many Jobs of each outcome are worth listing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub counts: u32,
@@ -65,6 +95,16 @@ pub struct Holding {
 
 impl Addendum {
     pub(crate) fn new(name: Key) -> Self {
-        Self { name, inputs: None, delivered: None, failed: false, holding: None, absent: false, unrecorded: None }
+        Self {
+            name,
+            inputs: None,
+            delivered: None,
+            failed: false,
+            holding: None,
+            absent: false,
+            displaces: None,
+            marked: None,
+            unrecorded: None,
+        }
     }
 }

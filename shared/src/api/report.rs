@@ -83,6 +83,9 @@ pub struct Entry {
     /// A list of eight may be cut short.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub behind: Vec<Key>,
+    /// Of a failure: the staged dependencies whose revisions are its cause. Left out, it may be any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub blames: Option<Box<[Key]>>,
     /// A write for it was under way.
     #[serde(default, skip_serializing_if = "is_default")]
     pub busy: bool,
@@ -127,6 +130,7 @@ impl Entry {
             version: None,
             inputs: None,
             behind: Vec::new(),
+            blames: None,
             busy: false,
             paused_in: None,
             resync: None,
@@ -148,6 +152,7 @@ impl ShardReportSpec {
             }
             for entry in &mut self.entries {
                 entry.message = entry.message.as_deref().filter(|_| bytes > 0).map(|m| text::capped(m, bytes).into());
+                entry.blames.take_if(|keys| !keys.is_empty());
                 if !entry.behind.is_empty() {
                     entry.behind = vec![entry.name.clone()];
                     // The list no longer tells which dependencies are current, so it must vouch for none.

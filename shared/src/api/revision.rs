@@ -10,7 +10,7 @@ use serde_json::{Value, json, value::RawValue};
 use crate::{
     desired::copied,
     model::{
-        Content, Digest, Key, Manager, Object, Tags, is_default,
+        Content, Digest, Key, Manager, Object, Tags, Version, is_default,
         names::{self, annotation, label},
         text,
     },
@@ -33,6 +33,9 @@ pub struct Record {
     /// Every shard was free to have this content before it was staged.
     #[serde(skip_serializing_if = "is_default")]
     pub released: bool,
+    /// The version of the source that it was made from.
+    #[serde(skip_serializing_if = "is_default")]
+    pub made_from: Version,
 }
 
 /// JSON in an annotation of the revision. Were the source's labels its own, other tools would act on them.
@@ -95,6 +98,7 @@ impl Record {
             manager: writer.map(|(it, _)| text::capped(&it.manager, 128)).unwrap_or_default(),
             changed_keys: changed.into_iter().take(MOST_KEYS).cloned().chain(more).collect(),
             released,
+            made_from: source.meta.resource_version,
         }
     }
 

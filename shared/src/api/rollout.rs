@@ -31,9 +31,6 @@ pub struct RolloutSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub base: Option<Key>,
     pub policy: String,
-    /// A digest of the UID of the object that named the policy. Only that object ends the staging by not naming one.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub named_by: Option<Digest>,
     pub assignment: Assignment,
     /// The stage that is under way, or awaits approval.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -48,6 +45,26 @@ pub struct RolloutSpec {
     /// Digests of the users, each with its shard, that had failed before the revision was theirs.
     #[serde(skip_serializing_if = "is_default")]
     pub failed_before: BTreeSet<Digest>,
+    /// The same for those that the newest revision has made fail, each with since when.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(with = "BTreeMap<String, String>")]
+    pub failing: BTreeMap<Digest, Timestamp>,
+    /// The ordinals of the promotes that were used on the newest revision.
+    #[serde(skip_serializing_if = "is_default")]
+    pub promotes: BTreeSet<u32>,
+    /// Until there is a floor: digests of the shards that have not shown that a first revision replaces nothing.
+    #[serde(skip_serializing_if = "is_default")]
+    pub at_stake: BTreeSet<Digest>,
+    /// The newest revision skipped its stages, as a Nexus algorithm moved to its name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unstaged: bool,
+    /// Until there is a floor: the record of earlier rollouts was lost.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rebuilt: bool,
+    /// Since when the source does not exist.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub missing_since: Option<Timestamp>,
     /// Why the last promote or undo did nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refused: Option<String>,
@@ -68,24 +85,38 @@ pub struct Assignment {
     pub source_version: Version,
     /// The revision of every shard without a pin. With 0 they keep what they have.
     pub floor: u32,
+    /// Where an undo goes by default: the floor when the newest revision began, or 0 for nowhere.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous: Option<u32>,
     /// By a digest of the Shard's name.
     #[serde(skip_serializing_if = "is_default")]
     pub pins: BTreeMap<Digest, u32>,
+    /// Digests of the UIDs of the Shards with a pin. One that is made again under its name has none.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pinned_uids: BTreeSet<Digest>,
     /// The shards that may get the source for now, since their agents are too old to know revisions.
     #[serde(skip_serializing_if = "is_default")]
     pub lent: BTreeSet<Digest>,
     /// Agents count finished Jobs up to this many.
     #[serde(skip_serializing_if = "is_default")]
     pub jobs: u32,
-    /// When the newest revision was last undone.
+    /// When an undo set the floor.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub undone_at: Option<Timestamp>,
 }
 
 impl Assignment {
-    pub fn revision_of(&self, shard: Digest) -> Option<u32> {
-        Some(self.pins.get(&shard).copied().unwrap_or(self.floor)).filter(|number| *number > 0)
+    /// Of the Shard with this name and UID.
+    pub fn revision_of(&self, name: &str, uid: &str) -> Option<u32> {
+        let is_same = |_: &&u32| self.pinned_uids.is_empty() || self.pinned_uids.contains(&Digest::of(&uid));
+        let pin = if self.pins.is_empty() { None } else { self.pins.get(&Digest::of(&name)).filter(is_same) };
+        Some(pin.copied().unwrap_or(self.floor)).filter(|number| *number > 0)
+    }
+
+    /// Whether shards are to hold this revision because of an undo.
+    pub fn is_undone_to(&self, revision: u32) -> bool {
+        revision == self.floor && (self.phase == Phase::Undone || self.undone_at.is_some())
     }
 
     pub(crate) fn revisions(&self) -> BTreeSet<u32> {
@@ -127,6 +158,12 @@ pub struct StageProgress {
     pub revision: u32,
     /// With the newest revision.
     pub state: StageState,
+    /// The newest revision needs no further approval for it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub approved: bool,
+    /// The shard of a later stage that goes through its gates, as none of its own uses the dependency.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stand_in: Option<String>,
     /// The deadline counts from here.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
@@ -153,7 +190,7 @@ pub enum StageState {
 
 /// One revision, and what became of it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Past {
     #[serde(flatten)]
     pub record: Record,
@@ -165,6 +202,10 @@ pub struct Past {
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(with = "BTreeMap<String, String>")]
     pub arrivals: BTreeMap<String, Timestamp>,
+    /// It would have been dropped, but a shard that is not in the fleet may hold it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub kept_until: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -83,7 +83,7 @@ impl<'a> Grants<'a> {
             (self.view.dependencies.get(source)?.dependency.resource_version, self.view.assignment(source)?);
         let is_lent = source == key && assignment.source_version == version && assignment.lent.contains(&shard.id());
         match &route.origin {
-            _ if is_lent => Some(source.clone()),
+            Origin::Revision { number, .. } if is_lent && *number == assignment.newest => Some(source.clone()),
             Origin::Revision { object, .. } if self.view.dependencies.contains_key(object) => Some(object.clone()),
             _ => None,
         }

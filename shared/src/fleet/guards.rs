@@ -8,7 +8,7 @@ use super::{SourceDependency, View};
 use crate::{
     api::{Access, IndexRoute, Page, Remembered, index_name},
     desired::{Guard, Guards, Reading},
-    model::{Change, Digest, Key, Kind, OwnerReference, Scope, Stream, Tags, Version, limits, names, text},
+    model::{Change, Digest, Key, Kind, Scope, Stream, Tags, Version, limits, names, text},
     placement::{KeptPauses, Member, StoredPage},
 };
 
@@ -38,7 +38,7 @@ fn size(entry: &impl serde::Serialize) -> usize {
 }
 
 impl View {
-    pub(super) fn observe_dependencies(&mut self, kind: &Kind, change: Change<(Key, Reading, Vec<OwnerReference>)>) {
+    pub(super) fn observe_dependencies(&mut self, kind: &Kind, change: Change<(Key, Reading, SourceDependency)>) {
         let (mut touched, mut gone) = (BTreeSet::new(), BTreeSet::new());
         let found = match change {
             Change::Listed(found, _) => {
@@ -52,9 +52,9 @@ impl View {
                 Vec::new()
             }
         };
-        for (key, reading, owners) in found {
+        for (key, reading, source) in found {
             gone.remove(&key);
-            self.dependencies.insert(key.clone(), SourceDependency { dependency: reading.dependency.clone(), owners });
+            self.dependencies.insert(key.clone(), source);
             touched.extend(self.book.note(&key, Some(reading)));
             self.reguard(&key);
         }
@@ -210,8 +210,9 @@ impl View {
             let (old, version) =
                 (self.book.recorded(key), self.dependencies.get(key).map(|it| it.dependency.resource_version));
             let guards = self.book.to_record(key).over(&policies.get(key).map(Guards::read).unwrap_or_default());
-            let history =
-                self.policy_name(key).is_some() && (self.rollout(key).is_some() || old.is_some_and(|it| it.history));
+            let history = self.policy_name(key).is_some()
+                && (self.rollout(key).is_some_and(|it| it.spec.assignment.newest > 0)
+                    || old.is_some_and(|it| it.history));
             let is_held =
                 || self.members(None).any(|shard| self.addendum(shard, key).is_some_and(|it| it.holding.is_some()));
             let new = Remembered { guards, history, ..old.cloned().unwrap_or_default() };

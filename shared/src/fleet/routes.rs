@@ -87,7 +87,7 @@ impl View {
         origins
     }
 
-    /// [`Self::referenced`], with every source that a route of one of them passes. Sorted.
+    /// [`Self::referenced`], with every source that a route of one of them passes or that has a rollout. Sorted.
     pub fn indexed(&self) -> Vec<Key> {
         let mut keys: Vec<_> = self.referenced().into_iter().cloned().collect();
         for key in Vec::from_iter(keys.iter().filter(|key| self.is_routed(key)).cloned()) {
@@ -100,6 +100,7 @@ impl View {
             passed.dedup();
             keys.extend(passed);
         }
+        keys.extend(self.with_a_rollout().cloned());
         keys.sort_unstable();
         keys.dedup();
         keys

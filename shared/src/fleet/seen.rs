@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::{NexusStatus, TimedPause, rollout::Stored};
 use crate::{
-    api::{Addenda, Addendum, Entry, ShardReportSpec},
+    api::{Addenda, Addendum, Entry, Record, ShardReportSpec},
     desired::{Algorithm, Dependency, Reading},
     model::{Key, Kind, Object, OwnerReference, Stream, limits, names},
 };
@@ -22,6 +22,8 @@ pub struct Source {
 pub struct SourceDependency {
     pub dependency: Dependency,
     pub owners: Vec<OwnerReference>,
+    /// Of a revision.
+    pub record: Option<Box<Record>>,
 }
 
 /// An object cut down to what a view keeps.
@@ -29,7 +31,7 @@ pub struct Seen(pub(super) Part, Option<Box<TimedPause>>);
 
 pub(super) enum Part {
     Algorithm(Box<Source>),
-    Dependency(Key, Reading, Vec<OwnerReference>),
+    Dependency(Key, Reading, SourceDependency),
     /// `None` if it cannot be read.
     Report(String, Option<Box<Slice>>),
     Rollout(Box<Stored>),
@@ -66,8 +68,10 @@ impl Seen {
             }
             Stream::Sources(_) if stream.kind().is_none() => Part::Whole(Box::new(object)),
             Stream::Sources(kind) if kind.is_dependency() => {
-                let reading = Reading::new(kind, &object);
-                Part::Dependency(Key::new(kind.clone(), &object.meta.name), reading, object.meta.owner_references)
+                let (reading, record) = (Reading::new(kind, &object), Record::of(&object).map(Box::new));
+                let (dependency, owners) = (reading.dependency.clone(), object.meta.owner_references);
+                let found = SourceDependency { dependency, owners, record };
+                Part::Dependency(Key::new(kind.clone(), &object.meta.name), reading, found)
             }
             Stream::Sources(kind) => Part::Algorithm(Box::new(Source {
                 algorithm: Algorithm::new(kind, &object),

@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 use super::Steering;
 use crate::{
-    api::{Conditions, ShardSpec},
+    api::{Assignment, Conditions, ShardSpec},
     desired::{PausedOn, Unreadable, controls},
     model::{Digest, Object, Selector, Tags, Version, names::annotation},
 };
@@ -35,9 +35,14 @@ impl Member {
         paused_on.is_none_or(|shards| shards.has(&self.name, &self.labels))
     }
 
-    /// Stands for it in a rollout, also after its Shard is made again.
+    /// Stands for its name in a rollout.
     pub fn id(&self) -> Digest {
         Digest::of(&self.name)
+    }
+
+    /// The revision that it is to hold.
+    pub fn revision_in(&self, assignment: &Assignment) -> Option<u32> {
+        assignment.revision_of(&self.name, &self.uid)
     }
 
     pub fn new(object: &Object) -> Self {

@@ -155,7 +155,7 @@ impl Routes {
         let (origin, sources) = self.by_labels(key, shard, topology).or_else(own)?;
         let origin = match origin {
             Origin::Source(source) if self.is_staged(&source) => {
-                match self.assignment(&source).and_then(|assignment| assignment.revision_of(shard.id())) {
+                match self.assignment(&source).and_then(|assignment| shard.revision_in(assignment)) {
                     Some(number) => Origin::Revision { object: names::revision(&source, number), source, number },
                     None => Origin::Unreleased(source),
                 }

@@ -126,7 +126,11 @@ pub fn algorithm(known: Known<'_>, key: &Key, item: &AlgorithmItem) -> (algorith
     if let Some(source) = item.source.get().filter(|_| place == Place::Here && copy != Current) {
         for reference in source.references.iter() {
             let standing = standing(known, source, &reference.key);
-            let can_do_without = reference.optional || source.is_tentative(&reference.key);
+            // To move on before its stage would leave it with neither the old dependency nor the new.
+            let awaits_stage = matches!(standing, Standing::Frozen { .. })
+                && known.cache.dependencies.get(&reference.key).is_some_and(|it| it.is_unreleased())
+                && item.moves_to(&reference.key);
+            let can_do_without = (reference.optional || source.is_tentative(&reference.key)) && !awaits_stage;
             blockers.extend(standing.blocks(can_do_without).then(|| (reference.key.clone(), standing)));
         }
         for reference in source.provided() {

@@ -1,11 +1,9 @@
 //! It fails closed.
 
-use nexus_tests::{Kind, SECRET};
+use nexus_tests::{Relay, relay::Request};
 
 use super::*;
 use crate::common::private;
-
-const INDEX: Kind = ("nexus.sneaksanddata.com/v1", "DependencyIndex");
 
 #[tokio::test]
 async fn without_a_coordinator_every_shard_keeps_and_repairs_its_revision() {
@@ -48,7 +46,7 @@ async fn deleting_the_rollout_or_the_source_and_relabelling_move_nothing_early()
     assert_eq!(get(&it.fleet, &as_shard(&it.fleet, "us").await, "secrets/db").await, 403);
     // As `kubectl replace --force` does with a file that lacks the annotation.
     source.apply(&secret("db", "four")).await;
-    assert_has(it.reaches("AwaitingApproval", 4).await["message"].as_str().unwrap(), &["without its annotation"]);
+    it.reaches("AwaitingApproval", 4).await;
     it.assert_settled_on(["four", "one"]).await;
     it.rotate("four").await;
     it.assert_settled_on(["four", "one"]).await;
@@ -75,9 +73,65 @@ async fn deleting_the_rollout_or_the_source_and_relabelling_move_nothing_early()
     for shard in ["eu", "us"] {
         has_value(&it.fleet, shard, "db", None).await;
     }
+}
+
+#[tokio::test]
+async fn the_history_of_a_deleted_source_goes_after_30_days_if_nothing_refers_to_it() {
+    let it = Staged::with_canary("eu").await;
+    let source = &it.fleet.controller.client;
     source.delete(SECRET, "db").await;
+    prints(&it.fleet, "rollout status db", &["does not exist"]).await;
+    source.patch(ROLLOUT, "secret.db", &json!({"spec": {"missingSince": "2020-01-01T00:00:00Z"}})).await;
+    it.let_coordinator_act().await;
+    assert_eq!(source.names(SECRET).await, ["nexus-revision.db.1"]);
     source.delete(MLA, "a").await;
-    holds(&source, SECRET, &[]).await;
+    holds(source, ROLLOUT, &[]).await;
+    assert_eq!(source.names(SECRET).await, [""; 0]);
+}
+
+#[tokio::test]
+async fn no_error_of_a_server_fails_a_stage() {
+    let mut policy = careful(stage("canary", "eu", json!({})));
+    policy["spec"]["onFailure"] = json!("Undo");
+    let mut it = Staged::under(policy).await;
+    it.agents[0].terminate();
+    it.coordinator.terminate();
+    let relay;
+    (it.coordinator, relay) = coordinating_through_relay(&it.fleet).await;
+    let to_shard = Relay::start(&it.fleet.shard("eu").plane).unwrap();
+    it.agents[0] = it.fleet.agent("eu").await.through(&to_shard).start();
+    it.assert_settled_on(["one", "one"]).await;
+
+    let writes_secret = |it: &Request| it.is_write() && it.path.contains("/secrets");
+    [&relay, &to_shard].into_iter().for_each(|relay| relay.answer_if(503, writes_secret));
+    it.rotate("two").await;
+    eventually("a second try", async || {
+        let tries = relay.requests().into_iter().filter(writes_secret).count();
+        if tries > 1 { Ok(()) } else { Err(tries) }
+    })
+    .await;
+    relay.pass();
+    prints(&it.fleet, "status a", &["eu  Failed", "cannot write it"]).await;
+    it.let_coordinator_act().await;
+    assert_eq!(it.reaches("Progressing", 2).await["message"], "stage canary waits for eu to hold revision 2");
+    to_shard.pass();
+    it.reaches("AwaitingApproval", 2).await;
+}
+
+#[tokio::test]
+async fn a_kind_that_cannot_be_listed_stops_no_rollout() {
+    const GADGET: Kind = ("unseen.example.com/v1", "Gadget");
+    let it = Staged::with_canary("eu").await;
+    let source = &it.fleet.controller.client;
+    source.install_crds(&[open_crd(GADGET, "gadgets")]).await;
+    source.apply(&fleet_with(&[GADGET])).await;
+    prints(&it.fleet, "doctor", &["the coordinator may not watch gadgets"]).await;
+    it.let_coordinator_act().await;
+    it.rotate("two").await;
+    it.reaches("AwaitingApproval", 2).await;
+    it.fleet.nexus("rollout promote db").success();
+    it.fleet.nexus("rollout status db --wait --timeout 80s").success();
+    assert_eq!(it.values().await, ["two", "two"]);
 }
 
 async fn holds_refusal(it: &Staged, why: &str) {
@@ -128,6 +182,8 @@ async fn a_restore_gives_no_shard_what_the_backup_had_not_released_and_uninstall
     has_value(&fleet, "eu", "db", Some("three")).await;
 
     fleet.controller.plane.restore(&backup);
+    prints(&fleet, "status", &["Held"]).await;
+    fleet.nexus("resync --all --accept-older --wait=false").success();
     has_value(&fleet, "eu", "db", Some("one")).await;
     prints(&fleet, "status", &["revision 2 of Secret \"db\" waits for approval"]).await;
 

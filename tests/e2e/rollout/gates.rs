@@ -1,6 +1,6 @@
 //! What stops a rollout: Jobs, failed users, the deadline, and a policy that cannot be used.
 
-use nexus_tests::{Client, SECRET};
+use nexus_tests::Client;
 use tokio::net::TcpListener;
 
 use super::*;
@@ -9,7 +9,7 @@ use crate::{
     sync::scene::job,
 };
 
-const JOB: nexus_tests::Kind = ("batch/v1", "Job");
+const JOB: Kind = ("batch/v1", "Job");
 
 async fn finish(client: &Client, name: &str, succeeds: bool) {
     let time = "2030-01-01T00:00:00Z";

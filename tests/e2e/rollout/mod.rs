@@ -1,17 +1,25 @@
 //! `eu` has `access: Namespace`, and `us` has `Referenced`. The algorithm `a` uses the Secret `db` on both.
 
+mod approvals;
 mod faults;
 mod gates;
+mod keys;
+mod names;
 mod neighbours;
+mod pipelines;
+mod restores;
 mod stages;
+mod undo;
 
-use nexus_tests::{Fleet, Running, eventually, objects::*};
+use nexus_tests::{Fleet, Kind, Running, SECRET, eventually, objects::*};
 use serde_json::{Value, json};
 
 use crate::{
     common::{installed, joined},
     coordinator::support::*,
 };
+
+const INDEX: Kind = ("nexus.sneaksanddata.com/v1", "DependencyIndex");
 
 struct Staged {
     fleet: Fleet,
@@ -44,13 +52,54 @@ impl Staged {
         self.fleet.controller.client.apply(&staged("db", value)).await;
     }
 
+    /// Takes a new value to every shard.
+    async fn complete(&self, value: &str) {
+        self.rotate(value).await;
+        self.fleet.nexus("rollout promote db --full").success();
+        self.fleet.nexus("wait a --timeout 80s").success();
+    }
+
     /// Waits for the rollout of `db`, and returns its entry of `rollout status`.
     async fn reaches(&self, phase: &str, revision: u32) -> Value {
-        eventually(&format!("revision {revision} to be {phase}"), async || {
-            let item = self.fleet.nexus("rollout status secret/db -o json").success().json()["items"][0].take();
+        self.rollout_reaches("db", phase, revision).await
+    }
+
+    async fn rollout_reaches(&self, name: &str, phase: &str, revision: u32) -> Value {
+        eventually(&format!("revision {revision} of {name} to be {phase}"), async || {
+            let output = self.fleet.nexus(&format!("rollout status secret/{name} -o json"));
+            let item = if output.code == 0 { output.json()["items"][0].take() } else { json!(output.stderr) };
             if item["phase"] == phase && item["revision"] == revision { Ok(item) } else { Err(item.to_string()) }
         })
         .await
+    }
+
+    /// After this, the coordinator has acted on all that came before.
+    async fn let_coordinator_act(&self) {
+        writes_until_later(&self.fleet, self.fleet.controller.plane.audit().mark()).await;
+    }
+
+    /// Deletes a Shard, as `leave` does, and stops its agent.
+    async fn remove(&mut self, shard: &str) {
+        self.agents[usize::from(shard == "us")].terminate();
+        self.fleet.nexus(&format!("leave {shard}")).success();
+    }
+
+    async fn join(&mut self, shard: &str, flags: &str) {
+        self.fleet.join(shard, flags);
+        let agent = self.fleet.agent(shard).await.start();
+        agent.says(200, "syncing").await;
+        self.agents[usize::from(shard == "us")] = agent;
+    }
+
+    /// Gives `db` a variant for each shard, whose first value is `one` too.
+    async fn vary(&self) {
+        for object in [secret("db.eu", "one"), secret("db.us", "one"), varied("one")] {
+            self.fleet.controller.client.apply(&object).await;
+        }
+        for name in ["db.eu", "db.us"] {
+            self.fleet.nexus(&format!("rollout promote {name} --full")).success();
+        }
+        self.fleet.nexus("wait a --timeout 80s").success();
     }
 
     async fn values(&self) -> [String; 2] {
@@ -68,4 +117,9 @@ impl Staged {
         self.coordinator.terminate();
         self.coordinator = coordinating(&self.fleet, "").await;
     }
+}
+
+/// `db`, with a variant for each region.
+fn varied(value: &str) -> Value {
+    annotated(staged("db", value), "variant-by", "region")
 }

@@ -1,6 +1,6 @@
 //! The main path: stages, history and undo.
 
-use nexus_tests::{CONFIG_MAP, SECRET, eventually_eq};
+use nexus_tests::{CONFIG_MAP, eventually_eq};
 
 use super::*;
 
@@ -116,7 +116,7 @@ async fn an_undo_outlasts_gitops_and_ends_with_new_content() {
     );
     assert!(bad["time"].is_string() && bad["arrivals"]["eu"].is_string() && bad["arrivals"]["us"].is_string(), "{bad}");
     let mut shown = history.stdout + &fleet.nexus("rollout history db").success().stdout + &it.coordinator.log();
-    for kind in [ROLLOUT, REPORT, ("v1", "Event"), ("nexus.sneaksanddata.com/v1", "DependencyIndex")] {
+    for kind in [ROLLOUT, REPORT, ("v1", "Event"), INDEX] {
         shown += &json!(source.list(kind).await).to_string();
     }
     assert!(
@@ -126,7 +126,7 @@ async fn an_undo_outlasts_gitops_and_ends_with_new_content() {
     source.patch(POLICY, "careful", &json!({"spec": {"history": 2}})).await;
     holds(source, SECRET, &["db", "nexus-revision.db.2", "nexus-revision.db.3"]).await;
     fleet.nexus("rollout undo db --to-revision 2").success();
-    source.apply(&secret("db", "three")).await;
+    source.apply(&annotated(secret("db", "three"), "rollout", "none")).await;
     holds(source, SECRET, &["db"]).await;
     holds(source, ROLLOUT, &[]).await;
     fleet.nexus("wait a --timeout 80s").success();

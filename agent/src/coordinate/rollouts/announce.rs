@@ -23,7 +23,8 @@ pub async fn change(
     let gist = |it: &RolloutSpec| (it.assignment.phase, it.assignment.newest, it.assignment.floor);
     let (phase, revision, _) = gist(new);
     // Adding the annotation moves nothing.
-    if gist(old) == gist(new) || old.history.is_empty() && old.message.is_empty() && phase == Phase::Complete {
+    let is_quiet = old.history.is_empty() && old.message.is_empty() && phase == Phase::Complete && !new.unstaged;
+    if gist(old) == gist(new) || is_quiet {
         return Ok(());
     }
     let message = format!("Revision {revision} of {source} is {phase}: {}", new.message);
@@ -32,14 +33,17 @@ pub async fn change(
     coordinator.journal.add(message.clone());
     let about =
         events::About { api_version: names::API_VERSION, kind: "Rollout", name: &stored.name, uid: &stored.uid };
-    let is_warning = matches!(phase, Phase::Halted | Phase::Undone);
+    let is_warning = matches!(phase, Phase::Halted | Phase::Undone) || new.unstaged;
     events::send(coordinator, about.event(is_warning, &format!("Rollout{phase}"), &message)).await
 }
 
-pub fn phases(coordinator: &Coordinator) {
+/// Those that are `lost` count as halted.
+pub fn phases(coordinator: &Coordinator, lost: usize) {
     let view = &coordinator.store.lock().view;
-    for phase in Phase::ALL.iter().filter(|_| !view.rollout_streams().is_empty()) {
-        let count = view.rollouts().filter(|stored| stored.spec.assignment.phase == *phase).count();
+    let phase_of = |spec: &RolloutSpec| if spec.unrecorded { Phase::Halted } else { spec.assignment.phase };
+    for phase in Phase::ALL {
+        let count = view.rollouts().filter(|stored| phase_of(&stored.spec) == *phase).count();
+        let count = if *phase == Phase::Halted { count + lost } else { count };
         set_count(&coordinator.metrics.rollouts, ("phase", &phase.to_string()), count);
     }
 }

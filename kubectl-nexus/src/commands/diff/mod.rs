@@ -122,8 +122,7 @@ impl Args {
             output::note("pass --resumed to see the changes that the pause holds back");
         }
         let behind = fleet.view.staged().into_iter().filter(|key| {
-            let is_behind =
-                |it: &Assignment| member.is_none_or(|member| it.revision_of(member.id()) != Some(it.newest));
+            let is_behind = |it: &Assignment| member.is_none_or(|member| member.revision_in(it) != Some(it.newest));
             fleet.view.names_of(key).iter().any(|name| premise.concerns(name))
                 && fleet.view.assignment(key).is_none_or(is_behind)
         });

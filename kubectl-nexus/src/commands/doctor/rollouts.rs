@@ -2,7 +2,7 @@
 
 use nexus_shared::{
     api::{Outcome, Phase},
-    fleet::rollout::Users,
+    fleet::rollout::{Stop, Users},
     model::{Stream, limits, text},
 };
 
@@ -26,16 +26,22 @@ pub fn check(fleet: &Fleet) -> Check {
             format!("kubectl nexus rollout status {key}"),
         );
         match (it.phase, &policy) {
-            _ if it.is_unexamined && !view.has_coordinator(now) => {
+            _ if it.stop == Some(Stop::Unexamined) && !view.has_coordinator(now) => {
                 findings.push(serious(what, "start the coordinator"))
             }
-            _ if it.is_unexamined => findings.push(warning(what, "if this lasts, run `kubectl nexus install` again")),
+            _ if it.stop == Some(Stop::Unexamined) => {
+                findings.push(warning(what, "if this lasts, run `kubectl nexus install` again"))
+            }
             (Phase::Halted, _) => findings.push(serious(what, see)),
             (_, Err(why)) => {
                 findings.push(serious(format!("no change of {key} can reach a shard: {why}"), "as it says"))
             }
             (Phase::Undone, _) => findings.push(warning(what, "correct the source, in Git if it comes from there")),
             _ => {}
+        }
+        if view.rollout(key).is_some_and(|stored| stored.spec.unstaged) && !it.shards.is_empty() {
+            let what = format!("{key} was not staged: a Nexus algorithm moved to it from another name");
+            findings.push(warning(what, "keep one name and change its content, so that a change goes by stages"));
         }
         let unprotected: Vec<_> = it.shards.iter().filter(|shard| !shard.protected).map(|shard| shard.name).collect();
         if let Some(first) = unprotected.first() {

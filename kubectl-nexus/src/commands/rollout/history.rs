@@ -7,7 +7,7 @@ use crate::{
     connection::Connection,
     failure::Outcome,
     fleet::Fleet,
-    output::{Data, Page, Table},
+    output::{Data, Page, Table, Tone},
 };
 
 /// Show each revision: when and by whom it was made, which keys it changed, and how it fared
@@ -16,7 +16,7 @@ use crate::{
   kubectl nexus rollout history secret/db
   kubectl nexus rollout history secret/db -o json     # with the arrival on every shard")]
 pub struct Args {
-    /// A staged Secret or ConfigMap: secret/db
+    /// A staged Secret or ConfigMap, with its variants: secret/db
     #[arg(value_name = "NAME")]
     staged: String,
     /// The same for programs
@@ -29,18 +29,46 @@ struct History<'a> {
     kind: &'a str,
     name: &'a str,
     items: &'a [Past],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    variants: Vec<History<'a>>,
 }
 
 impl Args {
     pub async fn run(self, connection: Connection) -> Outcome {
         let fleet = Fleet::load(connection).await?.with_rollouts()?;
-        let key = fleet.staged(&self.staged)?;
-        let items = &fleet.rollout(&key)?.spec.history;
-        if let Some(format) = self.output {
-            return format.page(&History { kind: key.kind.name(), name: &key.name, items })?.print().map(drop);
+        let keys = fleet.staged(&self.staged)?;
+        if let [only] = &*keys {
+            fleet.rollout(only)?;
         }
+        let mut all = Vec::from_iter(keys.iter().map(|key| {
+            let items = fleet.view.rollout(key).map_or(&[][..], |stored| &stored.spec.history);
+            History { kind: key.kind.name(), name: &key.name, items, variants: Vec::new() }
+        }));
+        let mut page = Page::new();
+        if let Some(format) = self.output {
+            // A base need not be staged for its variants to be.
+            let name = self.staged.rsplit('/').next().unwrap_or_default();
+            let items = all.extract_if(.., |it| it.name == name).next().map_or(&[][..], |it| it.items);
+            let kind = keys.first().map(|key| key.kind.name()).unwrap_or_default();
+            return format.page(&History { kind, name, items, variants: all })?.print().map(drop);
+        }
+        for (index, (key, history)) in keys.iter().zip(all).enumerate() {
+            if index > 0 {
+                page.blank();
+            }
+            if keys.len() > 1 {
+                page.line([Tone::Heading.of(key)]);
+            }
+            history.write(&mut page);
+        }
+        page.print().map(drop)
+    }
+}
+
+impl History<'_> {
+    fn write(&self, page: &mut Page) {
         let mut table = Table::with_header(&["REVISION", "TIME", "BY", "CHANGED", "OUTCOME", "ARRIVED"]);
-        for Past { record, outcome, reason, arrivals, .. } in items {
+        for Past { record, outcome, reason, arrivals, .. } in self.items {
             let mut arrivals = Vec::from_iter(arrivals);
             arrivals.sort_by_key(|(_, at)| **at);
             let arrivals =
@@ -53,8 +81,6 @@ impl Args {
                     .map(Into::into),
             );
         }
-        let mut page = Page::new();
-        table.write(&mut page);
-        page.print().map(drop)
+        table.write(page);
     }
 }

@@ -4,10 +4,11 @@ mod history;
 pub mod model;
 mod status;
 mod steer;
+mod targets;
 
 use nexus_shared::{
     fleet::rollout::Stored,
-    model::{Key, Outage, Stream, names::annotation, text},
+    model::{Key, Kind, Outage, Stream, names::annotation, text},
 };
 
 use crate::{
@@ -60,19 +61,19 @@ impl Fleet {
         }
     }
 
-    /// The staged source that `typed` names: `secret/db`, or just `db`.
-    fn staged(&self, typed: &str) -> Outcome<Key> {
+    /// The staged sources that `typed` names: `secret/db`, or just `db`, and then its variants.
+    fn staged(&self, typed: &str) -> Outcome<Vec<Key>> {
         let (kind, name) = typed.split_once('/').map_or((None, typed), |(kind, name)| (Some(kind), name));
         let fits = |key: &Key| *key.name == *name && kind.is_none_or(|kind| select::is_called(&key.kind, kind));
         let staged = self.view.staged();
-        match &*Vec::from_iter(staged.iter().filter(|key| fits(key))) {
-            [key] => return Ok((*key).clone()),
+        let names = Kind::DEPENDENCIES.into_iter().map(|kind| Key::new(kind, name)).filter(fits);
+        let families = names.map(|name| (self.view.family(&name, &staged), name));
+        match &*Vec::from_iter(families.filter(|(family, _)| !family.is_empty())) {
+            [(family, _)] => return Ok(family.clone()),
             [] => {}
             both => {
-                return Err(Failure::Error(format!(
-                    "\"{typed}\" could be any of {}; say which",
-                    text::some_of(both, 2)
-                )));
+                let names = text::some_of(both.iter().map(|(_, name)| name), 2);
+                return Err(Failure::Error(format!("\"{typed}\" could be any of {names}; say which")));
             }
         }
         let plain = self.view.dependencies.keys().find(|key| fits(key)).cloned();
@@ -88,7 +89,7 @@ impl Fleet {
     }
 
     fn rollout(&self, key: &Key) -> Outcome<&Stored> {
-        let absent = || Failure::not_so(format!("{key} has no Rollout yet; see `kubectl nexus doctor`"));
+        let absent = || Failure::not_so(format!("{key}: {}", self.view.stand(key, self.now()).message));
         self.view.rollout(key).ok_or_else(absent)
     }
 }

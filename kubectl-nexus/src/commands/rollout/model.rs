@@ -7,7 +7,7 @@ use nexus_shared::{
     api::{Phase, StageProgress},
     fleet::{
         View,
-        rollout::{Participant, Stored, Users},
+        rollout::{Participant, Stand, Stop, Users},
     },
     model::{Key, limits, text},
 };
@@ -15,26 +15,29 @@ use serde::Serialize;
 
 /// A rollout that is not complete, as other commands mention it.
 #[derive(Clone, Serialize)]
-pub struct Unfinished<'a> {
-    pub source: &'a Key,
+pub struct Unfinished {
+    pub source: Key,
     pub phase: Phase,
     pub message: String,
+    #[serde(skip)]
+    pub stop: Option<Stop>,
 }
 
-impl<'a> Unfinished<'a> {
+impl Unfinished {
     /// By each name that algorithms know its source by.
-    pub fn all(view: &'a View) -> BTreeMap<Key, Vec<Self>> {
+    pub fn all(view: &View, now: Timestamp) -> BTreeMap<Key, Vec<Self>> {
         let mut all = BTreeMap::<_, Vec<_>>::new();
-        for Stored { source, spec, .. } in view.rollouts().filter(|it| it.spec.assignment.phase != Phase::Complete) {
-            let it =
-                Self { source, phase: spec.assignment.phase, message: text::capped(&spec.message, limits::MESSAGE) };
-            view.names_of(source).into_iter().for_each(|name| all.entry(name).or_default().push(it.clone()));
+        for source in view.staged() {
+            let Stand { phase, message, stop, .. } = view.stand(&source, now);
+            let it = Self { source, phase, message: text::capped(&message, limits::MESSAGE), stop };
+            let names = if phase == Phase::Complete { Vec::new() } else { view.names_of(&it.source) };
+            names.into_iter().for_each(|name| all.entry(name).or_default().push(it.clone()));
         }
         all
     }
 }
 
-impl fmt::Display for Unfinished<'_> {
+impl fmt::Display for Unfinished {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the rollout of {} is {}: {}", self.source, self.phase, self.message)
     }
@@ -54,12 +57,8 @@ pub struct Rollout<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stage: Option<&'a str>,
     pub message: String,
-    /// The coordinator has not looked at the source as it now is.
     #[serde(skip)]
-    pub is_unexamined: bool,
-    /// It waits for its policy or its source to be corrected, and not for a decision.
-    #[serde(skip)]
-    is_stuck: bool,
+    pub stop: Option<Stop>,
     #[serde(skip)]
     previous: Option<u32>,
     pub stages: &'a [StageProgress],
@@ -95,55 +94,44 @@ impl<'a> Rollout<'a> {
         let assignment = spec.map_or(&assignment, |spec| &spec.assignment);
         let policy = view.policy_name(key).or(spec.map(|spec| &*spec.policy)).unwrap_or_default();
         let shard = |it: Participant<'a>| {
-            let protected = !view.topology.shards.get(it.name).is_some_and(|shard| view.is_unprotected(shard));
-            let (revision, target) = (it.revision(assignment.newest), assignment.revision_of(it.id));
+            let protected = !view.is_unprotected(it.shard);
+            let (revision, target) = (it.revision(assignment.newest), it.shard.revision_in(assignment));
             let old = match protected {
                 true => "its agent is too old for revisions: it is held back, but cannot be repaired or undone",
                 false => "its agent is too old for rollouts, and takes the source at once",
             };
             Shard {
-                name: it.name,
-                stage: view.policy(policy).ok().map(|policy| policy.stage_of(it.labels)),
+                name: &it.shard.name,
+                stage: view.policy(policy).ok().map(|policy| policy.stage_of(&it.shard.labels)),
                 revision,
                 target,
                 protected,
                 message: it.hindrance.or(it.is_old.then_some(old)),
-                is_current: it.is_current && revision == target,
+                // An undo may take a key from its users.
+                is_current: (it.is_current || !it.failed.is_empty()) && revision == target,
                 is_hindered: it.hindrance.is_some() || it.is_old,
                 has_failed_jobs: it.holding.is_some_and(|it| it.revision == assignment.newest && !it.failed.is_empty()),
             }
         };
-        // What the coordinator cannot record, it has said why.
-        let is_unexamined = view.is_unexamined(key, now) && assignment.phase != Phase::Halted || spec.is_none();
-        let away = if view.has_coordinator(now) { "" } else { "; no coordinator is running, so nothing moves" };
-        let message = match spec.filter(|_| !is_unexamined) {
-            Some(spec) if assignment.phase.is_over() => spec.message.clone(),
-            Some(spec) => format!("{}{away}", spec.message),
-            None if view.rollouts().len() >= limits::STAGED && spec.is_none() => {
-                format!("it cannot be staged, as {} are; split the fleet over namespaces", limits::STAGED)
-            }
-            None => {
-                let known = spec.map(|spec| format!(" (before that: {})", spec.message)).unwrap_or_default();
-                format!("the source has changed, and the coordinator has not staged it yet{away}{known}")
-            }
-        };
-        let bare =
-            "; it was made again without its annotation: put that back, or delete its Rollout to end the staging";
-        let message = if view.has_lost_its_annotation(key) { message + bare } else { message };
+        let shards = view.participants(key, Some(users), now).into_iter().filter(|it| it.uses);
+        let (shards, mut stand) = (Vec::from_iter(shards.map(shard)), view.stand(key, now));
+        if stand.phase == Phase::Complete && assignment.floor == 0 && !shards.is_empty() {
+            (stand.phase, stand.stop) = (Phase::Progressing, Some(Stop::Unexamined));
+            stand.message = "it has come into use, and the coordinator has not staged it yet".into();
+        }
         Self {
             key: key.clone(),
             kind: key.kind.name().into(),
             name: key.name.to_string(),
             policy: policy.into(),
-            phase: if is_unexamined { Phase::Progressing } else { assignment.phase },
-            revision: assignment.newest,
+            phase: stand.phase,
+            revision: stand.revision,
             stage: spec.and_then(|spec| spec.stage.as_deref()),
-            message: text::capped(&message, 600),
-            is_unexamined,
-            is_stuck: spec.is_some_and(|spec| spec.failure.is_none()),
-            previous: spec.and_then(|spec| spec.previous()),
+            message: text::capped(&stand.message, 600),
+            stop: stand.stop,
+            previous: spec.and_then(|spec| spec.previous().ok()),
             stages: spec.map_or(&[], |spec| &spec.stages),
-            shards: view.participants(key, Some(users), now).into_iter().filter(|it| it.uses).map(shard).collect(),
+            shards,
         }
     }
 
@@ -159,8 +147,11 @@ impl<'a> Rollout<'a> {
         });
         let is_held_up = self.shards.iter().any(|it| it.stage == self.stage && it.is_hindered && !it.is_current);
         let steps = match self.phase {
-            _ if self.is_unexamined => vec![],
-            Phase::Halted if self.is_stuck => vec![undo],
+            _ if self.stop == Some(Stop::Unexamined) => vec![],
+            Phase::Halted if self.stop == Some(Stop::Stuck) => vec![undo],
+            Phase::Halted if self.stop == Some(Stop::Lost) => {
+                vec![promote("if no restore will bring it back, stage it again")]
+            }
             Phase::Halted => vec![jobs, undo, promote("or go on in spite of that")],
             Phase::AwaitingApproval => vec![promote("approve the stage"), undo],
             Phase::Progressing => {

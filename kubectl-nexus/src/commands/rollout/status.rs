@@ -1,12 +1,20 @@
 //! `rollout status`.
 
-use std::time::Duration;
-
-use nexus_shared::{
-    api::{Phase, StageState},
-    fleet::rollout::Users,
-    model::{Key, text},
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
 };
+
+use jiff::Timestamp;
+use nexus_shared::{
+    api::{self, Phase, StageState},
+    fleet::{
+        View,
+        rollout::{Stop, Users},
+    },
+    model::{Key, Stream, text},
+};
+use tokio::time::Instant;
 
 use super::model::Rollout;
 use crate::{
@@ -24,13 +32,13 @@ use crate::{
   kubectl nexus rollout status secret/db
   kubectl nexus rollout status secret/db --wait --timeout 30m")]
 pub struct Args {
-    /// A staged Secret or ConfigMap: secret/db
+    /// A staged Secret or ConfigMap, with its variants: secret/db
     #[arg(value_name = "NAME")]
     staged: Option<String>,
     /// The same for programs
     #[arg(long, short, value_name = "FORMAT", ignore_case = true)]
     output: Option<Data>,
-    /// Wait for the end: exit 0 when it is Complete, and 1 when it is Halted, Undone or late
+    /// Wait for the source's present content: exit 0 when it is Complete, and 1 if Halted, Undone, superseded or late
     #[arg(long)]
     wait: bool,
     /// How long to wait
@@ -43,32 +51,18 @@ impl Args {
         let fleet = if self.wait { Fleet::follow(connection).await? } else { Fleet::load(connection).await? };
         let mut fleet = fleet.with_rollouts()?;
         let keys = match &self.staged {
-            Some(typed) => vec![fleet.staged(typed)?],
+            Some(typed) => fleet.staged(typed)?,
             None => Vec::from_iter(fleet.view.staged()),
         };
         if !self.wait {
             return self.show(&fleet, &keys);
         }
-        let deadline = tokio::time::Instant::now() + self.timeout;
+        let deadline = Instant::now() + self.timeout;
         fleet.await_index(keys.iter(), deadline).await;
-        let waited = waiting::until(&mut fleet, self.timeout, |view, now| {
-            let (mut progress, users) = (Progress::default(), Users::new(view));
-            for it in keys.iter().map(|key| Rollout::new(view, key, &users, now)) {
-                let said = format!("{}, {}", it.phase, it.message);
-                match it.phase {
-                    _ if !view.is_staged(&it.key) => progress.failed.push(format!("{}: it is staged no more", it.key)),
-                    // New content ends a halt.
-                    Phase::Halted if view.is_unexamined(&it.key, now) && view.obstacle(&it.key).is_none() => {
-                        progress.waiting.insert(it.key.to_string(), said);
-                    }
-                    Phase::Halted | Phase::Undone => progress.failed.push(format!("{}: {said}", it.key)),
-                    Phase::Complete => {}
-                    _ => _ = progress.waiting.insert(it.key.to_string(), said),
-                }
-            }
-            progress.waiting.retain(|_, _| progress.failed.is_empty());
-            progress
-        });
+        let left = deadline.saturating_duration_since(Instant::now());
+        let mut gate =
+            Gate { keys: &keys, revisions: BTreeMap::new(), trusts_index: !left.is_zero(), has_looked: false };
+        let waited = waiting::until(&mut fleet, left, |view, now| gate.look(view, now));
         let (waited, timeout) = (waited.await?, humantime::format_duration(self.timeout));
         self.show(&fleet, &keys)?;
         waited.conclude("the rollout has stopped", |names| format!("timed out after {timeout}; not Complete: {names}"))
@@ -86,14 +80,74 @@ impl Args {
         }
         let mut page = Page::new();
         match (self.output, &*items) {
-            (Some(format), _) => page = format.page(&std::collections::BTreeMap::from([("items", &items)]))?,
+            (Some(format), _) => page = format.page(&BTreeMap::from([("items", &items)]))?,
             (None, []) => {
                 output::note("nothing is staged; annotate a Secret or ConfigMap with the name of a RolloutPolicy")
             }
             (None, [one]) => close_up(one, &fleet.connection, &mut page),
+            (None, family) if self.staged.is_some() => {
+                for it in family {
+                    close_up(it, &fleet.connection, &mut page);
+                    page.blank();
+                }
+            }
             (None, _) => overview(&items, &fleet.connection, &mut page),
         }
         page.print().map(drop)
+    }
+}
+
+/// What `--wait` waits for.
+struct Gate<'a> {
+    keys: &'a [Key],
+    /// By source, the revision that has the content which it had at the start.
+    revisions: BTreeMap<Key, u32>,
+    /// The coordinator has had the time to vouch for the versions that it publishes.
+    trusts_index: bool,
+    /// Watches run apart, so after the first look a Rollout that seems lost may only be late.
+    has_looked: bool,
+}
+
+impl Gate<'_> {
+    fn look(&mut self, view: &View, now: Timestamp) -> Progress {
+        let (mut progress, users) = (Progress::default(), Users::new(view));
+        let all = Vec::from_iter(self.keys.iter().map(|key| Rollout::new(view, key, &users, now)));
+        let used = all.iter().filter(|it| !it.shards.is_empty());
+        let used: BTreeSet<_> = used.flat_map(|it| view.names_of(&it.key)).collect();
+        let is_stood_for = |key: &Key| view.names_of(key).iter().any(|name| used.contains(name));
+        for it in all {
+            let (key, said) = (&it.key, format!("{}, {}", it.phase, it.message));
+            let is_listed = view.listing(&Stream::Sources(key.kind.clone())) == Some(Ok(()));
+            let is_known = is_listed || self.trusts_index && view.dependency(key, now).is_some();
+            if is_known && !view.is_unexamined(key, now) {
+                self.revisions.entry(key.clone()).or_insert(it.revision);
+            }
+            let history = view.rollout(key).into_iter().flat_map(|stored| &stored.spec.history);
+            let mut complete = history.filter(|past| past.outcome == api::Outcome::Complete);
+            let outcome = match (self.revisions.get(key).copied(), it.phase) {
+                _ if !view.is_staged(key) => Err("it is staged no more".into()),
+                (Some(meant), _) if meant != it.revision => match complete.any(|past| past.record.revision == meant) {
+                    true => Ok(None),
+                    false => Err(format!("revision {meant} was superseded by revision {}", it.revision)),
+                },
+                (None, _) if !is_known => {
+                    Ok(Some("you may not see the source, and no coordinator has vouched for its version".into()))
+                }
+                _ if self.has_looked && it.stop == Some(Stop::Lost) => Ok(Some(said)),
+                (_, Phase::Halted | Phase::Undone) => Err(said),
+                (_, Phase::Complete) => view.obstacle(key, now).map_or(Ok(None), Err),
+                // A base whose variants are on every shard, or a variant that is on none, can pass no gate.
+                (_, Phase::Progressing) if it.stop.is_none() && it.shards.is_empty() && is_stood_for(key) => Ok(None),
+                _ => Ok(Some(said)),
+            };
+            match outcome {
+                Ok(awaited) => progress.waiting.extend(awaited.map(|why| (key.to_string(), why))),
+                Err(why) => progress.failed.push(format!("{key}: {why}")),
+            }
+        }
+        progress.waiting.retain(|_, _| progress.failed.is_empty());
+        self.has_looked = true;
+        progress
     }
 }
 
@@ -130,7 +184,7 @@ fn close_up(it: &Rollout<'_>, connection: &Connection, page: &mut Page) {
         state => (Some(&*stage.name), format!("{state:?}")),
     });
     for (stage, state) in stages.chain([(None, "-".into())]) {
-        let mut alike = std::collections::BTreeMap::<_, Vec<_>>::new();
+        let mut alike = BTreeMap::<_, Vec<_>>::new();
         for shard in it.shards.iter().filter(|shard| shard.stage == stage) {
             alike.entry((shard.revision, shard.target, shard.message)).or_default().push(shard.name);
         }

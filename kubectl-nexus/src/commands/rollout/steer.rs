@@ -1,19 +1,20 @@
 //! `rollout promote` and `rollout undo`: an annotation for the coordinator, and the wait for what comes of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use nexus_shared::{
-    api::Phase,
-    cluster::Error,
+    api::{Phase, RolloutSpec},
+    cluster::{Error, Mode},
     fleet::{
         View,
-        rollout::{Request, Users},
+        rollout::{Promotion, Request, Stop, Users},
     },
-    model::{Key, names, text},
+    model::{Key, Object, Version, names, text},
 };
 use serde_json::json;
 
-use super::model::Rollout;
+use super::{model::Rollout, targets::Targets};
 use crate::{
     connection::Connection,
     failure::{Doing, Failure, Outcome},
@@ -25,12 +26,12 @@ use crate::{
 /// Move a rollout past its present gate: an approval, a soak, its Jobs, or a failure
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  kubectl nexus rollout promote secret/db
+  kubectl nexus rollout promote secret/db --revision 3
+  kubectl nexus rollout promote -l team=risk
   kubectl nexus rollout promote secret/db --full     # to every shard, now")]
 pub struct Promote {
-    /// A staged Secret or ConfigMap: secret/db
-    #[arg(value_name = "NAME")]
-    staged: String,
+    #[command(flatten)]
+    targets: Targets,
     /// Past every gate
     #[arg(long)]
     full: bool,
@@ -40,16 +41,16 @@ pub struct Promote {
 
 /// Put an earlier revision on every shard, until the content of the source changes
 ///
-/// The source stays as it is, so a GitOps tool that applies it again changes nothing.
+/// The source stays as it is, so a GitOps tool that applies it again changes nothing. Of a name with variants, of -l and
+/// of --all, it undoes the rollouts that are under way, or else those of the last rotation.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kubectl nexus rollout undo secret/db --reason mistyped
   kubectl nexus rollout undo secret/db --to-revision 3")]
 pub struct Undo {
-    /// A staged Secret or ConfigMap: secret/db
-    #[arg(value_name = "NAME")]
-    staged: String,
-    /// Go back to this one [default: the last that completed]
+    #[command(flatten)]
+    targets: Targets,
+    /// Go back to this one [default: what the fleet held before]
     #[arg(long, value_name = "N")]
     to_revision: Option<u32>,
     /// Why; shown in the history
@@ -59,93 +60,170 @@ pub struct Undo {
     wait: WaitArgs,
 }
 
-async fn await_coordinator(
-    fleet: &mut Fleet,
-    wait: &WaitArgs,
-    late: &str,
-    is_done: impl Fn(&View, jiff::Timestamp) -> bool,
-) -> Outcome {
-    let waited = waiting::until(fleet, wait.timeout, |view, now| {
-        let (mut progress, why) =
-            (Progress::default(), if view.has_coordinator(now) { "no answer" } else { "it is not running" });
-        progress.waiting.extend((!is_done(view, now)).then(|| ("the coordinator".into(), why.into())));
-        progress
-    });
-    waited.await?.conclude("", |_| format!("{late}; see `kubectl nexus doctor`"))
+/// The rollouts that a request is about to be made of.
+struct Steering<'a> {
+    fleet: Fleet,
+    keys: BTreeSet<Key>,
+    targets: &'a Targets,
+    wait: &'a WaitArgs,
 }
 
-/// Makes the request for the newest revision. Returns the fleet once the coordinator has granted it.
-async fn ask(
-    connection: Connection,
-    typed: &str,
-    wait: &WaitArgs,
-    request: impl FnOnce(u32) -> Request,
-) -> Outcome<Option<(Fleet, Key)>> {
-    let mut fleet = Fleet::follow(connection).await?.with_rollouts()?;
-    let key = fleet.staged(typed)?;
-    // Right after a change, it is that change which is meant.
-    let is_known = |view: &View, now| {
-        let is_barred = || view.obstacle(&key).is_some() || view.rollout(&key).is_some_and(|it| it.spec.unrecorded);
-        view.rollout(&key).is_some() && (!view.is_unexamined(&key, now) || is_barred())
-    };
-    await_coordinator(
-        &mut fleet,
-        wait,
-        &format!("nothing was asked, since the last change of {key} is not staged yet"),
-        is_known,
-    )
-    .await?;
+fn written(key: &Key, answer: Result<Object, Error>) -> Outcome<Version> {
+    if let Err(Error::Forbidden(why)) = &answer {
+        let fix = "ask for that permission, or for Role nexus-operator";
+        return Err(Failure::Error(format!("cannot steer {key}: {why}; {fix}")));
+    }
+    Ok(answer.doing(format_args!("write the Rollout of {key}"))?.meta.resource_version)
+}
 
-    let annotations = BTreeMap::from(request(fleet.rollout(&key)?.spec.assignment.newest).annotations());
-    let (rollouts, patch) = (fleet.connection.collection("Rollout"), json!({"metadata": {"annotations": annotations}}));
-    let written = fleet.connection.cluster.merge_patch(&rollouts, &names::rollout(&key), &patch).await;
-    if let Err(Error::Forbidden(why)) = &written {
-        return Err(Failure::Error(format!(
-            "cannot steer {key}: {why}; ask for that permission, or for Role nexus-operator"
-        )));
+impl<'a> Steering<'a> {
+    /// `pick` says which of a group are meant.
+    async fn new(
+        connection: Connection,
+        targets: &'a Targets,
+        wait: &'a WaitArgs,
+        pick: fn(&View, &[Key], Timestamp) -> Vec<Key>,
+    ) -> Outcome<Self> {
+        let fleet = Fleet::follow(connection).await?.with_rollouts()?;
+        let groups = targets.groups(&fleet).await?;
+        let mut it = Self { fleet, keys: groups.iter().flatten().cloned().collect(), targets, wait };
+        // Right after a change, it is that change which is meant.
+        let is_known = |view: &View, key: &Key, now| view.stand(key, now).stop != Some(Stop::Unexamined);
+        it.await_coordinator("nothing was asked, since the last change is not staged yet", is_known).await?;
+        it.keys = groups.iter().flat_map(|group| pick(&it.fleet.view, group, it.fleet.now())).collect();
+        targets.check_revision(&it.fleet, &it.keys).map(|()| it)
     }
-    let version = written.doing(format_args!("annotate the Rollout of {key}"))?.meta.resource_version;
-    if !wait.wait {
-        return output::say(&format!("{key}: requested")).map(|()| None);
+
+    async fn await_coordinator(&mut self, late: &str, is_done: impl Fn(&View, &Key, Timestamp) -> bool) -> Outcome {
+        let waited = waiting::until(&mut self.fleet, self.wait.timeout, |view, now| {
+            let why =
+                if view.has_coordinator(now) { "no answer from the coordinator" } else { "no coordinator is running" };
+            let keys = self.keys.iter().filter(|key| !is_done(view, key, now));
+            Progress { waiting: keys.map(|key| (key.to_string(), why.into())).collect(), ..Progress::default() }
+        });
+        waited.await?.conclude("", |_| format!("{late}; see `kubectl nexus doctor`"))
     }
-    let is_handled = |view: &View, _| view.rollout(&key).is_some_and(|it| it.version > version && it.request.is_none());
-    await_coordinator(&mut fleet, wait, "it is requested, and happens once the coordinator sees it", is_handled)
-        .await?;
-    match &fleet.rollout(&key)?.spec.refused {
-        Some(why) => {
-            Err(Failure::not_so(format!("nothing was done to {key}: {why}; see `kubectl nexus rollout history {key}`")))
+
+    fn lost(&self) -> impl Iterator<Item = &Key> {
+        self.keys.iter().filter(|key| self.fleet.view.stand(key, self.fleet.now()).stop == Some(Stop::Lost))
+    }
+
+    /// A Rollout that names only its source has the coordinator rebuild it.
+    async fn rebuild_lost(&mut self) -> Outcome {
+        let connection = &self.fleet.connection;
+        for key in self.lost() {
+            let metadata = json!({"name": names::rollout(key)});
+            let stub = json!({"apiVersion": names::API_VERSION, "kind": "Rollout", "metadata": metadata, "spec": {"source": key}});
+            written(key, connection.cluster.create(&connection.collection("Rollout"), &stub, Mode::Real).await)?;
         }
-        None => Ok(Some((fleet, key))),
+        let is_whole = |view: &View, key: &Key, _| view.rollout(key).is_some_and(|it| !it.spec.message.is_empty());
+        self.await_coordinator("nothing was asked, since the Rollout is not rebuilt yet", is_whole).await?;
+        self.targets.check_revision(&self.fleet, &self.keys)
     }
+
+    /// Makes the request for each newest revision, and keeps those that were granted. Returns why the others were not.
+    async fn ask(&mut self, request: impl Fn(&RolloutSpec) -> Request) -> Outcome<Vec<String>> {
+        self.rebuild_lost().await?;
+        let (connection, mut versions) = (&self.fleet.connection, BTreeMap::new());
+        for key in &self.keys {
+            let annotations = BTreeMap::from_iter(request(&self.fleet.rollout(key)?.spec).annotations());
+            let (rollouts, patch) =
+                (connection.collection("Rollout"), json!({"metadata": {"annotations": annotations}}));
+            let answer = connection.cluster.merge_patch(&rollouts, &names::rollout(key), &patch).await;
+            versions.insert(key.clone(), written(key, answer)?);
+        }
+        if !self.wait.wait {
+            let keys = std::mem::take(&mut self.keys);
+            return keys.iter().try_for_each(|key| output::say(&format!("{key}: requested"))).map(|()| Vec::new());
+        }
+        let is_handled = |view: &View, key: &Key, _| {
+            view.rollout(key).is_some_and(|it| Some(&it.version) > versions.get(key) && it.request.is_none())
+        };
+        self.await_coordinator("it is requested, and happens once the coordinator sees it", is_handled).await?;
+        let mut refusals = Vec::new();
+        self.keys.retain(|key| {
+            let refused = self.fleet.view.rollout(key).and_then(|it| it.spec.refused.as_ref());
+            let see = format!("see `kubectl nexus rollout history {key}`");
+            refusals.extend(refused.map(|why| format!("nothing was done to {key}: {why}; {see}")));
+            refused.is_none()
+        });
+        Ok(refusals)
+    }
+}
+
+fn conclude(faults: Vec<String>) -> Outcome {
+    if faults.is_empty() { Ok(()) } else { Err(Failure::NotSo(faults)) }
 }
 
 impl Promote {
     pub async fn run(self, connection: Connection) -> Outcome {
-        let request = |revision| Request::Promote { revision, is_full: self.full };
-        let Some((fleet, key)) = ask(connection, &self.staged, &self.wait, request).await? else { return Ok(()) };
-        let spec = &fleet.rollout(&key)?.spec;
-        output::say(&format!("{key} is {}: {}", spec.assignment.phase, spec.message))?;
-        if spec.assignment.phase == Phase::Progressing {
-            output::say(&fleet.connection.aimed(&format!("Next: kubectl nexus rollout status {key} --wait")))?;
+        let mut it = Steering::new(connection, &self.targets, &self.wait, View::meant_by_promote).await?;
+        let undoing = it.keys.iter().filter_map(|key| it.fleet.view.rollout(key));
+        let undoing = undoing.filter(|stored| matches!(stored.request, Some(Request::Undo { .. })));
+        conclude(Vec::from_iter(undoing.map(|stored| {
+            format!(
+                "nothing was done, as an undo of {} waits for the coordinator; see `kubectl nexus doctor`",
+                stored.source
+            )
+        })))?;
+        let how = |spec: &RolloutSpec| if self.full { Promotion::Full } else { spec.next_promotion() };
+        let mut faults = it.ask(|spec| Request::Promote { revision: spec.assignment.newest, how: how(spec) }).await?;
+        for key in &it.keys {
+            let spec = &it.fleet.rollout(key)?.spec;
+            let said = format!("{key} is {}: {}", spec.assignment.phase, spec.message);
+            match spec.assignment.phase {
+                Phase::Undone => faults.push(said),
+                Phase::Progressing if it.keys.len() == 1 => {
+                    output::say(&said)?;
+                    output::say(
+                        &it.fleet.connection.aimed(&format!("Next: kubectl nexus rollout status {key} --wait")),
+                    )?;
+                }
+                _ => output::say(&said)?,
+            }
         }
-        Ok(())
+        conclude(faults)
     }
 }
 
 impl Undo {
     pub async fn run(self, connection: Connection) -> Outcome {
+        let mut it = Steering::new(connection, &self.targets, &self.wait, View::meant_by_undo).await?;
+        conclude(Vec::from_iter(it.lost().filter(|_| self.to_revision.is_none()).map(|key| {
+            format!("nothing was done, as the Rollout of {key} was lost; restore it, or give --to-revision")
+        })))?;
+        let (view, now, users) = (&it.fleet.view, it.fleet.now(), Users::new(&it.fleet.view));
+        let held = |key: &Key| {
+            let shards = Rollout::new(view, key, &users, now).shards;
+            (key.clone(), BTreeMap::from_iter(shards.iter().map(|shard| (shard.name.to_owned(), shard.revision))))
+        };
+        let before: BTreeMap<_, _> = it.keys.iter().map(held).collect();
         let reason = self.reason.as_deref().map(|reason| text::capped(reason, 200));
-        let request = |revision| Request::Undo { revision, to: self.to_revision, reason };
-        let Some((mut fleet, key)) = ask(connection, &self.staged, &self.wait, request).await? else { return Ok(()) };
-        let (floor, mut passed_over) = (fleet.rollout(&key)?.spec.assignment.floor, Vec::new());
-        let waited = waiting::until(&mut fleet, self.wait.timeout, |view, now| {
+        let request = |spec: &RolloutSpec| Request::Undo {
+            revision: spec.assignment.newest,
+            to: self.to_revision,
+            reason: reason.clone(),
+        };
+        let mut faults = it.ask(request).await?;
+        for (key, before) in before.iter().filter(|(key, _)| it.keys.contains(key)) {
+            match self.follow(&mut it.fleet, key, before).await {
+                Err(Failure::NotSo(lines)) => faults.extend(lines),
+                outcome => outcome?,
+            }
+        }
+        conclude(faults)
+    }
+
+    /// Waits for the shards to go back. `before` has the revision that each held.
+    async fn follow(&self, fleet: &mut Fleet, key: &Key, before: &BTreeMap<String, Option<u32>>) -> Outcome {
+        let floor = fleet.rollout(key)?.spec.assignment.floor;
+        let waited = waiting::until(fleet, self.wait.timeout, |view, now| {
             let mut progress = Progress::default();
-            passed_over.clear();
-            for shard in Rollout::new(view, &key, &Users::new(view), now).shards {
-                if shard.is_current {
+            for shard in Rollout::new(view, key, &Users::new(view), now).shards {
+                if shard.is_current || shard.is_hindered && shard.revision == Some(floor) {
                     progress.asked.insert(shard.name.into());
                 } else if shard.is_hindered {
-                    passed_over.push(format!("{} ({})", shard.name, shard.message.unwrap_or_default()));
+                    progress.skipped.insert(format!("{} ({})", shard.name, shard.message.unwrap_or_default()));
                 } else {
                     progress.awaits(view, shard.name, now, || format!("see `kubectl nexus status {key}`"));
                 }
@@ -153,10 +231,16 @@ impl Undo {
             progress
         });
         let waited = waited.await?;
-        let shards = text::count(waited.0.asked.len(), "shard");
-        waited.conclude("", |names| format!("it is undone, but revision {floor} has not reached {names}"))?;
-        if !passed_over.is_empty() {
-            output::warn(&format!("not moved for now: {}", text::some_of(passed_over, 8)));
+        let (Progress { asked, skipped, .. }, was_elsewhere) =
+            (&waited.0, |it: &String| before.get(it) != Some(&Some(floor)));
+        let (shards, has_moved) = (text::count(asked.len(), "shard"), asked.iter().any(was_elsewhere));
+        let passed_over = (!skipped.is_empty()).then(|| text::some_of(skipped, 8));
+        let late = |names| format!("{key} is undone, but revision {floor} has not reached {names}");
+        waited.conclude("", late)?;
+        match passed_over {
+            Some(names) if !has_moved => return Err(Failure::not_so(late(names) + ", so no shard has moved")),
+            Some(names) => output::warn(&format!("not moved for now: {names}")),
+            None => {}
         }
         output::say(&format!("{key} is back at revision {floor} on {shards}, until the content of the source changes"))
     }

@@ -73,7 +73,7 @@ pub struct ItemStatus<'a> {
     pub guards: Vec<GuardStatus>,
     /// Its own, or those of its dependencies, that are not complete.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub rollouts: Vec<Unfinished<'a>>,
+    pub rollouts: Vec<Unfinished>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub bypasses_pauses: bool,
     /// For a dependency that no shard needs.
@@ -192,7 +192,7 @@ impl<'a> Status<'a> {
             .map(item)
             .filter(|item| is_named || among.names().is_none() || !item.shards.is_empty())
             .collect();
-        let unfinished = Unfinished::all(view);
+        let unfinished = Unfinished::all(view, now);
         for item in items.iter_mut().filter(|_| !unfinished.is_empty()) {
             let names = item.dependencies.iter().map(|it| it.key).chain([&item.key]);
             item.rollouts = names.filter_map(|name| unfinished.get(name)).flatten().cloned().collect();

@@ -109,8 +109,8 @@ fn groups<'a>(view: &View, status: &'a Status<'a>) -> Groups<'a> {
         // These wait for a person even if they hold back no shard that is online.
         for rollout in &item.rollouts {
             match rollout.phase {
-                Phase::Halted => add(State::Failed, Cause::Rollout(rollout.source), item, None),
-                Phase::AwaitingApproval => add(State::Pending, Cause::Rollout(rollout.source), item, None),
+                Phase::Halted => add(State::Failed, Cause::Rollout(&rollout.source), item, None),
+                Phase::AwaitingApproval => add(State::Pending, Cause::Rollout(&rollout.source), item, None),
                 _ => {}
             }
         }
@@ -164,7 +164,7 @@ fn words(fleet: &Fleet, status: &Status<'_>, state: State, cause: &Cause<'_>, gr
             None => (format!("{shards} are offline: {why}"), "shards".into()),
         },
         Cause::Rollout(source) => {
-            let rollout = item.into_iter().flat_map(|it| &it.rollouts).find(|it| it.source == *source);
+            let rollout = item.into_iter().flat_map(|it| &it.rollouts).find(|it| it.source == **source);
             let said = || format!("{shards}: {}", said.unwrap_or_default());
             (rollout.map_or_else(said, ToString::to_string), format!("rollout status {source}"))
         }

@@ -79,6 +79,13 @@ spec:
                     - Undone
                     - Complete
                     type: string
+                  pinnedUids:
+                    description: >-
+                      Digests of the UIDs of the Shards with a pin. One that is made again under its
+                      name has none.
+                    items:
+                      type: string
+                    type: array
                   pins:
                     additionalProperties:
                       format: uint32
@@ -86,15 +93,26 @@ spec:
                       type: integer
                     description: By a digest of the Shard's name.
                     type: object
+                  previous:
+                    description: "Where an undo goes by default: the floor when the newest revision began, or 0 for nowhere."
+                    format: uint32
+                    minimum: 0
+                    nullable: true
+                    type: integer
                   sourceVersion:
                     default: "0"
                     description: The version of the source that was found to have the newest revision's content.
                     type: string
                   undoneAt:
-                    description: When the newest revision was last undone.
+                    description: When an undo set the floor.
                     nullable: true
                     type: string
                 type: object
+              atStake:
+                description: "Until there is a floor: digests of the shards that have not shown that a first revision replaces nothing."
+                items:
+                  type: string
+                type: array
               base:
                 description: What the source is a variant of.
                 nullable: true
@@ -106,6 +124,11 @@ spec:
                 items:
                   type: string
                 type: array
+              failing:
+                additionalProperties:
+                  type: string
+                description: The same for those that the newest revision has made fail, each with since when.
+                type: object
               failure:
                 description: Why it halted, until someone promotes or undoes it.
                 nullable: true
@@ -127,6 +150,13 @@ spec:
                       items:
                         type: string
                       type: array
+                    keptUntil:
+                      description: It would have been dropped, but a shard that is not in the fleet may hold it.
+                      nullable: true
+                      type: string
+                    madeFrom:
+                      description: The version of the source that it was made from.
+                      type: string
                     manager:
                       default: ""
                       description: The field manager that changed it.
@@ -163,15 +193,23 @@ spec:
                 default: ""
                 description: What it waits for, or why it stopped.
                 type: string
-              namedBy:
-                description: >-
-                  A digest of the UID of the object that named the policy. Only that object ends
-                  the staging by not naming one.
+              missingSince:
+                description: Since when the source does not exist.
                 nullable: true
                 type: string
               policy:
                 default: ""
                 type: string
+              promotes:
+                description: The ordinals of the promotes that were used on the newest revision.
+                items:
+                  format: uint32
+                  minimum: 0
+                  type: integer
+                type: array
+              rebuilt:
+                description: "Until there is a floor: the record of earlier rollouts was lost."
+                type: boolean
               refused:
                 description: Why the last promote or undo did nothing.
                 nullable: true
@@ -187,6 +225,9 @@ spec:
               stages:
                 items:
                   properties:
+                    approved:
+                      description: The newest revision needs no further approval for it.
+                      type: boolean
                     began:
                       description: The deadline counts from here.
                       nullable: true
@@ -203,6 +244,12 @@ spec:
                       format: uint32
                       minimum: 0
                       type: integer
+                    standIn:
+                      description: >-
+                        The shard of a later stage that goes through its gates, as none of its own uses
+                        the dependency.
+                      nullable: true
+                      type: string
                     state:
                       default: Waiting
                       description: With the newest revision.
@@ -219,6 +266,9 @@ spec:
                 type: array
               unrecorded:
                 description: No revision of the source can be made. The message says why.
+                type: boolean
+              unstaged:
+                description: The newest revision skipped its stages, as a Nexus algorithm moved to its name.
                 type: boolean
             type: object
         required:

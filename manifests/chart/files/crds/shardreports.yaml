@@ -40,6 +40,10 @@ spec:
                       description: "Under run-once: a digest of the spec that was delivered."
                       nullable: true
                       type: string
+                    displaces:
+                      description: "Beside `absent`: what a revision would take the place of all the same."
+                      nullable: true
+                      type: string
                     failed:
                       description: The failure expression held when that copy was last seen.
                       type: boolean
@@ -52,6 +56,10 @@ spec:
                           format: uint32
                           minimum: 0
                           type: integer
+                        displaced:
+                          description: What it took the place of.
+                          nullable: true
+                          type: string
                         failed:
                           items:
                             type: string
@@ -78,6 +86,21 @@ spec:
                       description: As the entry's, for the references that format 1 does not follow.
                       nullable: true
                       type: string
+                    marked:
+                      description: "In place of `holding`: the revision that the copy's marks name. They outlive the controller cluster."
+                      nullable: true
+                      properties:
+                        revision:
+                          format: uint32
+                          minimum: 0
+                          type: integer
+                        source:
+                          description: A digest of the source's name.
+                          type: string
+                      required:
+                      - revision
+                      - source
+                      type: object
                     name:
                       type: string
                     unrecorded:
@@ -125,6 +148,12 @@ spec:
                         A list of eight may be cut short.
                       items:
                         type: string
+                      type: array
+                    blames:
+                      description: "Of a failure: the staged dependencies whose revisions are its cause. Left out, it may be any."
+                      items:
+                        type: string
+                      nullable: true
                       type: array
                     busy:
                       description: A write for it was under way.

@@ -1,113 +1,144 @@
 //! Takes a rollout through its stages, as far as their gates allow.
 
+use std::ops::ControlFlow::{self, Break, Continue};
+
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Facts, Participant, Policy, machine::is_done, policy::Stage};
 use crate::{
     api::{Phase, RolloutSpec, StageProgress, StageState},
-    model::{Digest, Selector, limits, text},
+    model::text,
 };
+
+/// It breaks with the phase in which the rollout stops, and why.
+type Onward<T = ()> = ControlFlow<(Phase, String), T>;
+
+type Members<'a> = Vec<Vec<&'a Participant<'a>>>;
+
+/// By stage, the shards that its gates are about: those that use the dependency, or else those that may.
+fn members<'a>(policy: &Policy, facts: &'a Facts<'_>) -> Members<'a> {
+    let mut members = vec![Vec::new(); policy.stages.len()];
+    // An algorithm that is being recreated or restored leaves its copies behind.
+    let may_use = |it: &Participant<'_>| !policy.is_unstaged() && (it.held.is_some() || !it.has_reported);
+    for it in facts.shards.iter().filter(|it| it.uses || may_use(it)) {
+        members[policy.place(&it.shard.labels)].push(it);
+    }
+    for shards in members.iter_mut().filter(|shards| shards.iter().any(|it| it.uses)) {
+        shards.retain(|it| it.uses);
+    }
+    members
+}
 
 impl RolloutSpec {
     pub(super) fn advance(&mut self, facts: &Facts<'_>) -> (Phase, String) {
-        let (newest, is_unused) = (self.assignment.newest, facts.shards.iter().all(|shard| !shard.uses));
         let policy = match facts.obstacle.clone().map_or(facts.policy.clone(), Err) {
-            Ok(policy) if newest > 0 => policy,
+            Ok(policy) if self.assignment.newest > 0 => policy,
             problem => {
                 // The deadline is for the shards, and they are not at fault.
                 self.stages.iter_mut().for_each(|stage| stage.began = None);
+                self.failing.clear();
                 let problem = self.failure.clone().or(problem.err());
                 return (Phase::Halted, problem.unwrap_or_else(|| "it has no revision yet".into()));
             }
         };
-        let replaces_nothing = || facts.shards.iter().all(|it| !it.uses || it.is_indifferent || it.has(newest));
-        if self.assignment.floor == 0 && (is_unused || self.failure.is_none() && replaces_nothing()) {
-            self.settle(Phase::Complete, newest);
-            return (Phase::Complete, String::new());
-        }
-        let mut members = vec![Vec::new(); policy.stages.len()];
-        // An algorithm that is being recreated leaves its copies behind, and its stage must not be skipped meanwhile.
-        for shard in facts.shards.iter().filter(|shard| shard.uses || shard.holding.is_some() && !policy.is_unstaged())
-        {
-            members[policy.place(shard.labels)].push(shard);
-        }
-        for shards in members.iter_mut().filter(|shards| shards.iter().any(|shard| shard.uses)) {
-            shards.retain(|shard| shard.uses);
-        }
-        let stages = || policy.stages.iter().zip(&members).enumerate();
-        let failure = || stages().find_map(|(index, (it, shards))| Some((index, self.failure_in(index, it, shards)?)));
         // One that has halted stays for people to decide, also if the policy is changed.
         if let Some(failure) = &self.failure {
             return (Phase::Halted, failure.clone());
-        } else if let Some((index, failure)) = failure() {
-            return self.fail(index, failure, policy, facts);
         }
-        for (index, (stage, shards)) in stages() {
-            let (progress, name) = (&mut self.stages[index], &stage.name);
-            let matches = |selector| facts.shards.iter().any(|shard| Selector::matches(selector, shard.labels));
+        for (stage, progress) in policy.stages.iter().zip(&mut self.stages) {
             match progress.state {
-                _ if is_done(progress) => continue,
-                _ if stage.selector.as_ref().is_some_and(|selector| !matches(selector)) => {
-                    progress.began = None;
-                    return (Phase::Halted, format!("stage {name} matches no shard; correct the policy or label one"));
+                StageState::AwaitingApproval => progress.state = StageState::Waiting,
+                // An empty stage approves nothing.
+                StageState::Skipped if stage.approval && !progress.approved => {
+                    (progress.state, progress.revision) = (StageState::Waiting, 0);
                 }
-                StageState::Begun if is_unused && shards.is_empty() && !policy.is_unstaged() => {
-                    (progress.began, progress.held_since) = (None, None);
-                    return (Phase::Progressing, format!("stage {name} waits for an algorithm to use it again"));
-                }
-                StageState::Waiting | StageState::Begun if shards.is_empty() && !(is_unused && stage.approval) => {
-                    (progress.state, progress.revision) = (StageState::Skipped, newest);
-                    continue;
-                }
-                StageState::Waiting | StageState::AwaitingApproval if stage.approval => {
-                    progress.state = StageState::AwaitingApproval;
-                    return (Phase::AwaitingApproval, format!("stage {name} waits for approval"));
-                }
-                _ => (progress.state, progress.revision) = (StageState::Begun, newest),
+                _ => {}
             }
-            let began = *progress.began.get_or_insert(facts.now);
-            let Some(awaited) = awaited(progress, stage, shards, newest, facts.now) else {
-                progress.state = StageState::Passed;
-                continue;
-            };
-            return match policy.deadline.filter(|deadline| facts.now.duration_since(began) > *deadline) {
-                Some(limit) => self.fail(
-                    index,
-                    format!("after {}, stage {name} still waits for {awaited}", text::span(limit)),
-                    policy,
-                    facts,
-                ),
-                None => (Phase::Progressing, format!("stage {name} waits for {awaited}")),
-            };
         }
-        self.settle(Phase::Complete, newest);
-        (Phase::Complete, String::new())
+        let members = members(policy, facts);
+        let stop = self.skip_stages(facts).or_else(|| self.heed_failures(policy, &members, facts));
+        let pass = || (0..members.len()).try_for_each(|index| self.pass(index, policy, &members, facts)).break_value();
+        stop.or_else(pass).unwrap_or_else(|| self.complete_at(self.assignment.newest))
     }
 
-    /// A stage that has passed can still fail, for as long as there are shards to protect.
-    fn failure_in(&self, index: usize, stage: &Stage, shards: &[&Participant<'_>]) -> Option<String> {
-        let newest = self.assignment.newest;
-        self.stages.get(index).filter(|it| matches!(it.state, StageState::Begun | StageState::Passed))?;
-        let failed = shards.iter().map(|shard| shard.jobs(newest).1).sum::<usize>();
-        if stage.jobs.is_some_and(|gate| failed > gate.max_failed as usize) {
-            let places = text::some_of(shards.iter().filter(|it| it.jobs(newest).1 > 0).map(|it| it.name), 3);
-            return Some(format!("{} failed on {places}, in stage {}", text::count(failed, "Job"), stage.name));
+    fn pass(&mut self, index: usize, policy: &Policy, members: &Members<'_>, facts: &Facts<'_>) -> Onward {
+        let (stage, newest, name) = (&policy.stages[index], self.assignment.newest, &policy.stages[index].name);
+        if is_done(&self.stages[index]) {
+            return Continue(());
         }
-        shards.iter().filter(|shard| self.assignment.revision_of(shard.id) == Some(newest)).find_map(|shard| {
-            let mut new =
-                shard.failed.iter().filter(|(user, _)| !self.failed_before.contains(&Digest::of(&(shard.id, user))));
-            new.find_map(|(user, why)| Some(format!("{user} has failed on {}: {}", shard.name, (*why)?)))
+        self.admit(index, stage, facts)?;
+        let progress = &mut self.stages[index];
+        let had_begun = progress.state == StageState::Begun;
+        (progress.state, progress.revision) = (StageState::Begun, newest);
+        let mut shards = members[index].clone();
+        if shards.is_empty() {
+            let next = (index + 1..members.len()).find(|later| !members[*later].is_empty());
+            let is_awaited = stage.has_gates() || had_begun && !policy.is_unstaged();
+            let times = (progress.began.take(), progress.held_since.take());
+            match next.filter(|_| stage.has_gates()) {
+                Some(next) => shards.push(self.stand_in(index, next, policy, &members[next], facts)?),
+                None if facts.is_unused() && is_awaited => return Break(unused(stage)),
+                None => {
+                    progress.state = StageState::Skipped;
+                    return Continue(());
+                }
+            }
+            (self.stages[index].began, self.stages[index].held_since) = times;
+        }
+        let progress = &mut self.stages[index];
+        let began = *progress.began.get_or_insert(facts.now);
+        let Some(awaited) = awaited(progress, stage, &shards, newest, facts.now) else {
+            progress.state = StageState::Passed;
+            return Continue(());
+        };
+        Break(match policy.deadline.filter(|deadline| facts.now.duration_since(began) > *deadline) {
+            Some(limit) => {
+                let why = format!("after {}, stage {name} still waits for {awaited}", text::span(limit));
+                self.fail(index, &why, policy, facts)
+            }
+            None => (Phase::Progressing, format!("stage {name} waits for {awaited}")),
         })
     }
 
-    fn fail(&mut self, stage: usize, why: String, policy: &Policy, facts: &Facts<'_>) -> (Phase, String) {
-        let why = text::capped(&why, limits::MESSAGE);
-        self.stages[stage].state = StageState::Failed;
-        if policy.undoes && self.undo(None, Some(why.clone()), facts).is_ok() {
-            return (Phase::Undone, String::new());
+    /// What must be so before any shard of a stage gets the revision, whether or not it has one.
+    fn admit(&mut self, index: usize, stage: &Stage, facts: &Facts<'_>) -> Onward {
+        let (progress, name) = (&mut self.stages[index], &stage.name);
+        if stage.matches_none(&facts.shards) {
+            progress.began = None;
+            return Break((Phase::Halted, format!("stage {name} matches no shard; correct the policy or label one")));
+        } else if stage.approval && !progress.approved && progress.state == StageState::Waiting {
+            progress.state = StageState::AwaitingApproval;
+            return Break((Phase::AwaitingApproval, format!("stage {name} waits for approval")));
         }
-        (Phase::Halted, self.failure.insert(why).clone())
+        progress.approved |= stage.approval;
+        Continue(())
     }
+
+    /// One shard of the stage `next` goes through the gates of an empty one.
+    fn stand_in<'a>(
+        &mut self,
+        index: usize,
+        next: usize,
+        policy: &Policy,
+        candidates: &[&'a Participant<'a>],
+        facts: &Facts<'_>,
+    ) -> Onward<&'a Participant<'a>> {
+        let fitness = |it: &&Participant<'_>| {
+            let is_chosen = self.stages[index].stand_in.as_ref() == Some(&it.shard.name);
+            (!is_chosen, it.shard.revision_in(&self.assignment) != Some(self.assignment.newest), it.hindrance.is_some())
+        };
+        let Some(it) = candidates.iter().copied().filter(|it| it.uses).min_by_key(fitness) else {
+            return Break(unused(&policy.stages[index]));
+        };
+        (index + 1..=next).try_for_each(|later| self.admit(later, &policy.stages[later], facts))?;
+        self.stages[index].stand_in = Some(it.shard.name.clone());
+        self.pin(it, facts);
+        Continue(it)
+    }
+}
+
+fn unused(stage: &Stage) -> (Phase, String) {
+    (Phase::Progressing, format!("stage {} waits for an algorithm to use it", stage.name))
 }
 
 /// What a stage that has begun waits for. It holds no countdown, so that waiting writes nothing.
@@ -118,13 +149,20 @@ fn awaited(
     newest: u32,
     now: Timestamp,
 ) -> Option<String> {
-    if shards.iter().all(|shard| shard.uses && shard.has(newest)) {
+    if shards.iter().all(|it| it.uses && it.has(newest)) {
         progress.held_since.get_or_insert(now);
+    } else if shards.iter().all(|it| it.revision(newest) != Some(newest)) {
+        // Those that it soaked on have gone.
+        progress.held_since = None;
     }
-    let hindrance = |shard: &Participant<'_>| if shard.uses { shard.hindrance } else { Some("nothing uses its copy") };
-    let hindered = shards.iter().filter_map(|shard| Some(format!("{} ({})", shard.name, hindrance(shard)?)));
-    let lacks = |shard: &&&Participant<'_>| hindrance(shard).is_none() && !shard.has(newest);
-    let behind: Vec<_> = hindered.chain(shards.iter().filter(lacks).map(|shard| shard.name.into())).collect();
+    let behind = |it: &&Participant<'_>| match it.hindrance {
+        _ if !it.uses && !it.has_reported => Some(format!("{} (it has not reported)", it.shard.name)),
+        _ if !it.uses => Some(format!("{} (nothing uses its copy)", it.shard.name)),
+        Some(hindrance) => Some(format!("{} ({hindrance})", it.shard.name)),
+        None => (!it.has(newest)).then(|| it.shard.name.clone()),
+    };
+    let mut behind: Vec<_> = shards.iter().filter_map(behind).collect();
+    behind.sort_by_key(|name| !name.ends_with(')'));
     let soaked = progress.held_since.unwrap_or(now).checked_add(stage.soak).unwrap_or(Timestamp::MAX);
     let succeeded = shards.iter().map(|shard| shard.jobs(newest).0).sum::<usize>();
     let mut gates = Vec::new();

@@ -1,15 +1,16 @@
 //! One step of one rollout: what was stored and what is so, to what must be stored.
 //!
-//! A shard is given a revision in only three ways: by its stage, by the completion of the rollout, or by an undo.
+//! A shard is given a revision in only four ways: by its stage, as the stand-in for an earlier one, by the completion
+//! of the rollout, or by an undo.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::{Participant, Policy, Request};
+use super::{Participant, Policy, Recorded, Request, history::LOST};
 use crate::{
     api::{Assignment, Outcome, Past, Phase, Record, RolloutSpec, StageProgress, StageState},
-    model::Version,
+    model::{Digest, Version},
 };
 
 #[derive(Clone)]
@@ -18,66 +19,46 @@ pub struct Facts<'a> {
     pub policy: Result<&'a Policy, String>,
     /// Why nothing may move on, whatever the policy.
     pub obstacle: Option<String>,
+    /// The source does not exist.
+    pub is_deleted: bool,
     /// Every shard of the fleet.
     pub shards: Vec<Participant<'a>>,
     pub request: Option<Request>,
-    /// The numbers of the revisions that exist.
-    pub revisions: BTreeSet<u32>,
+    /// The revisions that exist.
+    pub revisions: BTreeMap<u32, &'a Record>,
 }
 
-/// What a look at the source has found.
-#[derive(Clone, Debug)]
-pub struct Recorded {
-    /// Of the revision that has its content.
-    pub record: Record,
-    pub source_version: Version,
-    /// The revision at the floor has that content too.
-    pub equals_floor: bool,
-}
-
-impl Recorded {
-    pub fn new(record: Record, source_version: Version, equals_floor: bool) -> Self {
-        Self { record, source_version, equals_floor }
+impl Facts<'_> {
+    pub(super) fn is_unused(&self) -> bool {
+        self.shards.iter().all(|shard| !shard.uses)
     }
 }
 
-/// For a staged source that has no Rollout: what the index last said, and what its revisions do.
-pub fn recover(published: Option<&Assignment>, records: Vec<Record>) -> RolloutSpec {
-    let last = records.iter().map(|record| record.revision).max().unwrap_or(0);
-    let (assignment, failure) = match published {
-        Some(it) => (it.clone(), (it.phase == Phase::Halted).then_some("it was halted when its Rollout was deleted")),
-        // The coordinator may have stopped between the first revision and its Rollout.
-        None if last <= 1 => (Assignment::default(), None),
-        None => {
-            (Assignment { newest: last, ..Assignment::default() }, Some("its Rollout was lost, and with it the stages"))
-        }
-    };
-    let outcome =
-        |record: &Record| if record.revision == assignment.floor { Outcome::Complete } else { Outcome::Unknown };
-    let past = |record| Past { outcome: outcome(&record), record, ..Past::default() };
-    let history = records.into_iter().filter(|record| record.revision <= assignment.newest).map(past).collect();
-    RolloutSpec { history, assignment, failure: failure.map(Into::into), ..RolloutSpec::default() }
-}
-
 pub fn step(mut rollout: RolloutSpec, recorded: Option<Recorded>, facts: &Facts<'_>) -> RolloutSpec {
-    rollout.note_arrivals(&facts.shards);
+    rollout.missing_since = facts.is_deleted.then(|| rollout.missing_since.unwrap_or(facts.now));
+    rollout.note_history(facts);
     if let Ok(policy) = facts.policy {
         let old = |name: &String| rollout.stages.iter().find(|stage| stage.name == *name).cloned();
         let new = |name: &String| StageProgress { name: name.clone(), ..StageProgress::default() };
         rollout.stages =
             policy.stages.iter().map(|stage| old(&stage.name).unwrap_or_else(|| new(&stage.name))).collect();
     }
+    let mut request = facts.request.as_ref().filter(|_| !recorded.as_ref().is_some_and(|it| it.was_asked_for));
+    // An undo that had to wait for the coordinator is not overtaken by the next change. A promote is.
+    let undo = request.take_if(|it| it.undoes(rollout.assignment.newest)).map(|it| rollout.grant(it, facts));
     if let Some(recorded) = recorded {
         rollout.take(recorded, facts);
     }
-    if let Some(request) = &facts.request {
-        rollout.refused = rollout.grant(request, facts).err();
+    rollout.reopen(facts);
+    if let Some(outcome) = undo.or_else(|| Some(rollout.grant(request?, facts))) {
+        rollout.refused = outcome.err();
     }
     if !rollout.assignment.phase.is_over() {
         (rollout.assignment.phase, rollout.message) = rollout.advance(facts);
     }
     rollout.assign(facts);
     rollout.conclude(facts);
+    rollout.forget_dropped(facts);
     rollout
 }
 
@@ -90,20 +71,16 @@ impl RolloutSpec {
         self.history.last_mut().filter(|past| past.record.revision == self.assignment.newest)
     }
 
-    fn note_arrivals(&mut self, shards: &[Participant<'_>]) {
-        for (shard, holding) in shards.iter().filter_map(|shard| Some((shard.name, shard.holding?))) {
-            let past = self.history.iter_mut().find(|past| past.record.revision == holding.revision);
-            past.into_iter().for_each(|past| _ = past.arrivals.entry(shard.into()).or_insert(holding.since));
-        }
-    }
-
     /// A newer revision starts again at the first stage, and every shard keeps what it has.
-    fn take(&mut self, Recorded { record, source_version, equals_floor }: Recorded, facts: &Facts<'_>) {
+    fn take(&mut self, recorded: Recorded, facts: &Facts<'_>) {
+        let Recorded { record, source_version, equals_floor, was_asked_for } = recorded;
+        // Without its record, a source that differs from its revisions may be what was undone.
+        let is_in_doubt = self.rebuilt && self.assignment.source_version == Version::default() && !was_asked_for;
         self.assignment.source_version = source_version;
         if record.revision <= self.assignment.newest {
             return;
         }
-        let is_known = record.released && self.history.is_empty() || equals_floor && self.assignment.pins.is_empty();
+        let is_known = self.is_everywhere_already(&record, facts) || equals_floor && self.assignment.pins.is_empty();
         // Without stages it was every shard's, however many are offline.
         let was_everywhere = facts.policy.as_ref().is_ok_and(|policy| policy.is_unstaged())
             && self.assignment.phase == Phase::Progressing
@@ -111,16 +88,22 @@ impl RolloutSpec {
         if was_everywhere {
             self.settle(Phase::Complete, self.assignment.newest);
         }
-        if let Some(past) = self.newest().filter(|past| past.outcome == Outcome::Progressing) {
-            past.outcome = Outcome::Superseded;
-        }
+        let floor = self.assignment.floor;
+        let never_ended = |it: &&mut Past| match it.outcome {
+            Outcome::Complete => floor == 0,
+            outcome => outcome == Outcome::Progressing,
+        };
+        self.newest().filter(never_ended).into_iter().for_each(|past| past.outcome = Outcome::Superseded);
+        self.assignment.previous = Some(if self.was_undone(floor) { 0 } else { floor });
         (self.assignment.newest, self.assignment.phase) = (record.revision, Phase::Progressing);
-        (self.failure, self.refused, self.assignment.undone_at) = Default::default();
+        (self.refused, self.failing, self.promotes, self.unstaged) = Default::default();
+        self.failure = is_in_doubt.then(|| LOST.into());
         let failing: BTreeSet<_> = facts.shards.iter().flat_map(Participant::failing).collect();
         self.failed_before.retain(|user| failing.contains(user));
         self.history.push(Past { record, ..Past::default() });
         for stage in &mut self.stages {
-            (stage.state, stage.began, stage.held_since) = Default::default();
+            let name = std::mem::take(&mut stage.name);
+            *stage = StageProgress { name, revision: stage.revision, ..StageProgress::default() };
         }
         if is_known {
             self.settle(Phase::Complete, self.assignment.newest);
@@ -129,38 +112,58 @@ impl RolloutSpec {
 
     /// Puts every shard on one revision.
     pub(super) fn settle(&mut self, phase: Phase, floor: u32) {
-        (self.assignment.phase, self.assignment.floor) = (phase, floor);
-        (self.assignment.pins, self.failure, self.failed_before) = Default::default();
+        let it = &mut self.assignment;
+        (it.phase, it.floor) = (phase, floor);
+        (it.pins, it.pinned_uids, it.undone_at) = Default::default();
+        (self.failure, self.failed_before, self.failing, self.at_stake, self.rebuilt) = Default::default();
         self.stages.iter_mut().for_each(|stage| stage.revision = 0);
         let outcome = if phase == Phase::Undone { Outcome::Undone } else { Outcome::Complete };
         self.newest().into_iter().for_each(|past| (past.outcome, past.reason) = (outcome, None));
     }
 
-    /// Gives each shard what its stage has. None goes back.
+    /// Gives each shard what its stage has. One whose stage has less keeps only what it already holds.
     fn assign(&mut self, facts: &Facts<'_>) {
-        let it = &mut self.assignment;
-        if let Ok(policy) = facts.policy {
-            it.jobs = policy.jobs();
-            for shard in &facts.shards {
-                let due = self.stages.get(policy.place(shard.labels)).map_or(0, |stage| stage.revision);
+        let Assignment { floor, newest, .. } = self.assignment;
+        let (mut pins, mut uids) = (BTreeMap::new(), BTreeSet::new());
+        for it in &facts.shards {
+            let had = it.shard.revision_in(&self.assignment).unwrap_or(0);
+            let place = facts.policy.as_ref().ok().map(|policy| policy.place(&it.shard.labels));
+            let due = place.map_or(had, |place| self.stages.get(place).map_or(0, |stage| stage.revision));
+            let stands_in = self.stages.iter().any(|stage| stage.stand_in.as_ref() == Some(&it.shard.name));
+            let keeps = stands_in || !it.has_reported || it.revision(newest) == Some(had);
+            let revision = if keeps { due.max(had) } else { due };
+            if revision > floor {
                 // What fails under a revision that never completed excuses nothing in the next.
-                if due > it.revision_of(shard.id).unwrap_or(0) && it.pins.insert(shard.id, due).is_none() {
-                    self.failed_before.extend(shard.failing());
-                }
+                self.failed_before.extend(it.failing().filter(|_| had == floor));
+                pins.insert(it.id, revision);
+                uids.insert(Digest::of(&it.shard.uid));
             }
         }
-        if it.phase.is_over() {
-            it.jobs = 0;
-        }
-        let must_borrow = |shard: &&Participant<'_>| shard.is_old && shard.uses && !shard.is_current;
-        let borrowers = facts.shards.iter().filter(must_borrow).map(|shard| shard.id);
-        it.lent = borrowers.filter(|id| it.revision_of(*id) == Some(it.newest)).collect();
+        let it = &mut self.assignment;
+        (it.pins, it.pinned_uids) = (pins, uids);
+        it.jobs = if it.phase.is_over() { 0 } else { facts.policy.as_ref().map_or(it.jobs, |policy| policy.jobs()) };
+        let borrowers = facts.shards.iter().filter(|shard| shard.is_old && shard.uses && !shard.is_current);
+        it.lent = borrowers.filter(|old| old.shard.revision_in(it) == Some(newest)).map(|old| old.id).collect();
     }
 
-    /// Words where it stands, and forgets the revisions that may go.
+    /// Gives one shard the newest revision ahead of its stage.
+    pub(super) fn pin(&mut self, it: &Participant<'_>, facts: &Facts<'_>) {
+        let assignment = &mut self.assignment;
+        if it.shard.revision_in(assignment).unwrap_or(0) == assignment.floor {
+            self.failed_before.extend(it.failing());
+        }
+        // Pins that were stored without UIDs hold for any.
+        let pinned = facts.shards.iter().filter(|other| other.shard.revision_in(assignment) > Some(assignment.floor));
+        assignment.pinned_uids = pinned.chain([it]).map(|pinned| Digest::of(&pinned.shard.uid)).collect();
+        assignment.pins.insert(it.id, assignment.newest);
+    }
+
+    /// Words where it stands.
     fn conclude(&mut self, facts: &Facts<'_>) {
-        let (Assignment { phase, newest, floor, .. }, failure) = (self.assignment.clone(), self.failure.clone());
-        self.stage = self.stages.iter().find(|stage| !is_done(stage) && !phase.is_over()).map(|it| it.name.clone());
+        let Assignment { phase, newest, floor, .. } = self.assignment;
+        let failure = self.failure.clone();
+        let open = self.stages.iter().filter(|stage| !is_done(stage) && !phase.is_over());
+        self.stage = open.min_by_key(|stage| stage.state != StageState::AwaitingApproval).map(|it| it.name.clone());
         if let Some(past) = self.newest() {
             past.outcome = match phase {
                 Phase::Complete => Outcome::Complete,
@@ -171,21 +174,17 @@ impl RolloutSpec {
             past.reason = past.reason.take().filter(|_| phase == Phase::Undone).or(failure);
         }
         let reason = self.newest().and_then(|past| past.reason.as_ref()).map(|why| format!(" ({why})"));
-        let trouble = facts.obstacle.as_ref().or(facts.policy.as_ref().err()).map(|why| format!("; {why}"));
-        let (reason, trouble) = (reason.unwrap_or_default(), trouble.unwrap_or_default());
-        match phase {
-            Phase::Complete => self.message = format!("revision {newest} is released to every shard{trouble}"),
-            Phase::Undone => {
-                self.message = format!("back at revision {floor} until the source changes{reason}{trouble}")
-            }
-            _ => {}
-        }
-        if let Ok(policy) = facts.policy {
-            let mut held = self.assignment.revisions();
-            held.extend(self.stages.iter().map(|stage| stage.revision));
-            held.extend(facts.shards.iter().filter_map(|shard| Some(shard.holding?.revision)));
-            let oldest = self.history.iter().rev().nth(policy.history - 1).map_or(0, |past| past.record.revision);
-            self.history.retain(|past| past.record.revision >= oldest || held.contains(&past.record.revision));
-        }
+        let gist = match phase {
+            Phase::Complete if floor == 0 => format!("revision {newest} is recorded, and no shard uses it yet"),
+            Phase::Complete if self.unstaged => format!(
+                "revision {newest} is released to every shard, and was not staged: a Nexus algorithm moved to this \
+                 name, and its Jobs could not start without it"
+            ),
+            Phase::Complete => format!("revision {newest} is released to every shard"),
+            Phase::Undone => format!("back at revision {floor} until the source changes{}", reason.unwrap_or_default()),
+            _ => return,
+        };
+        let trouble = facts.obstacle.as_ref().or(facts.policy.as_ref().err());
+        self.message = trouble.map_or_else(|| gist.clone(), |why| format!("{gist}; {why}"));
     }
 }

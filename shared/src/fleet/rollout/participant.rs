@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use crate::{
-    api::{Holding, State},
+    api::{Displaced, Entry, Holding, State},
     desired::Algorithm,
     fleet::View,
-    model::{Digest, Key, Tags},
+    model::{Digest, Key},
     placement::{Member, Origin},
 };
 
@@ -31,34 +31,41 @@ impl<'a> Users<'a> {
 
 #[derive(Clone, Debug)]
 pub struct Participant<'a> {
-    pub name: &'a str,
+    pub shard: &'a Member,
     pub id: Digest,
-    pub labels: &'a Tags,
     /// Its agent knows no revisions, and can only have the source itself.
     pub is_old: bool,
+    /// Until it has, nothing is known of what it holds.
+    pub has_reported: bool,
     pub holding: Option<&'a Holding>,
+    /// The revision of its copy, also if only the copy's marks say so.
+    pub held: Option<u32>,
     pub uses: bool,
     /// By a report that is up to date, its copy is what its route leads to.
     pub is_current: bool,
-    /// A first revision would replace nothing there: it has that content, or no copy.
+    /// It has no revision yet, and has the source's content or no copy.
     pub is_indifferent: bool,
+    /// What a first revision would take the place of, though it has no copy.
+    pub displaces: Option<Displaced>,
     /// `offline` or `paused`.
     pub hindrance: Option<&'static str>,
-    /// The users that last reported a failure, each with its cause if that report is up to date.
-    pub failed: Vec<(&'a Key, Option<&'a str>)>,
+    /// The entries of the users whose failure may be this source's doing, each with whether it is up to date.
+    pub failed: Vec<(&'a Entry, bool)>,
 }
 
 impl<'a> Participant<'a> {
     pub(super) fn new(shard: &'a Member) -> Self {
         Self {
-            name: &shard.name,
+            shard,
             id: shard.id(),
-            labels: &shard.labels,
             is_old: false,
+            has_reported: true,
             holding: None,
+            held: None,
             uses: false,
             is_current: false,
             is_indifferent: false,
+            displaces: None,
             hindrance: None,
             failed: Vec::new(),
         }
@@ -73,9 +80,23 @@ impl<'a> Participant<'a> {
         self.is_current && self.revision(newest) == Some(newest)
     }
 
+    /// Whether it has shown that a first revision replaces nothing there.
+    pub(super) fn loses_nothing(&self, newest: u32) -> bool {
+        self.is_indifferent && self.displaces.is_none()
+            || self.has(newest) && self.holding.is_none_or(|holding| holding.displaced.is_none())
+    }
+
     /// Each user that has failed there, as a Rollout notes it.
     pub(super) fn failing(&self) -> impl Iterator<Item = Digest> {
-        self.failed.iter().map(|(user, _)| Digest::of(&(self.id, user)))
+        self.failed.iter().map(|(entry, _)| Digest::of(&(self.id, &entry.name)))
+    }
+
+    /// The users that fail because of the revision that it was given, each with the cause. An agent that names no
+    /// cause must at least hold it.
+    pub(super) fn broken_by(&self, revision: u32) -> impl Iterator<Item = (&'a Key, &'a str)> {
+        let is_cause = move |entry: &Entry| entry.blames.is_some() || self.revision(revision) == Some(revision);
+        let broken = self.failed.iter().filter(move |(entry, is_fresh)| *is_fresh && is_cause(entry));
+        broken.map(|(entry, _)| (&entry.name, entry.message.as_deref().unwrap_or_default()))
     }
 
     /// How many Jobs have succeeded and failed with that revision.
@@ -84,43 +105,88 @@ impl<'a> Participant<'a> {
     }
 }
 
+fn may_blame(entry: &Entry, name: &Key) -> bool {
+    entry.state == State::Failed && entry.inputs.is_some() && entry.blames.as_ref().is_none_or(|it| it.contains(name))
+}
+
 impl View {
+    pub(super) fn has_reported(&self, shard: &Member) -> bool {
+        self.summary(shard).is_some()
+    }
+
+    /// The earliest revision of a source that a shard holds, under any of these names.
+    fn holding(&self, shard: &Member, source: &Key, names: &[Key]) -> Option<&Holding> {
+        let holdings = names.iter().filter_map(|name| self.addendum(shard, name)?.holding.as_deref());
+        holdings.filter(|holding| holding.source == *source).min_by_key(|holding| holding.revision)
+    }
+
+    pub(super) fn held(&self, shard: &Member, source: &Key, names: &[Key]) -> Option<u32> {
+        let mut marked = names.iter().filter_map(|name| self.addendum(shard, name)?.marked);
+        let marked = || marked.find(|it| it.source == Digest::of(source)).map(|it| it.revision);
+        self.holding(shard, source, names).map(|holding| holding.revision).or_else(marked)
+    }
+
     /// Every shard. Without `users` it says only what each holds, which is all that a rollout needs once it is over.
     pub fn participants<'a>(&'a self, source: &Key, users: Option<&Users<'a>>, now: Timestamp) -> Vec<Participant<'a>> {
-        let names = self.names_of(source);
+        let names = self.all_names_of(source);
         let participant = |shard: &'a Member| {
-            let holdings = names.iter().filter_map(|name| self.addendum(shard, name)?.holding.as_deref());
-            let holding = holdings.filter(|holding| holding.source == *source).min_by_key(|holding| holding.revision);
-            (&*shard.name, Participant { holding, is_old: self.has_old_agent(shard), ..Participant::new(shard) })
+            let (is_old, has_reported) = (self.has_old_agent(shard), self.has_reported(shard));
+            let (holding, held) = (self.holding(shard, source, &names), self.held(shard, source, &names));
+            (&*shard.name, Participant { holding, held, is_old, has_reported, ..Participant::new(shard) })
         };
         let mut all: BTreeMap<_, _> = self.members(None).map(participant).collect();
-        for (name, user) in
-            names.iter().flat_map(|name| users.into_iter().flat_map(move |it| it.of(name)).map(move |it| (name, *it)))
-        {
-            for row in self.item(&user.key, None, now).shards.into_iter().filter(|row| !row.leftover) {
-                let Some((it, shard)) = all.get_mut(row.name).zip(self.topology.shards.get(row.name)) else { continue };
-                let origin = self.route(name, shard).map(|route| route.origin);
-                // Where that is undecided, the shard may turn out to need it.
-                if !origin.as_ref().is_some_and(|it| it.source() == Some(source) || matches!(it, Origin::Undecided(_)))
-                {
-                    continue;
+        for (name, users) in names.iter().filter_map(|name| Some((name, users?.of(name)))) {
+            // By shard that uses it under this name, whether its copy is what its route leads to.
+            let mut using = BTreeMap::<_, bool>::new();
+            let origin = |shard| self.route(name, shard).map(|route| route.origin);
+            // Where that is undecided, the shard may turn out to need it.
+            let may_need = |shard| {
+                origin(shard).is_some_and(|it| it.source() == Some(source) || matches!(it, Origin::Undecided(_)))
+            };
+            for user in users {
+                for row in self.item(&user.key, None, now).shards.into_iter().filter(|row| !row.leftover) {
+                    let Some(it) = all.get_mut(row.name).filter(|it| may_need(it.shard)) else { continue };
+                    *using.entry(row.name).or_default() |= row.holds(name) == Some(true);
+                    if row.entry.is_some_and(|entry| entry.state == State::Paused) {
+                        it.hindrance = Some("paused");
+                    }
+                    let entry = self.entry(it.shard, &user.key).filter(|entry| may_blame(entry, name));
+                    it.failed.extend(entry.map(|entry| (entry, row.entry.is_some())));
                 }
-                let holds = row.holds(name) == Some(true);
-                let is_absent = self.addendum(shard, name).is_some_and(|addendum| addendum.absent);
+            }
+            for it in all.values_mut().filter(|it| self.unseen_kinds().next().is_some() && may_need(it.shard)) {
+                if let Some(holds) = self.unseen_use(it, source, name) {
+                    using.entry(&it.shard.name).or_insert(holds);
+                }
+            }
+            for (shard, holds) in using {
+                let Some(it) = all.get_mut(shard) else { continue };
+                let addendum = self.addendum(it.shard, name);
+                let is_indifferent = addendum.is_some_and(|it| it.absent)
+                    || holds && matches!(origin(it.shard), Some(Origin::Unreleased(_)));
+                it.is_indifferent = is_indifferent && (it.is_indifferent || !it.uses);
+                it.displaces = it.displaces.max(addendum.and_then(|it| it.displaces));
                 (it.uses, it.is_current) = (true, it.is_current || holds);
-                it.is_indifferent |= is_absent || holds && matches!(origin, Some(Origin::Unreleased(_)));
-                if self.offline(row.name, now).is_some() {
+                if self.offline(shard, now).is_some() {
                     it.hindrance = Some("offline");
-                } else if self.topology.freeze(shard, now).is_some()
-                    || row.entry.is_some_and(|it| it.state == State::Paused)
-                {
+                } else if self.topology.freeze(it.shard, now).is_some() {
                     it.hindrance = Some("paused");
-                }
-                if self.entry(shard, &user.key).is_some_and(|entry| entry.state == State::Failed) {
-                    it.failed.push((&user.key, row.entry.map(|entry| entry.message.as_deref().unwrap_or_default())));
                 }
             }
         }
         all.into_values().collect()
+    }
+
+    /// Of a kind that cannot be listed here, only the shard can tell. If it has such algorithms and wants the
+    /// dependency, this notes their failures and returns whether it holds its revision.
+    fn unseen_use<'a>(&'a self, it: &mut Participant<'a>, source: &Key, name: &Key) -> Option<bool> {
+        self.addendum(it.shard, name)?;
+        let kinds: Vec<_> = self.unseen_kinds().collect();
+        let mut entries = self.entries(it.shard).filter(|entry| kinds.contains(&entry.name.kind)).peekable();
+        entries.peek()?;
+        let blaming = entries.filter(|entry| entry.blames.is_some() && may_blame(entry, name));
+        it.failed.extend(blaming.map(|entry| (entry, true)));
+        let due = self.assignment(source).and_then(|assignment| it.shard.revision_in(assignment));
+        Some(due.is_some() && it.holding.map(|holding| holding.revision) == due)
     }
 }

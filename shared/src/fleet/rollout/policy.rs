@@ -2,6 +2,7 @@
 
 use jiff::SignedDuration;
 
+use super::Participant;
 use crate::{
     api::policy::{JobGate, OnFailure, RolloutPolicySpec, StageSpec},
     model::{Object, Selector, Tags, text},
@@ -41,6 +42,15 @@ impl Stage {
         let selector = selector.map_err(|why| format!("the shardSelector of stage {name} cannot be read: {why}"))?;
         let soak = duration(&format!("the soak of stage {name}"), soak.as_deref())?.unwrap_or_default();
         Ok(Self { name, selector, soak, jobs, approval })
+    }
+
+    /// Whether it takes a shard that uses the dependency to pass it.
+    pub fn has_gates(&self) -> bool {
+        self.soak > SignedDuration::ZERO || self.jobs.is_some()
+    }
+
+    pub fn matches_none(&self, shards: &[Participant<'_>]) -> bool {
+        self.selector.as_ref().is_some_and(|selector| !shards.iter().any(|it| selector.matches(&it.shard.labels)))
     }
 }
 

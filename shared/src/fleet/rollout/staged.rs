@@ -2,14 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
-use super::{Facts, Policy, Request, Users};
+use super::{Policy, Request};
 use crate::{
-    api::{Assignment, Conditions, RolloutSpec},
+    api::{Assignment, Conditions, Record, RolloutSpec},
     fleet::View,
-    model::{Change, Digest, Key, Kind, Object, Outage, Stream, Version, limits, names, text},
+    model::{Change, Key, Kind, Object, Outage, Stream, Version, limits, names, text},
 };
 
 /// A Rollout as the cluster has it.
@@ -89,6 +88,12 @@ impl View {
         self.rollouts.stored.values().map(|stored| &**stored)
     }
 
+    pub(in crate::fleet) fn with_a_rollout(&self) -> impl Iterator<Item = &Key> {
+        // The index must go on saying what a deleted Rollout did, until that is rebuilt.
+        let is_awaited = |key: &Key| self.dependencies.contains_key(key) && self.policy_name(key).is_some();
+        self.routes.assigned().filter(move |key| self.rollout(key).is_some() || is_awaited(key))
+    }
+
     pub fn policies(&self) -> &BTreeMap<String, StoredPolicy> {
         &self.rollouts.policies
     }
@@ -129,96 +134,36 @@ impl View {
                 keys.extend(variants.filter(|it| routes.is_staged(it)).chain([key]).cloned());
             }
         }
-        keys.retain(|key| names::of_revision(&key.name).is_none());
+        // The guards of a deleted source are remembered for longer than anything is left to stage.
+        let is_deleted = |key: &Key| self.routing(key).is_some_and(|it| it.deleted.is_some());
+        keys.retain(|key| {
+            names::of_revision(&key.name).is_none() && (!is_deleted(key) || self.assignment(key).is_some())
+        });
         keys
     }
 
-    /// The revisions that exist, of every source.
-    pub fn revisions(&self) -> impl Iterator<Item = (&Key, u32)> {
-        self.dependencies.keys().filter_map(|key| Some((key, names::of_revision(&key.name)?.1)))
-    }
-
-    pub fn revisions_of(&self, source: &Key) -> BTreeSet<u32> {
+    /// By number, what has the name of one of its revisions, with its record if it is one.
+    pub(super) fn named_as_revisions(&self, source: &Key) -> BTreeMap<u32, Option<&Record>> {
         let first = names::revision(source, 0);
         let series = names::of_revision(&first.name).map(|(series, _)| series);
         // They sort right after revision 0, which never exists, and before any letter.
         let end = Key::new(first.kind.clone(), &format!("{}:", &first.name[..first.name.len() - 1]));
-        let all = self.dependencies.range(&first..&end).filter_map(|(key, _)| names::of_revision(&key.name));
-        all.filter(|(other, _)| Some(*other) == series).map(|(_, number)| number).collect()
+        let all = self.dependencies.range(&first..&end).filter_map(|(key, found)| {
+            let (_, number) = names::of_revision(&key.name).filter(|(other, _)| Some(*other) == series)?;
+            Some((number, found.record.as_deref()))
+        });
+        all.collect()
     }
 
-    /// The source, or the base that it was a variant of, if that does not exist.
-    fn deleted<'a>(&'a self, source: &'a Key) -> Option<&'a Key> {
-        let base = self.rollout(source).and_then(|stored| stored.spec.base.as_ref());
-        [source].into_iter().chain(base).find(|key| !self.dependencies.contains_key(key))
+    pub fn revisions_of(&self, source: &Key) -> BTreeMap<u32, &Record> {
+        self.named_as_revisions(source).into_iter().filter_map(|(number, record)| Some((number, record?))).collect()
     }
 
-    /// Whether its assignment must stay in the index.
-    pub(in crate::fleet) fn keeps_assignment(&self, source: &Key) -> bool {
-        self.rollout(source).is_some() || self.policy_name(source).is_some() || self.deleted(source).is_some()
-    }
-
-    /// A kind whose algorithms cannot be seen, and may use anything.
-    fn unseen_kind(&self) -> Option<Stream> {
-        let mut streams = self.topology.kinds().map(Stream::Sources);
-        streams.find(|it| !matches!(self.listing(it), Some(Ok(()) | Err(Outage::NotInstalled | Outage::ClusterScoped))))
-    }
-
-    /// The source if it names a policy, or else its base if that does.
-    pub fn naming_policy(&self, source: &Key) -> Option<Key> {
-        self.names_of(source).into_iter().find(|key| self.routing(key).is_some_and(|it| it.rollout.is_some()))
-    }
-
-    /// Whether it exists and names no policy, though it still has a Rollout.
-    pub fn has_lost_its_annotation(&self, source: &Key) -> bool {
-        self.rollout(source).is_some() && self.deleted(source).is_none() && self.policy_name(source).is_none()
-    }
-
-    /// Whether its Rollout and its revisions may go: its annotation was taken off, or it is gone and nothing refers to
-    /// it or holds it. `uid` gives a digest of a dependency's UID.
-    pub fn is_released(&self, source: &Key, users: &Users<'_>, uid: impl Fn(&Key) -> Option<Digest>) -> bool {
-        let spec = self.rollout(source).map(|stored| &stored.spec);
-        let names = || self.names_of(source).into_iter().chain(spec.and_then(|spec| spec.base.clone()));
-        let is_held = |name: &Key| {
-            let mut holdings = self.members(None).filter_map(|shard| self.addendum(shard, name)?.holding.as_deref());
-            holdings.any(|holding| holding.source == *source)
-        };
-        let is_same = |named_by| names().any(|name| uid(&name) == Some(named_by));
-        match self.deleted(source) {
-            Some(_) => {
-                names().all(|name| users.of(&name).is_empty() && !is_held(&name)) && self.unseen_kind().is_none()
-            }
-            None => self.policy_name(source).is_none() && spec.and_then(|spec| spec.named_by).is_none_or(is_same),
-        }
-    }
-
-    /// Why the content of a staged source may not be recorded, nor move on.
-    pub fn obstacle(&self, source: &Key) -> Option<String> {
-        let barred = |key: Key| {
-            let found = &self.dependencies.get(&key)?.dependency;
-            let withheld = found.withheld.as_ref().map(|why| format!("{} {why}", key.described()));
-            withheld.or_else(|| Some(format!("{}: {}", key.described(), found.unreadable.as_ref()?)))
-        };
-        let deleted = self.deleted(source).map(|key| format!("{} does not exist; create it again", key.described()));
-        let unseen = || self.unseen_kind().map(|stream| format!("the coordinator cannot see {stream}"));
-        deleted.or_else(|| self.names_of(source).into_iter().find_map(barred)).or_else(unseen)
-    }
-
-    /// `users` may be left out for a rollout that is over and stays so, unless an agent is of format 1.
-    pub fn rollout_facts<'a>(
-        &'a self,
-        source: &Key,
-        policy: &str,
-        users: Option<&Users<'a>>,
-        now: Timestamp,
-    ) -> Facts<'a> {
-        Facts {
-            now,
-            policy: self.policy(policy),
-            obstacle: self.obstacle(source),
-            shards: self.participants(source, users, now),
-            request: self.rollout(source).and_then(|stored| stored.request.clone()),
-            revisions: self.revisions_of(source),
-        }
+    /// The kinds whose algorithms cannot be seen, and may use anything.
+    pub(super) fn unseen_kinds(&self) -> impl Iterator<Item = Kind> {
+        self.topology.fleet.kinds.keys().cloned().filter(|kind| {
+            let listing = self.listing(&Stream::Sources(kind.clone()));
+            !matches!(listing, Some(Ok(()) | Err(Outage::NotInstalled | Outage::ClusterScoped)))
+        })
     }
 }

@@ -8,7 +8,7 @@ use super::{
     keys::RequiredKeys,
     links::Link,
     progress::{Intent, Progress},
-    routes::Detour,
+    routes::{Detour, Staging},
     slot::Slot,
 };
 use crate::{
@@ -39,6 +39,8 @@ pub struct DependencyItem {
     pub last_write: Option<(Digest, Digest)>,
     /// The digest of the content that was found older than the copy. Never stored or shown either.
     pub older: Option<Digest>,
+    /// The version of the source whose content the shard last refused.
+    pub refused: Option<Version>,
     /// The owners that the write in doubt adds, sorted by UID.
     pub expected_owners: Vec<OwnerReference>,
     /// Users whose kind was dropped before they became its owners.
@@ -85,6 +87,15 @@ impl DependencyItem {
         self.detour.as_ref().is_some_and(|detour| detour.is_unreleased())
     }
 
+    pub fn staging(&self) -> Option<Staging> {
+        self.detour.as_ref()?.staging
+    }
+
+    /// Complete: no update takes a key from under an algorithm, but for an undo.
+    pub fn guards_keys(&self) -> bool {
+        !self.staging().is_some_and(|it| it.is_undone)
+    }
+
     pub fn source_version(&self) -> Option<Version> {
         self.source().map(|source| source.resource_version)
     }
@@ -127,7 +138,7 @@ impl DependencyItem {
             None => Content::Unknown,
             Some(content @ (Content::Same | Content::Older)) => content,
             // The keys that algorithms require may have changed since.
-            Some(_) if self.keys.dropped().is_some() => Content::DropsKey,
+            Some(_) if self.guards_keys() && self.keys.dropped().is_some() => Content::DropsKey,
             Some(Content::DropsKey) => Content::Changeable,
             Some(content) => content,
         }

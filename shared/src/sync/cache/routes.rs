@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::{Cache, DependencyItem, Neighbours};
 use crate::{
+    api::{Assignment, Phase},
     desired::{Dependency, Input},
     model::Key,
     placement::{Origin, Route, Routes},
@@ -27,6 +28,10 @@ pub struct Staging {
     /// The coordinator has published its rollout.
     pub is_assigned: bool,
     pub is_deleted: bool,
+    /// The source has content that may yet reach this shard.
+    pub awaits_newer: bool,
+    /// The shard's revision is where an undo went.
+    pub is_undone: bool,
     /// How many finished Jobs to count.
     pub jobs: u32,
     pub undone_at: Option<Timestamp>,
@@ -75,11 +80,20 @@ impl Cache {
         };
         let slot = |key: &Key| self.dependencies.get(key).map(|item| &item.namesake);
         let is_heard = |key: &Key| self.watches_dependencies() || slot(key).is_some_and(|slot| slot.is_heard());
-        let staging = route.origin.staged().map(|source| Staging {
-            is_assigned: self.routes.assignment(source).is_some(),
-            is_deleted: is_heard(source) && slot(source).is_none_or(|slot| slot.get().is_none()),
-            jobs: self.routes.assignment(source).map_or(0, |assignment| assignment.jobs),
-            undone_at: self.routes.assignment(source).and_then(|assignment| assignment.undone_at),
+        let number = if let Origin::Revision { number, .. } = route.origin { number } else { 0 };
+        let staging = route.origin.staged().map(|source| {
+            let (assignment, version) = (self.routes.assignment(source), slot(source).and_then(|slot| slot.present()));
+            let awaits_newer = |it: &Assignment| {
+                number < it.newest && it.phase != Phase::Undone || version.is_some_and(|now| now != it.source_version)
+            };
+            Staging {
+                is_assigned: assignment.is_some(),
+                is_deleted: is_heard(source) && version.is_none(),
+                awaits_newer: assignment.is_none_or(awaits_newer),
+                is_undone: assignment.is_some_and(|it| it.is_undone_to(number)),
+                undone_at: assignment.filter(|it| it.is_undone_to(number)).and_then(|it| it.undone_at),
+                jobs: assignment.map_or(0, |it| it.jobs),
+            }
         });
         Some(Box::new(Detour {
             staging,

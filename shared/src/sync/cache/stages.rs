@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::{Cache, jobs::Job};
+use super::{AlgorithmItem, Cache, jobs::Job};
 use crate::{
-    api::{Holding, IndexRoute, index_name},
+    api::{Displaced, Holding, IndexRoute, index_name},
     model::{Key, Stream, limits},
     placement::Origin,
-    sync::decide::dependency::Content,
+    sync::{decide::dependency::Content, step::Action},
 };
 
 #[derive(Default)]
@@ -20,6 +20,18 @@ pub struct Stages {
     pub holdings: BTreeMap<Key, Holding>,
     /// The Jobs that were running when a revision arrived. Times have whole seconds, and cannot tell.
     earlier: BTreeMap<Key, BTreeSet<Box<str>>>,
+    /// What the revision that is being written takes the place of.
+    displaced: BTreeMap<Key, Displaced>,
+}
+
+impl AlgorithmItem {
+    /// Whether its next version refers to this dependency in place of another.
+    pub fn moves_to(&self, dependency: &Key) -> bool {
+        let alike = || self.links.iter().filter(|(key, _)| key.kind == dependency.kind);
+        self.our_copy().is_some()
+            && alike().any(|(key, link)| key == dependency && link.wants && link.holder.is_none())
+            && alike().any(|(_, link)| !link.wants && !link.provides && link.holder.is_some())
+    }
 }
 
 impl Cache {
@@ -41,6 +53,24 @@ impl Cache {
         }
     }
 
+    /// What a first copy of this dependency would take the place of.
+    pub fn displaced_by_first(&self, key: &Key) -> Option<Displaced> {
+        let users = self.dependencies.get(key)?.users.iter().map(|(user, _)| user);
+        let moving = users.filter(|user| self.algorithms.get(user).is_some_and(|item| item.moves_to(key)));
+        moving.map(|user| if user.kind.is_custom() { Displaced::Name } else { Displaced::NexusName }).max()
+    }
+
+    /// Before a write of a copy, after which there is no telling.
+    pub fn note_displacement(&mut self, key: &Key, action: Action) {
+        let displaced = match action {
+            _ if self.dependencies.get(key).is_none_or(|item| item.staging().is_none()) => None,
+            Action::Create => self.displaced_by_first(key),
+            Action::Update | Action::Replace => Some(Displaced::Content),
+            _ => None,
+        };
+        self.stages.displaced.extend(displaced.map(|it| (key.clone(), it)));
+    }
+
     /// Notes which revision the copy has, if it has just been found equal to one.
     pub fn note_holding(&mut self, key: &Key, since: Timestamp) {
         let item = self.dependencies.get(key).filter(|item| item.our_copy().is_some());
@@ -49,11 +79,13 @@ impl Cache {
             Some((Origin::Revision { source, number, .. }, counts)) => {
                 let is_it = |holding: &&mut Holding| (&holding.source, holding.revision) == (source, *number);
                 if let Some(holding) = self.stages.holdings.get_mut(key).filter(is_it) {
+                    self.stages.displaced.remove(key);
                     holding.counts = counts;
                     [&mut holding.succeeded, &mut holding.failed].into_iter().for_each(|it| it.retain(|_| counts > 0));
                 } else if item.is_some_and(|item| item.content() == Content::Same) {
                     let (source, revision, [succeeded, failed]) = (source.clone(), *number, Default::default());
-                    let holding = Holding { source, revision, since, counts, succeeded, failed };
+                    let displaced = self.stages.displaced.remove(key);
+                    let holding = Holding { source, revision, since, displaced, counts, succeeded, failed };
                     self.stages.holdings.insert(key.clone(), holding);
                     let running =
                         self.jobs.iter().filter(|(_, uses)| counts > 0 && uses.iter().any(|it| it.key == *key));

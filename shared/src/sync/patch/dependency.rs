@@ -90,7 +90,7 @@ pub fn compare(item: &DependencyItem, offer: &Offer, source: &Object, copy: Opti
         true if is_marked => Content::Same,
         true => Content::Unmarked,
         false if differs && made_from.is_some_and(|old| offer.is_older_than(&old)) => Content::Older,
-        false if found.contains(&Found::DROPPED) => Content::DropsKey,
+        false if item.guards_keys() && found.contains(&Found::DROPPED) => Content::DropsKey,
         false if is_immutable && copy.meta.finalizers.is_empty() => Content::NeedsReplacing,
         false if is_immutable => Content::Stuck,
         false => Content::Changeable,

@@ -61,6 +61,7 @@ impl Planner {
             self.cache.owned.expect(&pass.key, item, new_owners);
             item.note_upkeep(now);
         }
+        self.cache.note_displacement(&pass.key, action);
         self.memory.changing += usize::from(action.is_change());
         pass.sent = Some(Sent { action, named: self.cache.present(&pass.key)[Side::Copy as usize], effect });
         Step::Write(Box::new(write), action)
@@ -128,7 +129,7 @@ impl Planner {
             item.compared = version.and_then(carried);
             if let (Some(stored), Some((source, content, _))) = (&stored, source) {
                 item.compared = Some(Compared { source, copy: stored.meta.resource_version, content: Content::Same });
-                item.older = None;
+                (item.older, item.refused) = (None, None);
                 item.last_write = Some((content, stored.content.digest()));
                 item.keys.set_found(&item.keys.look_in(&stored.content, Some(&stored.content)));
             }
@@ -159,6 +160,10 @@ impl Planner {
     /// The shard answered the write under way, and will not have it. Call it before [`Self::end`].
     pub fn refused(&mut self, pass: &Pass) {
         let action = pass.sent.as_ref().map(|sent| sent.action);
+        let content = pass.sent.as_ref().and_then(|sent| sent.effect.source).map(|(version, ..)| version);
+        if let Some(item) = self.cache.dependencies.get_mut(&pass.key).filter(|_| content.is_some()) {
+            item.refused = content;
+        }
         // An adoption that stayed in doubt would keep the object's owners from being deleted.
         if action == Some(Action::Update)
             && self.cache.dependencies.get(&pass.key).is_some_and(|item| item.our_copy().is_none())

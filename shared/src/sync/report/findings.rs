@@ -143,6 +143,10 @@ pub fn dependency_finding(
             let (name, found) = keys.find(|(_, found)| !found.in_source)?;
             let kept = if found.in_copy { ", so the shard keeps its old copy" } else { "" };
             let what = origin.map_or_else(what, Key::described);
+            if item?.staging().is_some_and(|it| it.awaits_newer) {
+                let why = format!("this shard's revision of {what} does not have the key \"{name}\" yet");
+                return Some(Finding::new(State::Pending, why));
+            }
             Finding::failed(Reason::ErrResourceMissing, format!("{what} lacks the key \"{name}\"{kept}"))
         }
         Standing::Kept { .. } => {

@@ -1,5 +1,6 @@
 //! Honest: what the shard reports of each item, and of itself.
 
+mod blame;
 mod findings;
 
 use std::collections::BTreeSet;
@@ -12,7 +13,7 @@ use super::{
     memory::Known,
 };
 use crate::{
-    api::{Addendum, Entry, Reason, State, Summary},
+    api::{Addendum, Entry, Marked, Reason, State, Summary},
     desired::{Algorithm, Input},
     model::{Digest, Key, Outage, Stream, limits, text},
     ownership::{Observed, Ownership, Provenance},
@@ -77,6 +78,10 @@ pub fn addendum(cache: &Cache, key: &Key) -> Option<Addendum> {
         let Some(item) = cache.dependencies.get(key) else { return addendum.unrecorded.is_some().then_some(addendum) };
         addendum.holding = cache.stages.holdings.get(key).cloned().map(Box::new);
         addendum.absent = item.is_unreleased() && item.copy.get().is_none();
+        addendum.displaces = addendum.absent.then(|| cache.displaced_by_first(key)).flatten();
+        let lineage = item.our_copy().and_then(|copy| copy.observed.notes.lineage());
+        let marked = lineage.and_then(|it| Some(Marked { source: it.name, revision: it.revision? }));
+        addendum.marked = marked.filter(|_| addendum.holding.is_none());
         return (addendum != Addendum::new(key.clone())).then_some(addendum);
     }
     let item = cache.algorithms.get(key)?;
@@ -171,5 +176,14 @@ fn wanted_entry(known: Known<'_>, item: &AlgorithmItem, source: &Algorithm) -> E
     if finding.state == State::Pending && finding.message.is_none() {
         return Entry { ready: item.ready, ..finding.entry(key) };
     }
-    Entry { inputs: Some(inputs(cache, source).0), behind, proof, unready, ready: item.ready, ..finding.entry(key) }
+    let blames = (finding.state == State::Failed).then(|| blame::revisions(known, item, source)).flatten();
+    Entry {
+        inputs: Some(inputs(cache, source).0),
+        behind,
+        blames,
+        proof,
+        unready,
+        ready: item.ready,
+        ..finding.entry(key)
+    }
 }
