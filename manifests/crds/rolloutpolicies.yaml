@@ -46,7 +46,9 @@ spec:
                 pattern: ^ *([0-9]{1,6} ?(ms|s|m|h|d) *)+$
                 type: string
               history:
-                description: How many revisions to keep, besides those that a shard holds. The default is 10.
+                description: >-
+                  How many revisions to keep, besides those that a shard may hold or an undo
+                  would go to. The default is 10.
                 format: uint32
                 maximum: 20
                 minimum: 1

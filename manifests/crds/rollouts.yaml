@@ -151,7 +151,7 @@ spec:
                         type: string
                       type: array
                     keptUntil:
-                      description: It would have been dropped, but a shard that is not in the fleet may hold it.
+                      description: It is not dropped before then, as a shard that cannot be asked may hold it.
                       nullable: true
                       type: string
                     madeFrom:

@@ -31,7 +31,7 @@ pub struct RolloutPolicySpec {
     /// `Halt` leaves every shard where it is. `Undo` moves all back.
     #[serde(default)]
     pub on_failure: OnFailure,
-    /// How many revisions to keep, besides those that a shard holds. The default is 10.
+    /// How many revisions to keep, besides those that a shard may hold or an undo would go to. The default is 10.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 20))]
     pub history: Option<u32>,

@@ -202,7 +202,7 @@ pub struct Past {
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(with = "BTreeMap<String, String>")]
     pub arrivals: BTreeMap<String, Timestamp>,
-    /// It would have been dropped, but a shard that is not in the fleet may hold it.
+    /// It is not dropped before then, as a shard that cannot be asked may hold it.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub kept_until: Option<Timestamp>,

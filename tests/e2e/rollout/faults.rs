@@ -90,7 +90,7 @@ async fn the_history_of_a_deleted_source_goes_after_30_days_if_nothing_refers_to
 }
 
 #[tokio::test]
-async fn no_error_of_a_server_fails_a_stage() {
+async fn an_error_of_a_server_counts_against_no_revision_and_a_refusal_does() {
     let mut policy = careful(stage("canary", "eu", json!({})));
     policy["spec"]["onFailure"] = json!("Undo");
     let mut it = Staged::under(policy).await;
@@ -114,6 +114,8 @@ async fn no_error_of_a_server_fails_a_stage() {
     prints(&it.fleet, "status a", &["eu  Failed", "cannot write it"]).await;
     it.let_coordinator_act().await;
     assert_eq!(it.reaches("Progressing", 2).await["message"], "stage canary waits for eu to hold revision 2");
+    to_shard.answer_if(422, writes_secret);
+    prints(&it.fleet, "rollout status db", &["waits to see whether this lasts: mla/a has failed on eu"]).await;
     to_shard.pass();
     it.reaches("AwaitingApproval", 2).await;
 }

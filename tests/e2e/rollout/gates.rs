@@ -92,6 +92,22 @@ async fn a_failing_job_or_user_undoes_it_if_the_policy_says_so() {
 }
 
 #[tokio::test]
+async fn only_a_failure_that_the_revision_may_have_caused_counts_against_it() {
+    let it = Staged::under(careful(stage("canary", "eu", json!({"soak": "1h"})))).await;
+    let (fleet, source) = (&it.fleet, &it.fleet.controller.client);
+    source.apply(&annotated(mla("a", "v1", &["secret/db"]), "failure", "has(self.status.syncedSecrets)")).await;
+    fleet.shard("eu").client.patch_status(MLA, "a", &json!({"syncedConfigurations": ["none"]})).await;
+    it.rotate("two").await;
+    prints(fleet, "rollout status db", &["its soak"]).await;
+    source.apply(&mla("b", "v1", &["secret/db", "secret/absent"])).await;
+    prints(fleet, "status b", &["eu  Failed"]).await;
+    it.let_coordinator_act().await;
+    assert_has(&it.fleet.nexus("rollout status db").stdout, &["its soak"]);
+    fleet.shard("eu").client.patch_status(MLA, "a", &json!({"syncedSecrets": ["broken"]})).await;
+    prints(fleet, "rollout status db", &["mla/a has failed on eu: its failure expression"]).await;
+}
+
+#[tokio::test]
 async fn a_paused_canary_holds_its_stage_up_until_the_deadline() {
     let mut policy = careful(stage("canary", "eu", json!({})));
     policy["spec"]["deadline"] = json!("3s");

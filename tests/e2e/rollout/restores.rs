@@ -85,6 +85,7 @@ async fn a_rollout_that_is_not_restored_waits_for_a_decision() {
     assert_has(&it.fleet.nexus("wait a").expect_code(1).stderr, &["lost"]);
     assert_eq!(it.coordinator.metric("nexus_rollouts{phase=\"Halted\"").await, 1.0);
     assert_has(&it.fleet.nexus("rollout undo db").expect_code(1).stderr, &["--to-revision"]);
+    assert_eq!(it.fleet.nexus("rollout history db -o json").success().json()["items"][0]["revision"], 1);
     assert_eq!(it.fleet.controller.client.names(ROLLOUT).await, [""; 0]);
 
     let binding =

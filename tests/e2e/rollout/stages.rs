@@ -123,9 +123,9 @@ async fn an_undo_outlasts_gitops_and_ends_with_new_content() {
         !shown.contains("a-bad-value") && !shown.contains(secret("", "a-bad-value")["data"]["value"].as_str().unwrap())
     );
 
-    source.patch(POLICY, "careful", &json!({"spec": {"history": 2}})).await;
-    holds(source, SECRET, &["db", "nexus-revision.db.2", "nexus-revision.db.3"]).await;
-    fleet.nexus("rollout undo db --to-revision 2").success();
+    source.patch(POLICY, "careful", &json!({"spec": {"history": 1}})).await;
+    holds(source, SECRET, &["db", "nexus-revision.db.1", "nexus-revision.db.3"]).await;
+    fleet.nexus("rollout undo db --to-revision 1").success();
     source.apply(&annotated(secret("db", "three"), "rollout", "none")).await;
     holds(source, SECRET, &["db"]).await;
     holds(source, ROLLOUT, &[]).await;

@@ -26,6 +26,8 @@ use super::{Coordinator, Turn, all, is_race};
 const BATCH: usize = 32;
 /// Soaks and deadlines end, and heartbeats go stale, with no event.
 const TICK: Duration = Duration::from_secs(1);
+/// So does the time for which a history is kept.
+const LONGEST_REST: Duration = Duration::from_hours(1);
 const BETWEEN_SWEEPS: Duration = Duration::from_millis(100);
 /// A watch event may have been lost with the write that would have caused it.
 const ECHO: Duration = Duration::from_secs(2);
@@ -113,8 +115,12 @@ impl Rollouts {
             .extend(failures.into_inner().into_iter().map(|(key, why)| (key, (why, Instant::now() + TICK * 10))));
         let sweep = self.next_sweep.filter(|_| coordinator.store.lock().is_sweep_due);
         let backlog = (!self.backlog.is_empty()).then(Instant::now);
-        let again = [backlog, sweep, self.next_tick].into_iter().flatten().min();
+        let again = [backlog, sweep, self.next_timed_sweep()].into_iter().flatten().min();
         outcome.map(|()| again.map(|at| at.saturating_duration_since(Instant::now())))
+    }
+
+    fn next_timed_sweep(&self) -> Option<Instant> {
+        self.next_tick.or(self.next_sweep.map(|last| last + LONGEST_REST))
     }
 
     /// What to do for each source. `None` while there is nothing to go by.
@@ -131,7 +137,7 @@ impl Rollouts {
         if streams.is_empty() {
             return Ok(None);
         }
-        let is_due = store.is_sweep_due || self.next_tick.is_some_and(|at| at <= started);
+        let is_due = store.is_sweep_due || self.next_timed_sweep().is_some_and(|at| at <= started);
         let sweeps = is_due && self.backlog.is_empty() && self.next_sweep.is_none_or(|at| at <= started);
         store.is_sweep_due &= !sweeps;
         let urgent = std::mem::take(&mut store.restaged);

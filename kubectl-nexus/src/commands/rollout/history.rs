@@ -28,7 +28,7 @@ pub struct Args {
 struct History<'a> {
     kind: &'a str,
     name: &'a str,
-    items: &'a [Past],
+    items: Vec<Past>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     variants: Vec<History<'a>>,
 }
@@ -37,18 +37,21 @@ impl Args {
     pub async fn run(self, connection: Connection) -> Outcome {
         let fleet = Fleet::load(connection).await?.with_rollouts()?;
         let keys = fleet.staged(&self.staged)?;
-        if let [only] = &*keys {
-            fleet.rollout(only)?;
-        }
         let mut all = Vec::from_iter(keys.iter().map(|key| {
-            let items = fleet.view.rollout(key).map_or(&[][..], |stored| &stored.spec.history);
+            // The revisions of a Rollout that is lost are what there is to undo to.
+            let revisions = fleet.view.revisions_of(key).into_values();
+            let revisions = revisions.map(|record| Past { record: record.clone(), ..Past::default() });
+            let items = fleet.view.rollout(key).map_or_else(|| revisions.collect(), |it| it.spec.history.clone());
             History { kind: key.kind.name(), name: &key.name, items, variants: Vec::new() }
         }));
+        if let Some(key) = keys.first().filter(|_| all.iter().all(|it| it.items.is_empty())) {
+            fleet.rollout(key)?;
+        }
         let mut page = Page::new();
         if let Some(format) = self.output {
             // A base need not be staged for its variants to be.
             let name = self.staged.rsplit('/').next().unwrap_or_default();
-            let items = all.extract_if(.., |it| it.name == name).next().map_or(&[][..], |it| it.items);
+            let items = all.extract_if(.., |it| it.name == name).next().map(|it| it.items).unwrap_or_default();
             let kind = keys.first().map(|key| key.kind.name()).unwrap_or_default();
             return format.page(&History { kind, name, items, variants: all })?.print().map(drop);
         }
@@ -68,7 +71,7 @@ impl Args {
 impl History<'_> {
     fn write(&self, page: &mut Page) {
         let mut table = Table::with_header(&["REVISION", "TIME", "BY", "CHANGED", "OUTCOME", "ARRIVED"]);
-        for Past { record, outcome, reason, arrivals, .. } in self.items {
+        for Past { record, outcome, reason, arrivals, .. } in &self.items {
             let mut arrivals = Vec::from_iter(arrivals);
             arrivals.sort_by_key(|(_, at)| **at);
             let arrivals =

@@ -9,7 +9,7 @@ use nexus_shared::{
         View,
         rollout::{Participant, Stand, Stop, Users},
     },
-    model::{Key, limits, text},
+    model::{Key, Stream, limits, text},
 };
 use serde::Serialize;
 
@@ -27,7 +27,8 @@ impl Unfinished {
     /// By each name that algorithms know its source by.
     pub fn all(view: &View, now: Timestamp) -> BTreeMap<Key, Vec<Self>> {
         let mut all = BTreeMap::<_, Vec<_>>::new();
-        for source in view.staged() {
+        let is_seen = view.listing(&Stream::rollouts()) == Some(Ok(()));
+        for source in view.staged().into_iter().filter(|_| is_seen) {
             let Stand { phase, message, stop, .. } = view.stand(&source, now);
             let it = Self { source, phase, message: text::capped(&message, limits::MESSAGE), stop };
             let names = if phase == Phase::Complete { Vec::new() } else { view.names_of(&it.source) };

@@ -158,6 +158,9 @@ fn conclude(faults: Vec<String>) -> Outcome {
 impl Promote {
     pub async fn run(self, connection: Connection) -> Outcome {
         let mut it = Steering::new(connection, &self.targets, &self.wait, View::meant_by_promote).await?;
+        if it.keys.is_empty() {
+            return output::say("nothing to promote: each of those rollouts is Complete");
+        }
         let undoing = it.keys.iter().filter_map(|key| it.fleet.view.rollout(key));
         let undoing = undoing.filter(|stored| matches!(stored.request, Some(Request::Undo { .. })));
         conclude(Vec::from_iter(undoing.map(|stored| {

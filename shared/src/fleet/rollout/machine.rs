@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::{Participant, Policy, Recorded, Request, history::LOST};
+use super::{Participant, Policy, Recorded, Request};
 use crate::{
     api::{Assignment, Outcome, Past, Phase, Record, RolloutSpec, StageProgress, StageState},
     model::{Digest, Version},
@@ -96,8 +96,10 @@ impl RolloutSpec {
         self.newest().filter(never_ended).into_iter().for_each(|past| past.outcome = Outcome::Superseded);
         self.assignment.previous = Some(if self.was_undone(floor) { 0 } else { floor });
         (self.assignment.newest, self.assignment.phase) = (record.revision, Phase::Progressing);
-        (self.refused, self.failing, self.promotes, self.unstaged) = Default::default();
-        self.failure = is_in_doubt.then(|| LOST.into());
+        (self.failure, self.refused, self.failing, self.promotes, self.unstaged) = Default::default();
+        if is_in_doubt {
+            self.halt_as_lost();
+        }
         let failing: BTreeSet<_> = facts.shards.iter().flat_map(Participant::failing).collect();
         self.failed_before.retain(|user| failing.contains(user));
         self.history.push(Past { record, ..Past::default() });

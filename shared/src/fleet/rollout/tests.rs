@@ -475,7 +475,7 @@ fn a_rollout_that_began_afresh_halts_when_a_shard_turns_out_to_hold_a_revision()
     world.rotate();
     (world.site("b").uses, world.site("b").holding) = (true, holding);
     assert_eq!((world.after(1), world.assigned()), (Phase::Halted, vec![0, 0]));
-    assert_eq!((world.ask("promote", "1"), world.ask("promote", "1/2")), (Phase::AwaitingApproval, Phase::Progressing));
+    assert_eq!((world.ask("promote", "1"), world.ask("promote", "1/2")), (Phase::Halted, Phase::AwaitingApproval));
 }
 
 #[test]
@@ -513,6 +513,24 @@ fn a_rollout_that_was_stored_without_previous_is_undone_only_where_its_history_i
         let stored = json!({"assignment": assignment, "history": Vec::from_iter(history)});
         assert_eq!(serde_json::from_value::<RolloutSpec>(stored).unwrap().previous().ok(), expected, "{outcomes}");
     }
+}
+
+#[test]
+fn a_rollout_that_was_stored_without_uids_and_ordinals_goes_on_where_it_was() {
+    let mut world = World::new(careful());
+    world.rotate();
+    world.deliver();
+    let stages =
+        json!([{"name": "canary", "revision": 2, "state": "Promoted"}, {"name": "rest", "state": "AwaitingApproval"}]);
+    let pins = BTreeMap::from([(Digest::of(&"a"), 2)]);
+    let assignment = json!({"phase": "AwaitingApproval", "newest": 2, "floor": 1, "sourceVersion": "2", "pins": pins});
+    let history = json!([{"revision": 1, "outcome": "Complete"}, {"revision": 2, "outcome": "Progressing"}]);
+    let stored = json!({"namedBy": "00ff", "assignment": assignment, "stages": stages, "history": history});
+    world.rollout = serde_json::from_value(stored).unwrap();
+    assert_eq!(world.assigned(), [2, 1]);
+    assert_eq!((world.ask("promote", "2"), world.assigned()), (Phase::AwaitingApproval, vec![2, 1]));
+    assert_eq!((world.ask("promote", "2/2"), world.deliver()), (Phase::Progressing, Phase::Complete));
+    assert_eq!((world.ask("undo", "2"), world.assigned()), (Phase::Undone, vec![1, 1]));
 }
 
 #[test]
