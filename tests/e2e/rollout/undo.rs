@@ -57,18 +57,18 @@ async fn the_name_of_a_base_stands_for_its_variants() {
     let it = Staged::with_canary("eu").await;
     let fleet = &it.fleet;
     it.vary().await;
-    fleet.controller.client.apply(&secret("db.eu", "bad")).await;
-    it.rollout_reaches("db.eu", "AwaitingApproval", 2).await;
-    assert_has(&fleet.nexus("rollout status secret/db --wait --timeout 1s").expect_code(1).stderr, &["secret/db.eu"]);
+    fleet.controller.client.apply(&secret("db.us", "bad")).await;
+    it.rollout_reaches("db.us", "AwaitingApproval", 2).await;
+    assert_has(&fleet.nexus("rollout status secret/db --wait --timeout 1s").expect_code(1).stderr, &["secret/db.us"]);
     fleet.nexus("rollout promote secret/db").success();
-    it.rollout_reaches("db.eu", "Complete", 2).await;
+    it.rollout_reaches("db.us", "Complete", 2).await;
     for _ in 0..2 {
-        assert_has(&fleet.nexus("rollout undo secret/db").success().stdout, &["secret/db.eu is back at revision 1"]);
+        assert_has(&fleet.nexus("rollout undo secret/db").success().stdout, &["secret/db.us is back at revision 1"]);
         assert_eq!(it.values().await, ["one", "one"]);
     }
     let history = fleet.nexus("rollout history secret/db -o json").success().json();
-    let variant = &history["variants"][0];
-    assert_eq!([&history["name"], &variant["name"], &variant["items"][1]["outcome"]], ["db", "db.eu", "Undone"]);
+    let variant = &history["variants"][1];
+    assert_eq!([&history["name"], &variant["name"], &variant["items"][1]["outcome"]], ["db", "db.us", "Undone"]);
 }
 
 #[tokio::test]
