@@ -75,7 +75,8 @@ impl Coordinator {
     }
 
     fn store(&self, store: &mut Store, oracle: &mut Oracle, source: &Key, new: &RolloutSpec, now: Timestamp) {
-        oracle.storing(store, self.view.rollout(source), new);
+        let request = self.view.rollout(source).and_then(|stored| stored.request.as_ref());
+        oracle.storing(store, &self.view.assignment(source).cloned().unwrap_or_default(), request, new);
         store.put("Rollout", json!({"metadata": {"name": names::rollout(source)}, "spec": new}), now);
     }
 

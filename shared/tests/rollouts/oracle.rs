@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use nexus_shared::{
-    api::{Outcome, Phase, RolloutSpec},
-    fleet::rollout::{Request, Stored},
+    api::{Assignment, Outcome, Phase, RolloutSpec},
+    fleet::rollout::Request,
     model::names::annotation,
 };
 use serde_json::Value;
@@ -41,6 +41,8 @@ pub struct Career {
 pub struct Oracle {
     pub log: Vec<String>,
     pub reached: BTreeSet<&'static str>,
+    /// The shards that were taken out of the fleet on purpose.
+    pub left: BTreeSet<&'static str>,
     careers: BTreeMap<String, Career>,
     /// By shard, the value of its copy and the revision in its marks.
     copies: BTreeMap<&'static str, (String, String)>,
@@ -91,7 +93,8 @@ impl Oracle {
     pub fn deleting(&mut self, controller: &Store, name: &str) {
         let value = controller.value(name).unwrap();
         self.log.push(format!("    {name} is deleted"));
-        if self.copies.values().any(|(held, revision)| (held, &**revision) == (&value, name)) {
+        let mut copies = self.copies.iter().filter(|(shard, _)| !self.left.contains(*shard));
+        if copies.any(|(_, (held, revision))| (held, &**revision) == (&value, name)) {
             self.violated(&format!("{name} was deleted while a shard holds it"));
         } else if self.before.as_deref() == Some(name) {
             self.violated(&format!("{name} was deleted, and an undo would go to it"));
@@ -99,11 +102,10 @@ impl Oracle {
         self.reach("a dropped revision", true);
     }
 
-    pub fn storing(&mut self, controller: &Store, old: Option<&Stored>, new: &RolloutSpec) {
+    pub fn storing(&mut self, controller: &Store, was: &Assignment, request: Option<&Request>, new: &RolloutSpec) {
         let (is, value) = (&new.assignment, |number| controller.value(&revision(number)));
         self.log
             .push(format!("    {} of {}, floor {}: {} {:?}", is.phase, is.newest, is.floor, new.message, new.refused));
-        let Some(Stored { spec: RolloutSpec { assignment: was, .. }, request, .. }) = old else { return };
         if let (Some(Request::Undo { revision: undone, to, .. }), None) = (request, &new.refused) {
             let target = value(is.floor).unwrap();
             if to.is_some() {

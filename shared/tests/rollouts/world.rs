@@ -89,6 +89,7 @@ impl World {
 
     fn join(&mut self, name: &str, tier: &str) {
         self.note(&format!("{name} joins as {tier}"));
+        self.oracle.left.remove(name);
         self.controller.delete("Shard", name);
         self.put(
             "Shard",
@@ -227,6 +228,7 @@ impl World {
             }
             30 => {
                 self.note(&format!("{name} leaves"));
+                self.oracle.left.insert(name);
                 self.controller.delete("Shard", name);
                 names_of_reports(name).for_each(|report| self.controller.delete("ShardReport", &report));
             }
@@ -234,11 +236,11 @@ impl World {
                 let is_canary = (index == 0) == (self.rng.u8(..4) > 0);
                 self.join(name, if is_canary { "canary" } else { "main" });
             }
+            _ if is_restoring => {}
             33 => {
                 self.note("the Rollout is deleted");
                 self.controller.delete("Rollout", ROLLOUT);
             }
-            _ if is_restoring => {}
             34 => {
                 self.note("the source and its algorithm are made again");
                 self.controller.delete("Secret", "db");

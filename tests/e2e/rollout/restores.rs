@@ -4,10 +4,14 @@ use nexus_tests::CONFIG_MAP;
 
 use super::*;
 
-/// Undoes revision 2 and loses everything, the Shards and the record of guards too. Returns the backup.
 async fn undone_and_lost(it: &mut Staged) -> Vec<Value> {
     it.complete("bad").await;
     it.fleet.nexus("rollout undo db").success();
+    lose_everything(it).await
+}
+
+/// The Shards and the record of guards too. Returns the backup.
+async fn lose_everything(it: &mut Staged) -> Vec<Value> {
     it.coordinator.terminate();
     let (source, mut backup) = (it.fleet.controller.client.clone(), Vec::new());
     for shard in ["eu", "us"] {
@@ -74,6 +78,22 @@ async fn an_undo_holds_when_the_revisions_come_last() {
 #[tokio::test]
 async fn an_undo_holds_when_only_the_shards_know_of_a_history() {
     the_undo_holds_after(&[&["eu", "us"], &["careful", "db"], &["a"], &REVISIONS, &["secret.db"]]).await;
+}
+
+#[tokio::test]
+async fn a_canary_that_has_the_sources_content_does_not_make_it_a_first_revision() {
+    let mut it = Staged::with_canary("eu").await;
+    it.rotate("two").await;
+    it.reaches("AwaitingApproval", 2).await;
+    let (backup, source) = (lose_everything(&mut it).await, it.fleet.controller.client.clone());
+    for saved in backup.iter().filter(|saved| ["db", "a", "careful"].iter().any(|it| saved["metadata"]["name"] == *it))
+    {
+        source.create(saved).await;
+    }
+    it.join("eu", "--access namespace --label region=eu").await;
+    it.let_coordinator_act().await;
+    assert_has(&it.reaches("Halted", 2).await["message"].to_string(), &["lost"]);
+    assert_eq!(source.names(SECRET).await, ["db"]);
 }
 
 #[tokio::test]

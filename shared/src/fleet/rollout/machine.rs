@@ -75,7 +75,8 @@ impl RolloutSpec {
     fn take(&mut self, recorded: Recorded, facts: &Facts<'_>) {
         let Recorded { record, source_version, equals_floor, was_asked_for } = recorded;
         // Without its record, a source that differs from its revisions may be what was undone.
-        let is_in_doubt = self.rebuilt && self.assignment.source_version == Version::default() && !was_asked_for;
+        let was_never_seen = self.assignment.source_version == Version::default();
+        let is_in_doubt = was_never_seen && (self.rebuilt || self.assignment.newest > 0) && !was_asked_for;
         self.assignment.source_version = source_version;
         if record.revision <= self.assignment.newest {
             return;

@@ -271,6 +271,12 @@ fn a_rollout_that_is_lost_with_the_index_moves_no_shard() {
     assert_eq!((world.after(1), world.assigned()), (Phase::Halted, vec![0, 0]));
     assert_eq!((world.ask("undo", "2"), world.rollout.previous().is_err()), (Phase::Halted, true));
     assert_eq!((world.ask("undo", "2/1"), world.assigned()), (Phase::Undone, vec![1, 1]));
+    assert_eq!(
+        (world.rotate(), world.assigned()),
+        (Phase::Halted, vec![1, 1]),
+        "the source is seen for the first time"
+    );
+    assert_eq!((world.rotate(), world.assigned()), (Phase::Progressing, vec![4, 1]));
 }
 
 #[test]

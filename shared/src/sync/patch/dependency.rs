@@ -82,7 +82,9 @@ pub fn compare(item: &DependencyItem, offer: &Offer, source: &Object, copy: Opti
     }
     let made_from = item.our_copy().and_then(|copy| copy.observed.notes.lineage());
     // Quiet: a new version with the same content is not worth a write.
-    let lineage = made_from.filter(|old| !differs && old.stands_for(&offer.lineage)).unwrap_or(offer.lineage);
+    // After a restore, the revision in the marks may be all that says that the source has a history.
+    let stands = |old: &Lineage| old.stands_for(&offer.lineage) || old.revision.is_some() && item.is_unreleased();
+    let lineage = made_from.filter(|old| !differs && stands(old)).unwrap_or(offer.lineage);
     let is_marked = made_from == Some(lineage)
         && marks.is_some_and(|marks| tags[0].keys().eq(&marks.labels) && tags[1].keys().eq(&marks.annotations));
     let content = match edit.is_empty() && item.our_copy().is_some() {
