@@ -31,7 +31,7 @@ pub struct Seen(pub(super) Part, Option<Box<TimedPause>>);
 
 pub(super) enum Part {
     Algorithm(Box<Source>),
-    Dependency(Key, Reading, SourceDependency),
+    Dependency(Key, Reading, Box<SourceDependency>),
     /// `None` if it cannot be read.
     Report(String, Option<Box<Slice>>),
     Rollout(Box<Stored>),
@@ -71,7 +71,7 @@ impl Seen {
                 let (reading, record) = (Reading::new(kind, &object), Record::of(&object).map(Box::new));
                 let (dependency, owners) = (reading.dependency.clone(), object.meta.owner_references);
                 let found = SourceDependency { dependency, owners, record };
-                Part::Dependency(Key::new(kind.clone(), &object.meta.name), reading, found)
+                Part::Dependency(Key::new(kind.clone(), &object.meta.name), reading, Box::new(found))
             }
             Stream::Sources(kind) => Part::Algorithm(Box::new(Source {
                 algorithm: Algorithm::new(kind, &object),

@@ -90,7 +90,7 @@ impl View {
             }
             Stream::Sources(kind) if kind.is_dependency() => {
                 let part = |seen: Seen| match seen.0 {
-                    Part::Dependency(key, reading, found) => Some((key, reading, found)),
+                    Part::Dependency(key, reading, found) => Some((key, reading, *found)),
                     _ => None,
                 };
                 change.filter_map(part).into_iter().for_each(|change| self.observe_dependencies(kind, change));

@@ -182,7 +182,7 @@ impl View {
     fn unseen_use<'a>(&'a self, it: &mut Participant<'a>, source: &Key, name: &Key) -> Option<bool> {
         self.addendum(it.shard, name)?;
         let kinds: Vec<_> = self.unseen_kinds().collect();
-        let mut entries = self.entries(it.shard).filter(|entry| kinds.contains(&entry.name.kind)).peekable();
+        let mut entries = self.entries(it.shard).filter(|entry| kinds.contains(&&entry.name.kind)).peekable();
         entries.peek()?;
         let blaming = entries.filter(|entry| entry.blames.is_some() && may_blame(entry, name));
         it.failed.extend(blaming.map(|entry| (entry, true)));

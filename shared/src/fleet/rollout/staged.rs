@@ -160,8 +160,8 @@ impl View {
     }
 
     /// The kinds whose algorithms cannot be seen, and may use anything.
-    pub(super) fn unseen_kinds(&self) -> impl Iterator<Item = Kind> {
-        self.topology.fleet.kinds.keys().cloned().filter(|kind| {
+    pub(super) fn unseen_kinds(&self) -> impl Iterator<Item = &Kind> {
+        self.topology.fleet.kinds.keys().filter(|&kind| {
             let listing = self.listing(&Stream::Sources(kind.clone()));
             !matches!(listing, Some(Ok(()) | Err(Outage::NotInstalled | Outage::ClusterScoped)))
         })

@@ -144,8 +144,8 @@ impl Cache {
     }
 
     pub fn reroute_all(&mut self) {
-        let is_routed = |(key, item): &(&Key, &Box<DependencyItem>)| item.detour.is_some() || self.routes.concerns(key);
-        let routed = self.dependencies.iter().filter(|it| !self.routes.is_empty() && is_routed(it)).map(|(key, _)| key);
+        let all = self.dependencies.iter().filter(|_| !self.routes.is_empty());
+        let routed = all.filter(|(key, item)| item.detour.is_some() || self.routes.concerns(key)).map(|(key, _)| key);
         routed.cloned().collect::<Vec<_>>().iter().for_each(|key| _ = self.reroute(key));
     }
 }
