@@ -79,7 +79,11 @@ async fn resume(fleet: &Fleet, scope: &Scope) -> Outcome {
     kept.end(fleet, scope);
     kept.write(fleet).await.doing(format_args!("end the pause of {scope}"))?;
     let outcome = if fleet.view.may_be_frozen(scope, fleet.now()) { "resumed" } else { "was not paused" };
-    output::say(&format!("{scope} {outcome}"))
+    output::say(&format!("{scope} {outcome}"))?;
+    if let Some(shards @ [_, ..]) = scope.dependency().map(|key| fleet.view.cut_off_from(key, fleet.now())).as_deref() {
+        output::warn(&format!("{} may stay paused until a coordinator runs", text::some_of(shards, 5)));
+    }
+    Ok(())
 }
 
 async fn resume_among(fleet: &Fleet, key: &Key, among: &Among) -> Outcome {

@@ -38,7 +38,12 @@ impl Remembered {
     /// Of two accounts of one object, the later has the last word on each guard that it names.
     pub(crate) fn with(&self, other: &Self) -> Self {
         let (earlier, later) = if other.version >= self.version { (self, other) } else { (other, self) };
-        Self { guards: later.guards.over(&earlier.guards), history: self.history || other.history, ..later.clone() }
+        Self {
+            guards: later.guards.over(&earlier.guards),
+            version: later.version,
+            gone: later.gone.or(earlier.gone),
+            history: self.history || other.history,
+        }
     }
 
     /// What is left of it by `now`. `is_needed` is asked only of an object that has been gone for long.

@@ -84,6 +84,13 @@ pub(crate) fn content_time(object: &Object) -> Option<Timestamp> {
     owners.filter_map(|(it, _)| it.time).max().or_else(|| object.meta.written(|_| true))
 }
 
+/// When a manager that owns this label last wrote.
+pub(crate) fn label_time(object: &Object, label: &str) -> Option<Timestamp> {
+    let (managers, field) = (object.meta.managed_fields.iter().zip(object.content.managed()), format!("f:{label}"));
+    let owners = managers.filter(|(_, fields)| fields["f:metadata"]["f:labels"].get(&field).is_some());
+    owners.filter_map(|(it, _)| it.time).max()
+}
+
 impl Record {
     pub fn new(revision: u32, source: &Object, previous: Option<&Object>, released: bool, now: Timestamp) -> Self {
         let (new, old) = (entries(&source.content), previous.map(|it| entries(&it.content)).unwrap_or_default());

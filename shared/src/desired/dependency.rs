@@ -75,7 +75,7 @@ impl Reading {
         if is_page || names::of_revision(&meta.name).is_some() {
             reading.said = Guards::default();
         }
-        reading.page = is_page.then(|| meta.annotation(annotation::GUARDS).unwrap_or("{}").into());
+        reading.page = is_page.then(|| meta.annotation(annotation::GUARDS).unwrap_or_default().into());
         reading
     }
 

@@ -186,6 +186,13 @@ impl View {
         shards.filter(is_withheld).filter(has_not_heard).map(|shard| &*shard.name).collect()
     }
 
+    /// The shards that may not read a staged source, and hear nothing of it while no coordinator runs.
+    pub fn cut_off_from(&self, key: &Key, now: Timestamp) -> Vec<&str> {
+        let is_cut_off = self.policy_name(key).is_some() && !self.has_coordinator(now);
+        let shards = self.members(None).filter(|shard| is_cut_off && shard.spec.access == Access::Referenced);
+        shards.map(|shard| &*shard.name).collect()
+    }
+
     /// Why the guards cannot be known.
     pub fn gap(&self) -> Option<String> {
         let listed = self.members(None).flat_map(|shard| &shard.guards_in);
@@ -338,6 +345,23 @@ mod tests {
         let entries = Vec::from_iter(view.book.pages().values().flat_map(|page| page.entries.iter().flatten()));
         assert_eq!(entries.len(), 600);
         assert!(entries.iter().all(|(_, it)| it.guards.has(Guard::Export) && it.guards.has(Guard::ExportTo)));
+    }
+
+    #[test]
+    fn a_deleted_source_that_a_restore_left_on_two_pages_ends_up_on_one() {
+        let mut view = View::default();
+        for (name, version, gone) in [("nexus-guards.a", "1", Some(at(0))), ("nexus-guards.b", "2", None)] {
+            let page = json!({"secret/db": {"guards": {"export": "false"}, "version": version, "gone": gone}});
+            feed(&mut view, Stream::Sources(Kind::ConfigMap), secret(name, &[("guards", &page.to_string())]));
+        }
+        for turn in 1..4 {
+            for PageWrite { name, page, .. } in view.record_writes(at(turn), Digest::random) {
+                let page = secret(&name, &[("guards", &json!(page).to_string())]);
+                feed(&mut view, Stream::Sources(Kind::ConfigMap), page);
+            }
+        }
+        assert!(view.record_writes(at(4), Digest::random).is_empty());
+        assert_eq!(view.book.pages().values().flat_map(|page| page.entries.iter().flatten()).count(), 1);
     }
 
     #[test]

@@ -10,12 +10,12 @@ use crate::model::{Digest, Version};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Lineage {
-    /// A digest of the source's name. One variant is neither older nor newer than another.
+    /// A digest of the source's name. The times of two variants say nothing of each other.
     pub name: Digest,
     /// Of the source or of its revision: a digest of the UID, and the version.
     pub uid: Digest,
     pub version: Version,
-    /// When the content was written, or an undo last made it the one to have.
+    /// When the content was written, or an undo last made it the one to have, or an older source was last touched.
     pub time: Timestamp,
     /// The epoch in which that was so. `None` once the source has been found older.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -29,13 +29,21 @@ pub(crate) struct Lineage {
 pub(crate) struct Offer {
     pub lineage: Lineage,
     pub created: Timestamp,
-    /// A backup tool has labelled it for a restore that the copy knows nothing of.
+    /// A backup tool has labelled it for a restore that the copy knows nothing of, and nobody has written it since.
     pub is_restored: bool,
-    /// Its content has changed under this agent's eyes since it was found older.
-    pub is_rewritten: bool,
+    pub since: SinceFoundOlder,
     pub undone_at: Option<Timestamp>,
     /// The latest `accept-older` that covers it.
     pub accepted_at: Option<Timestamp>,
+}
+
+/// What this agent has seen become of the content of a source that it found older.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum SinceFoundOlder {
+    /// It has not found it older, or another restore has come since.
+    Unknown,
+    Unchanged,
+    Rewritten,
 }
 
 impl Lineage {
@@ -49,8 +57,13 @@ impl Offer {
     pub fn is_older_than(&self, copy: &Lineage) -> bool {
         let (new, is_same_epoch) = (&self.lineage, self.lineage.epoch == copy.epoch);
         // An acceptance that is left behind must not cover the next restore.
-        if new.name != copy.name || self.accepted_at >= Some(copy.time.max(self.created)) {
+        if self.accepted_at >= Some(copy.time.max(self.created)) {
             return false;
+        }
+        let is_rewritten = self.since == SinceFoundOlder::Rewritten;
+        if new.name != copy.name {
+            // A restore may have taken back what led this shard to the copy's variant.
+            return !is_rewritten && (!is_same_epoch || self.is_restored && self.created >= copy.time);
         }
         // The two times of an object that has just been created may be a second apart.
         let has_kept_its_time = new.time.as_second() < self.created.as_second() - 1;
@@ -59,14 +72,18 @@ impl Offer {
                 let is_next = number > held && is_same_epoch || number >= held && new.time == copy.time;
                 !(new.time > copy.time || is_next || self.undone_at >= Some(copy.time))
             }
+            // A manager's time moves with any field of its own, a label too.
+            (None, None) if self.since == SinceFoundOlder::Unchanged => true,
             (None, None) if new.uid != copy.uid && has_kept_its_time => {
-                new.time <= copy.time && (!self.is_rewritten || self.is_restored && new.time < copy.time)
+                new.time <= copy.time && (!is_rewritten || self.is_restored && new.time < copy.time)
             }
             // Whatever made it anew has dated it too.
             (None, None) if new.uid != copy.uid && new.time <= self.created => {
-                self.is_restored || !is_same_epoch && !self.is_rewritten
+                !is_rewritten && (self.is_restored || !is_same_epoch)
             }
-            _ if new.time > copy.time || self.is_rewritten => false,
+            // Restored in place.
+            (None, None) if new.uid == copy.uid && self.is_restored => !is_rewritten,
+            _ if new.time > copy.time || is_rewritten => false,
             // The very version that the copy was made from, so the copy has drifted.
             _ if (new.uid, new.version) == (copy.uid, copy.version) => false,
             // Taking a key out moves no time, or moves it back.
@@ -102,11 +119,14 @@ mod tests {
             },
             created: at(created),
             is_restored: false,
-            is_rewritten: false,
+            since: SinceFoundOlder::Unknown,
             undone_at: None,
             accepted_at: None,
         };
         let (etcd, velero) = (offer("a", 40, 90, 0, "1"), Offer { is_restored: true, ..offer("b", 70, 200, 200, "1") });
+        let rewritten = |offer| Offer { since: SinceFoundOlder::Rewritten, ..offer };
+        let in_place = Offer { is_restored: true, ..offer("a", 60, 200, 0, "1") };
+        let variant = |offer: Offer| Offer { lineage: Lineage { name: id("db.eu"), ..offer.lineage }, ..offer };
         for (what, offer, is_older) in [
             ("a rotation", offer("a", 60, 110, 0, "1"), false),
             ("one in the same second", offer("a", 60, 100, 0, "1"), false),
@@ -118,16 +138,22 @@ mod tests {
             ("one from the same second", offer("a", 40, 100, 0, "1"), true),
             ("that, labelled since", offer("a", 60, 90, 0, "2"), true),
             ("that, written since", offer("a", 45, 300, 0, "2"), false),
-            ("that, with a key taken out since", Offer { is_rewritten: true, ..etcd }, false),
+            ("that, with a key taken out since", rewritten(etcd), false),
+            ("that, applied again", Offer { since: SinceFoundOlder::Unchanged, ..offer("a", 45, 300, 0, "2") }, true),
             ("that, accepted", Offer { accepted_at: Some(at(300)), ..etcd }, false),
             ("that, accepted before the copy was made", Offer { accepted_at: Some(at(95)), ..etcd }, true),
             ("an object that Velero has just created", velero, true),
             ("that, with its times put back", Offer { is_restored: true, ..offer("b", 71, 90, 200, "1") }, true),
+            ("that, made anew with other content and the same label", rewritten(velero), false),
             ("that, from a later backup", offer("b", 71, 150, 200, "2"), false),
             ("that, written since", Offer { is_restored: true, ..offer("b", 72, 210, 200, "2") }, false),
             ("that, accepted for an earlier restore", Offer { accepted_at: Some(at(150)), ..velero }, true),
             ("a namespace made anew from files", offer("b", 7, 200, 200, "2"), true),
-            ("another variant", Offer { lineage: Lineage { name: id("db.eu"), ..etcd.lineage }, ..etcd }, false),
+            ("an object that Velero has patched", in_place, true),
+            ("that, written since", rewritten(in_place), false),
+            ("another variant", variant(etcd), false),
+            ("one that a snapshot leads to", variant(offer("a", 40, 90, 0, "2")), true),
+            ("one that Velero's restore leads to", variant(velero), true),
         ] {
             assert_eq!(offer.is_older_than(&copy), is_older, "{what}");
         }

@@ -8,7 +8,7 @@ mod marks;
 
 pub use self::{copy::*, edit::*};
 pub(crate) use self::{
-    lineage::{Lineage, Offer},
+    lineage::{Lineage, Offer, SinceFoundOlder},
     marks::MadeFrom,
 };
 pub(crate) use admitted::Admitted;

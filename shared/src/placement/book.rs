@@ -79,6 +79,12 @@ impl Book {
         }
     }
 
+    /// Whether this remembered guard is one that cannot be read.
+    pub fn remembers_nonsense(&self, key: &Key, guard: Guard, topology: &Topology) -> bool {
+        let alone = self.remembered(key, topology).only(|it| it == guard);
+        Reading::default().under(&key.name, &alone).0.unreadable.is_some()
+    }
+
     fn kept(&self, key: &Key) -> Guards {
         match (self.recorded.get(key), self.unrecorded.get(key)) {
             (Some(recorded), Some(seen)) if self.is_an_agents => recorded.with(seen).guards,
@@ -120,6 +126,8 @@ impl Book {
 
     fn note_page(&mut self, name: &str, text: &str, version: Version) -> Vec<Key> {
         let (page, new) = (self.pages.entry(name.into()).or_default(), serde_json::from_str::<Page>(text).ok());
+        // The keeper knows of each release. An agent takes its word for one, unless the page has gone back in time.
+        let is_suspect = !self.is_an_agents || page.version > Some(version);
         (page.version, page.is_damaged) = (Some(version), new.is_none());
         let Some(new) = new else { return Vec::new() };
         let old = page.entries.take().unwrap_or_default();
@@ -128,9 +136,27 @@ impl Book {
         page.entries = Some(new);
         for key in &keys {
             let entries = self.pages.values().filter_map(|page| page.entries.as_ref()?.get(key)).cloned();
-            self.record(key, entries.reduce(|all, next| all.with(&next)));
+            let entry = entries.reduce(|all, next| all.with(&next));
+            if is_suspect {
+                self.keep_what_is_lost(key, entry.as_ref());
+            }
+            self.record(key, entry);
         }
         keys.into_iter().collect()
+    }
+
+    /// Goes on remembering the guards that a restore takes out of the record.
+    fn keep_what_is_lost(&mut self, key: &Key, new: Option<&Remembered>) {
+        let Some(old) = self.recorded.get(key).filter(|old| old.gone.is_none()) else { return };
+        let (wanted, may_have_ended) = (self.to_record(key), old.pause().is_some_and(|pause| pause.until.is_some()));
+        let lost = old.guards.only(|guard| {
+            let is_over = wanted.releases(guard) || guard == Guard::Paused && may_have_ended;
+            !is_over && new.is_none_or(|new| !new.guards.has(guard))
+        });
+        if !lost.is_empty() {
+            let seen = self.unrecorded.entry(key.clone()).or_default();
+            seen.guards = seen.guards.over(&lost);
+        }
     }
 
     /// For those who may not see the record: what the index says of a source of this version.
@@ -204,8 +230,9 @@ impl Book {
         let mut names = listed.chain(self.pages.keys()).filter(|name| names::is_guards_page(name));
         let name = names.find(|name| self.pages.get(*name).is_none_or(|page| page.entries.is_none()))?;
         Some(format!(
-            "ConfigMap \"{name}\" remembers guards, and is missing or damaged; restore it, or create an empty one of \
-             that name to do without them"
+            "ConfigMap \"{name}\" remembers guards, and is missing or damaged; restore it, or to do without them \
+             have one of that name with the annotation {}={{}}",
+            names::annotation::GUARDS
         ))
     }
 }

@@ -20,7 +20,9 @@ impl KeptPauses {
             let all = all.filter_map(|(scope, pause)| Some((scope.parse::<Scope>().ok()?, pause)));
             // Authors may write one of these objects, and must pause no more with it than by annotation.
             let own = all.filter(|(scope, _)| scope.keeper() == name).map(|(scope, pause)| {
-                (scope, Remembered { guards: pause.guards.only(|guard| guard == Guard::Paused), ..pause })
+                // A version later than its keeper's was restored from another cluster, and says nothing here.
+                let version = Some(pause.version).filter(|it| *it <= object.meta.resource_version).unwrap_or_default();
+                (scope, Remembered { guards: pause.guards.only(|guard| guard == Guard::Paused), version, ..pause })
             });
             Scope::KEEPERS.contains(&&*name).then(|| (name.clone(), (object.meta.resource_version, own.collect())))
         });

@@ -34,6 +34,14 @@ async fn a_snapshot_of_etcd_revives_no_password_until_it_is_written_again_or_acc
         let output = scene.fleet.nexus(command);
         assert!(output.stdout.contains("--accept-older") && !output.stdout.contains("prune"), "{output}");
     }
+    // The manager that owns the content adds a label, which moves its time.
+    scene.put(&[labelled(secret("named", "revoked"), "chart", "2")]).await;
+    let moved = async || {
+        let (source, copy) = (scene.source.get(SECRET, "named").await?, scene.shard.get(SECRET, "named").await?);
+        let time = source["metadata"]["managedFields"][0]["time"].as_str()?.to_owned();
+        copy["metadata"]["annotations"].to_string().contains(&time).then_some(())
+    };
+    nexus_tests::eventually_eq("the copy to note the time", Some(()), moved).await;
     agent.terminate();
     scene.source.patch(SECRET, "rest", &json!({"metadata": {"labels": {"team": "risk"}}})).await;
     let _agent = scene.start().await;
@@ -58,7 +66,11 @@ async fn a_source_that_velero_brings_back_is_held_and_one_that_its_owner_makes_a
     replace(&pair.fleet, &labelled(secret("db", "revoked"), "velero.io/restore-name", "monday"), "--force");
     prints(&pair.fleet, "status secret/db", &["eu  Held", "us  Held", "--accept-older"]).await;
     assert_eq!(pair.values("db").await, ["good", "good"]);
-    replace(&pair.fleet, &secret("db", "new"), "--force");
+    replace(&pair.fleet, &labelled(secret("db", "new"), "velero.io/restore-name", "monday"), "--force");
     pair.fleet.nexus("wait a --timeout 80s").success();
+    assert_eq!(pair.values("db").await, ["new", "new"]);
+
+    replace(&pair.fleet, &labelled(secret("db", "revoked"), "velero.io/restore-name", "in-place"), "");
+    prints(&pair.fleet, "status secret/db", &["eu  Held", "us  Held"]).await;
     assert_eq!(pair.values("db").await, ["new", "new"]);
 }

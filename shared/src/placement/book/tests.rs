@@ -18,7 +18,12 @@ fn write(book: &mut Book, version: u64, annotations: &[(&str, &str)]) {
 }
 
 fn page(book: &mut Book, name: &str, text: &str) {
-    let page = object(json!({"metadata": {"name": name, "annotations": ours(&[("guards", text)])}}));
+    page_at(book, name, 1, &[("guards", text)]);
+}
+
+fn page_at(book: &mut Book, name: &str, version: u64, annotations: &[(&str, &str)]) {
+    let metadata = json!({"name": name, "resourceVersion": version.to_string(), "annotations": ours(annotations)});
+    let page = object(json!({"metadata": metadata}));
     book.note(&Key::new(Kind::ConfigMap, name), Some(Reading::new(&Kind::ConfigMap, &page)));
 }
 
@@ -79,10 +84,34 @@ fn a_page_binds_until_it_says_something_else_and_one_that_was_never_read_is_a_ga
     assert!(book.gap(listed.iter()).unwrap().contains("\"nexus-guards.a\""));
     record(&mut book, "nexus-guards.a", 5, json!({"export-to": "a"}));
     page(&mut book, "nexus-guards.a", "{\"secret/db\":");
+    page_at(&mut book, "nexus-guards.a", 2, &[]);
     book.note(&Key::new(Kind::ConfigMap, "nexus-guards.a"), None);
     assert_eq!((exported_to(&book).as_deref(), book.gap(listed.iter())), (Some("a"), None));
-    page(&mut book, "nexus-guards.b", "[");
-    assert!(book.gap(listed.iter()).unwrap().contains("\"nexus-guards.b\""));
+    for annotations in [&[("guards", "[")][..], &[]] {
+        page_at(&mut book, "nexus-guards.b", 3, annotations);
+        assert!(book.gap(listed.iter()).unwrap().contains("\"nexus-guards.b\""));
+    }
+}
+
+#[test]
+fn a_guard_that_a_restore_takes_out_of_the_record_binds_for_whoever_saw_it() {
+    let guarded = json!({"secret/db": {"guards": {"export-to": "a"}, "version": "5"}}).to_string();
+    for (mut book, version, expected) in
+        [(Book::default(), 20, true), (Book::for_an_agent(), 2, true), (Book::for_an_agent(), 20, false)]
+    {
+        page_at(&mut book, "nexus-guards.a", 10, &[("guards", &guarded)]);
+        page_at(&mut book, "nexus-guards.a", version, &[("guards", "{}")]);
+        assert_eq!(exported_to(&book).is_some(), expected, "{version}");
+    }
+}
+
+#[test]
+fn only_a_remembered_guard_that_cannot_be_read_is_blamed_for_that() {
+    let mut book = Book::for_an_agent();
+    write(&mut book, 5, &[("export-to", "a"), ("export", "flase")]);
+    write(&mut book, 6, &[("pausd", "true")]);
+    let blamed = [Guard::Export, Guard::ExportTo].map(|it| book.remembers_nonsense(&db(), it, &Topology::default()));
+    assert_eq!(blamed, [true, false]);
 }
 
 #[test]
@@ -98,15 +127,18 @@ fn what_only_an_agent_remembers_of_a_deleted_source_lasts_thirty_days_or_while_i
 
 #[test]
 fn the_plugins_pause_holds_unless_a_later_version_has_spoken_or_an_author_wrote_it() {
-    for (keeper, version, said, expected) in [
-        ("pauses", 7, &[][..], true),
-        ("pauses", 5, &[("paused", "false")], true),
-        ("pauses", 7, &[("paused", "false")], false),
-        ("algorithm-pauses", 7, &[], false),
+    for (keeper, paused_in, version, said, expected) in [
+        ("pauses", "6", 7, &[][..], true),
+        ("pauses", "6", 5, &[("paused", "false")], true),
+        ("pauses", "6", 7, &[("paused", "false")], false),
+        ("algorithm-pauses", "6", 7, &[], false),
+        // Restored from a cluster with higher versions.
+        ("pauses", "5000", 7, &[], true),
+        ("pauses", "5000", 7, &[("paused", "false")], false),
     ] {
         let (mut book, mut topology) = (Book::for_an_agent(), Topology::default());
-        let pauses = json!({"secret/db": {"guards": {"paused": "true"}, "version": "6"}});
-        let fleet = object(json!({"metadata": {"name": keeper}, "spec": {"pauses": pauses}}));
+        let pauses = json!({"secret/db": {"guards": {"paused": "true"}, "version": paused_in}});
+        let fleet = object(json!({"metadata": {"name": keeper, "resourceVersion": "8"}, "spec": {"pauses": pauses}}));
         topology.observe(&Stream::Fleet, Change::Applied(fleet));
         write(&mut book, version, said);
         let (source, _) = book.in_force(&db(), Some(Version(version)), &topology);

@@ -37,8 +37,7 @@ pub struct DependencyItem {
     pub compared: Option<Compared>,
     /// The digest of the content that we last sent, and of what the shard made of it. Never stored or shown.
     pub last_write: Option<(Digest, Digest)>,
-    /// The digest of the content that was found older than the copy. Never stored or shown either.
-    pub older: Option<Digest>,
+    pub older: Option<Box<FoundOlder>>,
     /// The version of the source whose content the shard last refused.
     pub refused: Option<Version>,
     /// The owners that the write in doubt adds, sorted by UID.
@@ -72,6 +71,16 @@ pub struct Compared {
     pub source: Version,
     pub copy: Version,
     pub content: Content,
+}
+
+/// The source, when it was last found older than the copy.
+pub struct FoundOlder {
+    /// Never stored or shown.
+    pub content: Digest,
+    /// The name of the restore that it came from.
+    pub restore: Option<Box<str>>,
+    /// Its time, unless it is a revision.
+    pub touched: Option<Timestamp>,
 }
 
 impl DependencyItem {

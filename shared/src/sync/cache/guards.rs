@@ -78,17 +78,23 @@ impl Cache {
 
     /// Which guard that its source no longer shows makes a dependency stand so, and the command that releases it.
     pub fn remembered_cause(&self, key: &Key, standing: Standing) -> Option<String> {
+        let item = self.dependencies.get(key)?;
         let suspects: &[Guard] = match standing {
             Standing::Withheld => &[Guard::Export, Guard::ExportTo, Guard::VariantBy],
             Standing::LacksVariant => &[Guard::VariantBy, Guard::Rollout],
-            Standing::Frozen { .. } => &[Guard::Paused, Guard::Rollout],
+            Standing::Frozen { .. } if item.is_unreleased() => &[Guard::Paused, Guard::Rollout],
+            Standing::Frozen { .. } => &[Guard::Paused],
             Standing::Unreadable => &Guard::ALL,
             _ => return None,
         };
-        let detour = self.dependencies.get(key)?.detour.as_deref();
+        let detour = item.detour.as_deref();
         let sources = detour.map_or(std::slice::from_ref(key), |detour| &detour.route.sources);
         let said = |guard| sources.iter().any(|source| self.book.said(source).binding().has(guard));
-        let had = |guard| sources.iter().find(|source| self.book.remembered(source, &self.topology).has(guard));
+        let is_cause = |source, guard| match standing {
+            Standing::Unreadable => self.book.remembers_nonsense(source, guard, &self.topology),
+            _ => self.book.remembered(source, &self.topology).has(guard),
+        };
+        let had = |guard| sources.iter().find(|source| is_cause(*source, guard));
         let guard = *suspects
             .iter()
             .find(|guard| had(**guard).is_some() || said(**guard) && standing != Standing::Unreadable)?;

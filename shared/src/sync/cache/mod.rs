@@ -30,7 +30,7 @@ use jiff::Timestamp;
 
 pub use algorithm::{AlgorithmItem, LastWrite, Refused, Role, Tenancy};
 pub use body::{Allowance, Body};
-pub use dependency::{Compared, DependencyItem};
+pub use dependency::{Compared, DependencyItem, FoundOlder};
 pub use neighbours::Neighbours;
 pub use observe::Seen;
 pub use progress::{Activity, Progress};

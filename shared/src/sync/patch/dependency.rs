@@ -5,13 +5,13 @@ use super::{
     marks::{self, Sight},
 };
 use crate::{
-    api::revision::content_time,
+    api::revision::{content_time, label_time},
     desired::copied,
     model::{Digest, Key, Object, Tags},
-    ownership::{Admitted, Edit, Hold, Lineage, MadeFrom, Offer, Ownership, Provenance},
+    ownership::{Admitted, Edit, Hold, Lineage, MadeFrom, Offer, Ownership, Provenance, SinceFoundOlder},
     placement::Origin,
     sync::{
-        cache::{Cache, DependencyItem},
+        cache::{Cache, DependencyItem, FoundOlder},
         decide::{dependency::Content, standing::Found},
         memory::{Effect, Known},
         step::{Action, Write},
@@ -43,14 +43,29 @@ pub fn offer(cache: &Cache, key: &Key, source: &Object, copy: Option<&Object>) -
         epoch: Some(cache.settings.epoch),
         revision: if let Some(Origin::Revision { number, .. }) = origin { Some(*number) } else { None },
     };
+    let is_written_since = label_time(source, RESTORE).is_some_and(|labelled| labelled < lineage.time);
+    let is_restored = restore.is_some() && restore != copy.and_then(|copy| copy.meta.label(RESTORE));
+    let since = match item.older.as_deref() {
+        Some(older) if older.content == source.content.digest() => SinceFoundOlder::Unchanged,
+        Some(older) if restore.is_none() || older.restore.as_deref() == restore => SinceFoundOlder::Rewritten,
+        _ => SinceFoundOlder::Unknown,
+    };
     Some(Offer {
         lineage,
         created,
-        is_restored: restore.is_some() && restore != copy.and_then(|copy| copy.meta.label(RESTORE)),
-        is_rewritten: item.older.is_some_and(|older| older != source.content.digest()),
+        is_restored: is_restored && !is_written_since,
+        since,
         undone_at,
         accepted_at: item.source().and_then(|source| source.accepted_at).max(cache.accepted_at()),
     })
+}
+
+pub fn found_older(offer: &Offer, source: &Object) -> FoundOlder {
+    FoundOlder {
+        content: source.content.digest(),
+        restore: source.meta.label(RESTORE).map(Into::into),
+        touched: offer.lineage.revision.is_none().then_some(offer.lineage.time),
+    }
 }
 
 pub fn compare(item: &DependencyItem, offer: &Offer, source: &Object, copy: Option<&Object>) -> Comparison {
@@ -143,9 +158,10 @@ pub fn upkeep(known: Known<'_>, key: &Key, held: Option<Hold>) -> Option<Planned
     let is_called_for = counts.owners + counts.leaving > 0 || counts.wanted > 0 && source.is_some();
     stamp.of = (is_called_for || copy.provenance == Provenance::Named).then(|| key.clone());
     stamp.notes.cleared = item.is_cleared();
-    // So that the doubt outlives this agent, whatever becomes of the source's version.
+    // So that the doubt outlives this agent, whatever becomes of the source's version and times.
     if let Some(lineage) = stamp.notes.lineage().filter(|_| item.content() == Content::Older) {
-        stamp.notes.source = Some(MadeFrom::Dependency(Lineage { epoch: None, ..lineage }));
+        let time = item.older.as_ref().and_then(|older| older.touched).unwrap_or_default().max(lineage.time);
+        stamp.notes.source = Some(MadeFrom::Dependency(Lineage { epoch: None, time, ..lineage }));
     }
     // With its labels back it could be deleted, and they may have been taken off to keep it.
     let is_wanted = counts.wanted > 0 && source.map_or(counts.required > 0, |source| source.withheld.is_none());

@@ -106,7 +106,8 @@ impl Planner {
         let comparison = patch::dependency::compare(item, &offer, source?, copy);
         match comparison.content {
             dependency::Content::Older => {
-                (item.older, item.upkeep) = (Some(source?.content.digest()), upkeep::Upkeep::Due)
+                item.older = Some(Box::new(patch::dependency::found_older(&offer, source?)));
+                item.upkeep = upkeep::Upkeep::Due;
             }
             dependency::Content::Same => item.older = None,
             _ => {}

@@ -159,8 +159,8 @@ pub fn dependency_finding(
         Standing::Older { .. } => Finding::new(
             State::Held,
             format!(
-                "{} is older than this shard's copy, as after a restore; write it again, or run `kubectl nexus resync {} \
-                 --accept-older`",
+                "{} is older than this shard's copy, as after a restore; give it new content, or run `kubectl nexus \
+                 resync {} --accept-older`",
                 text::capped(&origin.map_or_else(what, Key::described), 100),
                 reference.key
             ),
