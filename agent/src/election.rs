@@ -7,7 +7,7 @@ use std::{convert::Infallible, time::Duration};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::{api::coordination::v1::LeaseSpec, apimachinery::pkg::apis::meta::v1::MicroTime};
 use nexus_shared::{
-    cluster::{Cluster, Collection, Detail, Error, Resource, Source},
+    cluster::{self, Cluster, Collection, Detail, Error, Source},
     fleet::Notice,
     model::{Digest, Object, Tags, Version, names::annotation},
 };
@@ -90,7 +90,7 @@ impl Election {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| manager.into());
         Self {
             cluster: Cluster::new(source, manager, RENEW),
-            leases: Resource::known("Lease").within(namespace),
+            leases: cluster::resource("Lease").within(namespace),
             name,
             identity: format!("{host}_{}", Digest::random()),
             version: tokio::sync::Mutex::default(),

@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use clap::{ArgAction, builder::BoolishValueParser};
 use nexus_shared::{
-    cluster::{Cluster, Collection, Detail, Error, Resource, Source, kubeconfig::Options},
+    cluster::{self, Caller, Cluster, Collection, Detail, Error, Source, kubeconfig::Options},
     model::names,
 };
 
@@ -132,7 +132,11 @@ impl ConnectionArgs {
         let flags = flags.into_iter().filter_map(|(name, value)| Some(format!(" --{name} {}", quoted(&value?))));
         let context = context.map(|context| format!(" of context \"{context}\"")).unwrap_or_default();
         Connection {
-            cluster: Cluster::new(source, names::PLUGIN_MANAGER, timeout),
+            cluster: Cluster::new(
+                source,
+                Caller { manager: names::PLUGIN_MANAGER, program: names::PLUGIN, is_attended: true },
+                timeout,
+            ),
             namespace: namespace.into(),
             place: format!("namespace \"{namespace}\"{context}"),
             cluster_flags: flags.collect(),
@@ -177,13 +181,13 @@ impl Connection {
 
     /// One of Kubernetes' kinds or of ours, in the fleet's namespace.
     pub fn collection(&self, kind: &str) -> Collection {
-        Resource::known(kind).within(&self.namespace)
+        cluster::resource(kind).within(&self.namespace)
     }
 
     /// Stands for the cluster, as it does in heartbeats. `None` if the namespace does not exist.
     pub async fn namespace_uid(&self) -> Result<Option<String>, Error> {
         let namespace =
-            self.cluster.get(&Resource::known("Namespace").cluster_wide(), &self.namespace, Detail::Metadata).await?;
+            self.cluster.get(&cluster::resource("Namespace").cluster_wide(), &self.namespace, Detail::Metadata).await?;
         Ok(namespace.map(|namespace| namespace.meta.uid))
     }
 }

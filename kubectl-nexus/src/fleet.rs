@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use futures::future::join_all;
 use jiff::Timestamp;
 use nexus_shared::{
-    cluster::{Collection, Event, Feeds, Target},
+    cluster::{self, Collection, Event, Feeds, Target},
     desired::is_shard_local,
     fleet::{Notice, Seen, View},
     model::{Change, Key, Kind, Outage, Stream, text},
@@ -89,7 +89,7 @@ impl Fleet {
     }
 
     pub fn target(&self, stream: &Stream) -> Target {
-        Target::new(&self.connection.cluster, &self.connection.namespace, stream, &self.view.topology)
+        cluster::target(&self.connection.cluster, &self.connection.namespace, stream, &self.view.topology)
     }
 
     fn unheard(&self) -> Vec<Target> {
@@ -209,7 +209,7 @@ impl Fleet {
     /// Where objects of a kind are written.
     pub async fn collection(&self, kind: &Kind) -> Outcome<Collection> {
         let stream = Stream::Sources(kind.clone());
-        self.target(&stream).locate(DISCOVERY_AGE).await.map_err(|outage| Failure::Error(outage.explain(&stream)))
+        self.target(&stream).locate(DISCOVERY_AGE).await.map_err(|outage| Failure::Error(stream.explain(&outage)))
     }
 
     fn unlisted_kinds(&self) -> impl Iterator<Item = (Stream, &Outage)> {
@@ -221,7 +221,7 @@ impl Fleet {
     pub fn kind_faults(&self) -> Vec<String> {
         let faults = self.unlisted_kinds().filter(|(_, outage)| !matches!(outage, Outage::Forbidden(_)));
         let refused = self.view.topology.fleet.refused_kinds.iter().cloned();
-        refused.chain(faults.map(|(stream, outage)| outage.explain(&stream))).collect()
+        refused.chain(faults.map(|(stream, outage)| stream.explain(outage))).collect()
     }
 
     /// What these shards warn of, beyond [`Self::kind_faults`]. The words are their own, so they go under their names.

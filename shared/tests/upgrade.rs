@@ -5,10 +5,9 @@ use nexus_shared::{
     api::{State, ledger::Ledger},
     fleet::{Seen, View},
     model::{
+        Change, Object, Stream, Version,
         key::{Key, Kind},
         names::{self, annotation},
-        object::{Object, Version},
-        stream::{Change, Stream},
     },
     ownership::copy::{Observed, Ownership},
 };

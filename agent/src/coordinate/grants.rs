@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use k8s_openapi::api::rbac::v1::{RoleRef, Subject};
 use nexus_shared::{
     api::{Access, DependencyIndexSpec, GRANTS_INDEX},
-    cluster::{Cause, Error, Fault, Mode, Verb},
+    cluster::{Cause, Error, Mode, Verb},
     fleet::{Grants, Rule, subjects},
     model::{
         Digest, Object, Stream, Version,
@@ -183,7 +183,7 @@ async fn send(coordinator: &Coordinator, write: &Write) -> Result<(), Error> {
     let Some(body) = body else { return coordinator.delete(stream.kind_name(), name, observed).await };
     // RBAC objects are created by an update that finds none.
     let stored = match coordinator.writer()?.write(&collection, Verb::Update(name), body, Mode::Real).await {
-        Err(Fault { cause: Some(Cause::FixedRole), .. }) => {
+        Err(error) if error.cause() == Some(Cause::FixedRole) => {
             coordinator.writer()?.delete(&collection, name, observed, Mode::Real).await?;
             // The grant is not there until the next turn makes it.
             return Err(Error::Conflict);

@@ -37,9 +37,9 @@ pub fn over_limit(dependencies: usize) -> Result<(), Error> {
     if dependencies <= limit {
         return Ok(());
     }
-    Err(Error::Rejected(format!(
-        "the fleet has over {limit} dependencies, so grants stay as they are; split it over namespaces"
-    )))
+    Err(Error::Rejected(
+        format!("the fleet has over {limit} dependencies, so grants stay as they are; split it over namespaces").into(),
+    ))
 }
 
 impl Index {

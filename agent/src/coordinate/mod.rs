@@ -23,7 +23,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use nexus_shared::{
-    cluster::{Cluster, Collection, Error, Feeds, Mode, Resource, backoff},
+    cluster::{self, Cluster, Collection, Error, Feeds, Mode, backoff},
     model::{Version, names},
 };
 use parking_lot::Mutex;
@@ -205,7 +205,7 @@ impl Coordinator {
     }
 
     fn collection(&self, kind: &str) -> Collection {
-        Resource::known(kind).within(&self.namespace)
+        cluster::resource(kind).within(&self.namespace)
     }
 }
 

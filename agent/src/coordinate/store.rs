@@ -8,7 +8,7 @@ use std::{
 };
 
 use nexus_shared::{
-    cluster::{Cache, Detail, Event, Feeds, Target},
+    cluster::{self, Cache, Detail, Event, Feeds, Target},
     desired::{Algorithm, Routing},
     fleet::{Seen, View},
     model::{Change, Key, Kind, Object, Scope, Stream, blindness, names},
@@ -235,7 +235,7 @@ impl Cache for Coordinator {
     fn targets(&self) -> Vec<Target> {
         let store = self.store.lock();
         let target = |stream: &Stream| {
-            let target = Target::new(&self.reader, &self.namespace, stream, &store.view.topology);
+            let target = cluster::target(&self.reader, &self.namespace, stream, &store.view.topology);
             // Only a whole object shows a Secret's type, or whether the content changed. Values are dropped on arrival.
             Target { detail: Detail::Whole, ..target }
         };
@@ -282,7 +282,7 @@ impl Cache for Coordinator {
             Event::Lost(outage) if store.view.listing(stream) == Some(Err(&outage)) => Vec::new(),
             Event::Lost(outage) => {
                 if stream.kind().is_some_and(Kind::is_custom) {
-                    tracing::warn!("{}", outage.explain(stream));
+                    tracing::warn!("{}", stream.explain(&outage));
                 }
                 store.view.lose(stream, outage);
                 store.everything(&self.wake)
@@ -309,7 +309,7 @@ impl Coordinator {
                 if self.election.leads() {
                     health.set(match (blind, away) {
                         (None, None) => State::Working("coordinating".into()),
-                        (Some(step), _) if !self.feeds.lock().have_outage() => State::Starting(step),
+                        (Some(step), _) if !cluster::is_blinded(&self.feeds.lock()) => State::Starting(step),
                         (Some(problem), _) | (_, Some(problem)) => State::Failing(problem),
                     });
                 }

@@ -4,7 +4,7 @@ use std::{convert::Infallible, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use nexus_shared::cluster::{
-    Detail, Error, Resource,
+    self, Detail, Error,
     credential::{self, Claims, KEY, Token},
     kubeconfig,
 };
@@ -40,7 +40,7 @@ pub async fn keep_fresh(agent: &Agent) -> Infallible {
 
 /// Returns how long the stored token can be left alone. `newest` is the last one that was in use.
 async fn renew(agent: &Agent, namespace: &str, name: &str, newest: &mut Option<Token>) -> Result<Duration> {
-    let secrets = Resource::known("Secret").within(namespace);
+    let secrets = cluster::resource("Secret").within(namespace);
     let secret = agent.shard.get(&secrets, name, Detail::Whole).await?;
     let secret = secret
         .with_context(|| format!("the shard has no Secret {namespace}/{name}; run `kubectl nexus credential`"))?;

@@ -15,7 +15,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 use anyhow::{Context, Result, bail};
 use nexus_shared::{
     api::{Ledger, Rivalry, ShardSpec, Validity},
-    cluster::{Cluster, Collection, Detail, Error, Mode, Resource},
+    cluster::{self, Cluster, Collection, Detail, Error, Mode},
     model::{
         Tags,
         names::{self, annotation},
@@ -99,7 +99,7 @@ pub async fn run(args: SyncArgs) -> Result<()> {
 
 impl Agent {
     fn in_controller(&self, kind: &str) -> Collection {
-        Resource::known(kind).within(&self.args.common.namespace)
+        cluster::resource(kind).within(&self.args.common.namespace)
     }
 
     /// How many times more requests it takes to keep busy, when most of their time is spent on the way.
@@ -183,7 +183,7 @@ impl Agent {
 
     async fn namespace_uid(&self, side: Side) -> Result<String, String> {
         let (cluster, name, which) = self.side(side);
-        match cluster.get(&Resource::known("Namespace").cluster_wide(), name, Detail::Metadata).await {
+        match cluster.get(&cluster::resource("Namespace").cluster_wide(), name, Detail::Metadata).await {
             Ok(Some(namespace)) if namespace.meta.deletion_timestamp.is_none() => Ok(namespace.meta.uid),
             Ok(Some(_)) => Err(format!("namespace {name} is being deleted in the {which} cluster")),
             Ok(None) => Err(format!("the {which} cluster has no namespace {name}; create it, or correct --namespace")),

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use nexus_shared::{
-    cluster::{Cause, Collection, Deadline, Detail, Error, Fault, Mode, Resource, Verb, room},
+    cluster::{self, Cause, Collection, Deadline, Detail, Error, Mode, Resource, Verb, room},
     model::{Key, Object, Stream},
     sync::{Action, Failure, Pass, Priority, Side, Step, Write},
 };
@@ -96,7 +96,7 @@ async fn steps(session: &Session, pass: &mut Pass) -> Result<Option<Duration>, F
 fn collection(session: &Session, key: &Key, side: Side) -> Result<Collection, Failure> {
     let stream = if side == Side::Source { Stream::Sources } else { Stream::Copies }(key.kind.clone());
     let (_, namespace, _) = session.agent.side(side);
-    let known = Resource::of(&stream).map(|resource| resource.within(namespace));
+    let known = cluster::resource_of(&stream).map(|resource| resource.within(namespace));
     known
         .or_else(|| session.feeds.lock().collection(&stream))
         .ok_or_else(|| Failure::Error(format!("cannot see {stream}")))
@@ -118,7 +118,7 @@ async fn send(
     key: &Key,
     write: Write,
     spends_budget: bool,
-) -> Result<Result<Option<Object>, Fault>, Failure> {
+) -> Result<Result<Option<Object>, Error>, Failure> {
     let (agent, copies) = (&session.agent, collection(session, key, Side::Copy)?);
     if !agent.election.leads() {
         return Err(Failure::Error("this agent no longer holds the shard's Lease".into()));
@@ -138,12 +138,12 @@ async fn send(
         Write::Edit(edit) => shard.write(&copies, Verb::JsonPatch(&key.name), &edit.json_patch(), real).await.map(Some),
         Write::Replace { old, new } => replace::run(agent, copies.clone(), old, new).await.map(Some),
         Write::Delete { uid, resource_version } => {
-            shard.delete(&copies, &key.name, Some((&uid, resource_version)), real).await.map_err(Fault::from)
+            shard.delete(&copies, &key.name, Some((&uid, resource_version)), real).await
         }
     })
 }
 
-fn failed(session: &Session, pass: &Pass, Fault { error, cause, .. }: Fault) -> Failure {
+fn failed(session: &Session, pass: &Pass, error: Error) -> Failure {
     match error {
         Error::Unreachable(_) => session.plan(|planner, now| planner.unanswered(pass, now)),
         Error::Rejected(_) | Error::Forbidden(_) => session.plan(|planner, _| planner.refused(pass)),
@@ -151,7 +151,7 @@ fn failed(session: &Session, pass: &Pass, Fault { error, cause, .. }: Fault) -> 
     }
     match error {
         Error::Conflict | Error::AlreadyExists | Error::NotFound => Failure::Stale,
-        why if cause == Some(Cause::UnknownField) => {
+        why if why.cause() == Some(Cause::UnknownField) => {
             Failure::Error(format!("the shard's CRD would drop a field; upgrade it ({why})"))
         }
         error => Failure::Error(format!("cannot write it on the shard: {error}")),

@@ -3,7 +3,7 @@
 use std::{panic::resume_unwind, time::Duration};
 
 use nexus_shared::{
-    cluster::{Cluster, Collection, Detail, Error, Fault, Mode, Verb, backoff},
+    cluster::{Cluster, Collection, Detail, Error, Mode, Verb, backoff},
     model::Object,
 };
 use tokio::time::{Instant, sleep};
@@ -14,23 +14,22 @@ use super::Agent;
 const PERSIST: Duration = Duration::from_secs(120);
 
 /// Runs to its end even if the caller is cancelled.
-pub async fn run(agent: &Agent, copies: Collection, old: Object, new: Object) -> Result<Object, Fault> {
+pub async fn run(agent: &Agent, copies: Collection, old: Object, new: Object) -> Result<Object, Error> {
     let (shard, guard) = (agent.shard.clone(), agent.replacing.clone().read_owned().await);
     let task = tokio::spawn(async move {
         let _guard = guard;
         replace(&shard, &copies, &old, &new).await
     });
-    task.await.unwrap_or_else(|stopped| {
-        stopped.try_into_panic().map_or(Err(Error::Conflict.into()), |panic| resume_unwind(panic))
-    })
+    task.await
+        .unwrap_or_else(|stopped| stopped.try_into_panic().map_or(Err(Error::Conflict), |panic| resume_unwind(panic)))
 }
 
-async fn replace(shard: &Cluster, copies: &Collection, old: &Object, new: &Object) -> Result<Object, Fault> {
+async fn replace(shard: &Cluster, copies: &Collection, old: &Object, new: &Object) -> Result<Object, Error> {
     let create = async |object: &Object, mode| {
         let manifest = object.manifest(&copies.resource.api_version, &copies.resource.kind);
         shard.write(copies, Verb::Create, &manifest, mode).await
     };
-    let exists = |created: &Result<_, _>| matches!(created, Ok(_) | Err(Fault { error: Error::AlreadyExists, .. }));
+    let exists = |created: &Result<_, _>| matches!(created, Ok(_) | Err(Error::AlreadyExists));
     // Authorization, admission and validation all come before the server finds that the name is taken.
     let rehearsed = create(new, Mode::DryRun).await;
     if !exists(&rehearsed) {
@@ -46,10 +45,10 @@ async fn replace(shard: &Cluster, copies: &Collection, old: &Object, new: &Objec
         // It may have been deleted all the same.
         Err(unanswered @ (Error::Unreachable(_) | Error::Unavailable(_))) => {
             if let Ok(Some(_)) = shard.get(copies, &old.meta.name, Detail::Metadata).await {
-                return Err(unanswered.into());
+                return Err(unanswered);
             }
         }
-        Err(refused) => return Err(refused.into()),
+        Err(refused) => return Err(refused),
     }
     let (started, mut retries) = (Instant::now(), 0);
     loop {

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, convert::Infallible, sync::Arc, time::Duration}
 use jiff::Timestamp;
 use nexus_shared::{
     api::{Access, Definitions},
-    cluster::{Cache, Event, Feeds, Filter, Target, room::Room},
+    cluster::{self, Cache, Event, Feeds, Filter, Target, room::Room},
     model::{Change, Kind, Object, Stream},
     placement::{Member, Topology},
     sync::{Allowance, Planner, Seen, Settings, Side},
@@ -143,7 +143,7 @@ impl Session {
                 self.feeds.lock().relist();
             }
             let trouble = agent.election.trouble().map(|trouble| format!("in the shard cluster, {trouble}"));
-            let is_listing = trouble.is_none() && blind.is_some() && !self.feeds.lock().have_outage();
+            let is_listing = trouble.is_none() && blind.is_some() && !cluster::is_blinded(&self.feeds.lock());
             agent.health.set(match self.heart.set_problem(trouble.or(blind)) {
                 None => State::Working("syncing".into()),
                 Some(step) if is_listing => State::Starting(step),
@@ -209,7 +209,7 @@ impl Cache for Session {
         let planner = self.planner.lock();
         let target = |stream: &Stream| {
             let (cluster, namespace, _) = self.agent.side(if stream.is_in_shard() { Side::Copy } else { Side::Source });
-            let mut target = Target::new(cluster, namespace, stream, planner.topology());
+            let mut target = cluster::target(cluster, namespace, stream, planner.topology());
             if *stream == Stream::Shards && !planner.follows_all_shards() {
                 target.filter = Filter::Named(self.agent.args.shard.clone());
             }

@@ -2,7 +2,7 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 use nexus_shared::{
-    cluster::{Collection, Detail, Error, Filter, Mode, Resource},
+    cluster::{self, Collection, Detail, Error, Filter, Mode},
     fleet::Scope,
     model::{
         Kind, Meta, Outage, Stream,
@@ -82,7 +82,7 @@ impl Args {
             self.shard.clone()
         };
         let names = Names { namespace: &shard.namespace, shard: &self.shard };
-        let secret = (Resource::known("Secret").within(names::SYSTEM_NAMESPACE), credential::secret_name(names));
+        let secret = (cluster::resource("Secret").within(names::SYSTEM_NAMESPACE), credential::secret_name(names));
         let lease = (shard.collection("Lease"), names::AGENT_LEASE.into());
         let agent = names.render(&[Part::Agent]);
         setup::remove(&shard, "shard", agent.iter().rev().map(Manifest::address).chain([secret, lease])).await?;
@@ -143,7 +143,7 @@ impl Args {
     ) -> Outcome<Vec<(Collection, Meta)>> {
         let owner = self.owner.clone().unwrap_or_else(|| presence.owner(fleet, &self.shard));
         let ours = Filter::Labelled(format!("{}={},{}={owner}", label::APP, names::NCC, label::OWNER));
-        let dependencies = Kind::DEPENDENCIES.map(|kind| Resource::known(kind.name()));
+        let dependencies = Kind::DEPENDENCIES.map(|kind| cluster::resource(kind.name()));
         let mut copies = Vec::new();
         for resource in dependencies.into_iter().chain(crds::served(shard, &fleet.view.topology).await?) {
             let collection = resource.within(&shard.namespace);

@@ -2,7 +2,7 @@
 
 use nexus_shared::{
     api::Phase,
-    cluster::{Collection, Error, Filter, Resource},
+    cluster::{self, Collection, Error, Filter},
     model::{Kind, names, text},
 };
 
@@ -120,9 +120,9 @@ async fn is_used_elsewhere(controller: &Connection) -> Outcome<bool> {
     let coordinators =
         Filter::Labelled("app.kubernetes.io/name=nexus-sync,app.kubernetes.io/component=coordinator".into());
     let mut left =
-        list(controller, Resource::known("Deployment").within(names::SYSTEM_NAMESPACE), coordinators).await?;
+        list(controller, cluster::resource("Deployment").within(names::SYSTEM_NAMESPACE), coordinators).await?;
     for kind in ["Shard", "Fleet", "PartitionSet", "RolloutPolicy"] {
-        left.extend(list(controller, Resource::known(kind).cluster_wide(), Filter::All).await?);
+        left.extend(list(controller, cluster::resource(kind).cluster_wide(), Filter::All).await?);
     }
     Ok(!left.is_empty())
 }

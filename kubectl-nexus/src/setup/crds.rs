@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use nexus_shared::{
-    cluster::{Detail, Error, Filter, Resource},
+    cluster::{self, Detail, Error, Filter, Resource},
     model::{Object, names},
     placement::Topology,
 };
@@ -42,7 +42,7 @@ pub async fn has_like(connection: &Connection, crd: &Manifest) -> Result<bool, E
 
 /// The CRD behind a resource, fit to be applied in another cluster.
 pub async fn definition(connection: &Connection, resource: &Resource) -> Result<Option<Manifest>, Error> {
-    let crds = Resource::known("CustomResourceDefinition").cluster_wide();
+    let crds = cluster::resource("CustomResourceDefinition").cluster_wide();
     let name = format!("{}.{}", resource.plural, resource.group());
     let Some(crd) = connection.cluster.get(&crds, &name, Detail::Whole).await? else { return Ok(None) };
     let spec = crd.spec::<Value>().unwrap_or_default();
@@ -89,7 +89,7 @@ pub async fn is_our_copy(shard: &Connection, crd: &Manifest) -> Result<bool, Err
         return Ok(is_marked || meta.written(|manager| manager == names::PLUGIN).is_some());
     };
     let stored = Filter::Labelled(format!("owner=helm,name={release}"));
-    Ok(is_marked && shard.metadata(&Resource::known("Secret").within(&namespace), &stored).await?.is_empty())
+    Ok(is_marked && shard.metadata(&cluster::resource("Secret").within(&namespace), &stored).await?.is_empty())
 }
 
 /// The paths of the fields that `crd` has in this version and `other` would drop.

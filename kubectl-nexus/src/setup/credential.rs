@@ -8,7 +8,7 @@ use k8s_openapi::api::rbac::v1::Subject;
 use kube::config::{Cluster, Kubeconfig};
 use nexus_shared::{
     cluster::{
-        Detail, Error, Resource, credential,
+        self, Detail, Error, credential,
         kubeconfig::{parse, shown_url},
     },
     model::{
@@ -61,7 +61,7 @@ pub struct Stored {
 impl Stored {
     pub async fn read(shard: &Connection) -> Result<Self, Error> {
         let names = Names { namespace: &shard.namespace, shard: "" };
-        let secrets = Resource::known("Secret").within(SYSTEM_NAMESPACE);
+        let secrets = cluster::resource("Secret").within(SYSTEM_NAMESPACE);
         let Some(secret) = shard.cluster.get(&secrets, &secret_name(names), Detail::Whole).await? else {
             return Ok(Self::default());
         };

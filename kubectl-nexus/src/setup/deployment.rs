@@ -1,7 +1,7 @@
 //! Our Deployments: what is deployed now, and what of it the next apply keeps.
 
 use nexus_shared::{
-    cluster::{Detail, Error, Resource},
+    cluster::{self, Detail, Error},
     model::names::{GROUP, SYSTEM_NAMESPACE},
 };
 use serde::Deserialize;
@@ -21,7 +21,7 @@ pub struct Deployed(Value);
 impl Deployed {
     /// `component` is `agent` or `coordinator`. A failed read must not pass for "no settings".
     pub async fn read(connection: &Connection, component: &str) -> Outcome<Self> {
-        let deployments = Resource::known("Deployment").within(SYSTEM_NAMESPACE);
+        let deployments = cluster::resource("Deployment").within(SYSTEM_NAMESPACE);
         let name = Names { namespace: &connection.namespace, shard: "" }.system_name(component);
         let found = match connection.cluster.get(&deployments, &name, Detail::Whole).await {
             // A viewer, who cannot change it either.

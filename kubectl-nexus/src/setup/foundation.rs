@@ -1,7 +1,10 @@
 //! Namespaces and the CRDs of algorithms. Deleting one takes the user's objects with it, so we create them, and list
 //! them nowhere that `kubectl delete` or a GitOps tool could take them from.
 
-use nexus_shared::{cluster::Resource, model::names::SYSTEM_NAMESPACE};
+use nexus_shared::{
+    cluster::{self},
+    model::names::SYSTEM_NAMESPACE,
+};
 
 use super::{Keeper, Manifest, Names, Part, keeper::NEVER_PRUNE};
 use crate::{connection::Connection, failure::Outcome, output};
@@ -19,7 +22,7 @@ impl Foundation {
     /// `component` is `agent` or `coordinator`.
     pub async fn of(connection: &Connection, component: &str) -> Outcome<Self> {
         let (names, mut foundation) = (Names { namespace: &connection.namespace, shard: "" }, Self::default());
-        let deployments = Resource::known("Deployment").within(SYSTEM_NAMESPACE);
+        let deployments = cluster::resource("Deployment").within(SYSTEM_NAMESPACE);
         let ours = connection.glance(&deployments, &names.system_name(component)).await?;
         for mut namespace in names.render(&[Part::Namespaces]) {
             let Some(live) = connection.glance(&namespace.collection(), namespace.name()).await? else {

@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use kube::config::{AuthInfo, Cluster, Kubeconfig};
 use nexus_shared::{
-    cluster::{Cause, Error, Fault, credential::Claims, kubeconfig},
+    cluster::{Cause, Error, credential::Claims, kubeconfig},
     model::names,
 };
 use tokio::time::sleep;
@@ -165,20 +165,20 @@ async fn trial(controller: &Connection, mut file: Kubeconfig) -> Outcome<Trial> 
     let mut answer = cluster.identify(&controller.namespace).await;
     // A new binding takes a moment to count, and so does a new service account.
     for _ in 0..15 {
-        if is_the_pods || !matches!(answer, Err(Fault { error: Error::Forbidden(_) | Error::Unauthorized, .. })) {
+        if is_the_pods || !matches!(answer, Err(Error::Forbidden(_) | Error::Unauthorized)) {
             break;
         }
         sleep(Duration::from_millis(200)).await;
         answer = cluster.identify(&controller.namespace).await;
     }
-    Ok(match answer.map_err(|fault| (fault.error, fault.cause)) {
+    Ok(match answer {
         Ok(uid) if Some(&uid) == expected.as_ref() => Trial::Works,
         Ok(_) => Trial::Astray,
-        Err((error, Some(Cause::Distrust))) => Trial::Fails(error.to_string()),
-        Err((Error::Unauthorized | Error::Forbidden(_), _)) if is_the_pods => Trial::Works,
-        Err((error @ (Error::Unreachable(_) | Error::Unavailable(_) | Error::Config(_)), _)) => {
+        Err(error) if error.cause() == Some(Cause::Distrust) => Trial::Fails(error.to_string()),
+        Err(Error::Unauthorized | Error::Forbidden(_)) if is_the_pods => Trial::Works,
+        Err(error @ (Error::Unreachable(_) | Error::Unavailable(_) | Error::Config(_))) => {
             Trial::Unknown(error.to_string())
         }
-        Err((error, _)) => Trial::Fails(error.to_string()),
+        Err(error) => Trial::Fails(error.to_string()),
     })
 }

@@ -1,7 +1,7 @@
 //! Renders `manifests/`, which is compiled in. It fills in names and adds nothing of its own.
 
 use nexus_shared::{
-    cluster::{Collection, Resource},
+    cluster::{self, Collection, Resource},
     model::names::{DEFAULT_NAMESPACE, NEXUS_GROUP, SYSTEM_NAMESPACE, parse_namespace},
 };
 use serde::{Deserialize, Serialize};
@@ -142,9 +142,9 @@ impl Manifest {
     }
 
     pub fn collection(&self) -> Collection {
-        let mut resource = Resource::known(self.kind());
+        let mut resource = cluster::resource(self.kind());
         if self.is_cluster_rbac() {
-            resource.api_version = Resource::known("Role").api_version;
+            resource.api_version = cluster::resource("Role").api_version;
         }
         Collection { resource, namespace: self.namespace().map(Into::into) }
     }

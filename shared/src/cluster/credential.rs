@@ -6,9 +6,9 @@ use base64::{
     Engine,
     engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD},
 };
-use http::Uri;
 use jiff::{SignedDuration, Timestamp};
 use kube::config::Kubeconfig;
+pub use nexus_client::Token;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -29,19 +29,6 @@ pub fn data(kubeconfig: &str) -> Value {
 /// The kubeconfig in the Secret.
 pub fn text(secret: &Object) -> Option<String> {
     kubeconfig::decode(&STANDARD.decode(secret.content.parse::<Tags>("data").ok()?.get(KEY)?).ok()?)
-}
-
-/// A bearer token, and the only server that it may be sent to.
-#[derive(Clone)]
-pub struct Token {
-    pub server: Uri,
-    pub secret: SecretString,
-}
-
-impl PartialEq for Token {
-    fn eq(&self, other: &Self) -> bool {
-        self.server == other.server && self.secret.expose_secret() == other.secret.expose_secret()
-    }
 }
 
 /// That of the current context's user.

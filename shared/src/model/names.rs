@@ -1,5 +1,7 @@
 //! The names of labels, annotations and objects. All of them are stored in clusters, so none may change.
 
+pub use nexus_client::object::is_object_name;
+
 pub const GROUP: &str = "nexus.sneaksanddata.com";
 pub const API_VERSION: &str = "nexus.sneaksanddata.com/v1";
 pub const NEXUS_GROUP: &str = "science.sneaksanddata.com";
@@ -147,7 +149,7 @@ pub mod annotation {
     pub const GUARDS: &str = "nexus.sneaksanddata.com/guards";
     /// On a Shard: the names of those pages, so that nothing is copied after a restore until they are back too.
     pub const GUARDS_IN: &str = "nexus.sneaksanddata.com/guards-in";
-    pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+    pub use nexus_client::object::LAST_APPLIED;
 
     /// Without the prefix.
     pub fn short(name: &str) -> &str {
@@ -243,17 +245,6 @@ pub(crate) fn is_spelled(name: &str) -> bool {
 /// One part of a name that [`by_labels`] makes.
 pub(crate) fn spelled(part: &str) -> String {
     part.to_ascii_lowercase().replace(['.', '_'], "-")
-}
-
-/// Whether Kubernetes accepts `name` for a Secret, a ConfigMap or a custom resource (a DNS subdomain).
-pub fn is_object_name(name: &str) -> bool {
-    let part = |part: &str| {
-        !part.is_empty()
-            && !part.starts_with('-')
-            && !part.ends_with('-')
-            && part.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
-    };
-    name.len() <= 253 && name.split('.').all(part)
 }
 
 /// A shard's name is also a label value, hence the shorter limit.

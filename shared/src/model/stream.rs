@@ -1,8 +1,8 @@
-//! The collections that are watched, and how they change.
+//! The collections that are watched, and which of them can be seen.
 
 use std::{collections::BTreeMap, fmt};
 
-use crate::model::{Kind, Version, names};
+use crate::model::{Kind, Outage, names};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stream {
@@ -71,45 +71,6 @@ impl fmt::Display for Stream {
     }
 }
 
-#[derive(Clone)]
-pub enum Change<T> {
-    /// A whole list, as of a version. What it lacks is gone.
-    Listed(Vec<T>, Version),
-    Applied(T),
-    Deleted(T),
-}
-
-impl<T> Change<T> {
-    /// Keeps `map` equal to the collection. `entry` may leave an object out.
-    pub fn apply_to<K: Ord, V>(self, map: &mut BTreeMap<K, V>, entry: impl Fn(T) -> Option<(K, V)>) {
-        match self {
-            Self::Listed(items, _) => *map = items.into_iter().filter_map(entry).collect(),
-            Self::Applied(item) => map.extend(entry(item)),
-            Self::Deleted(item) => _ = entry(item).and_then(|(key, _)| map.remove(&key)),
-        }
-    }
-
-    pub fn filter_map<U>(self, convert: impl Fn(T) -> Option<U>) -> Option<Change<U>> {
-        match self {
-            Self::Listed(items, version) => {
-                Some(Change::Listed(items.into_iter().filter_map(convert).collect(), version))
-            }
-            Self::Applied(item) => convert(item).map(Change::Applied),
-            Self::Deleted(item) => convert(item).map(Change::Deleted),
-        }
-    }
-}
-
-/// Why a collection cannot be seen.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Outage {
-    /// The cluster does not serve the kind.
-    NotInstalled,
-    ClusterScoped,
-    Forbidden(String),
-    Failing(String),
-}
-
 /// For each stream that has been heard of, whether it is being followed.
 #[derive(Default)]
 pub(crate) struct Listings(BTreeMap<Stream, Listing>);
@@ -159,39 +120,39 @@ pub fn blindness<'a>(
     let outage = streams.iter().find_map(|stream| match (listing(stream)?.err()?, stream.kind()) {
         // These stop only their own kind.
         (_, Some(Kind::Custom(_))) | (Outage::NotInstalled, Some(Kind::Mla | Kind::Template | Kind::Workgroup)) => None,
-        (outage, _) => Some(outage.explain(stream)),
+        (outage, _) => Some(stream.explain(outage)),
     });
     let unheard = || streams.iter().find(|stream| listing(stream).is_none());
     outage.or_else(|| unheard().map(|stream| format!("still listing {stream}")))
 }
 
-impl Outage {
+impl Stream {
     /// The cause and the fix.
-    pub fn explain(&self, stream: &Stream) -> String {
-        let cluster = if stream.is_in_shard() { "shard" } else { "controller" };
-        let kind = stream.kind_name();
-        match self {
-            Self::NotInstalled if stream.kind().is_none() => {
+    pub fn explain(&self, outage: &Outage) -> String {
+        let cluster = if self.is_in_shard() { "shard" } else { "controller" };
+        let kind = self.kind_name();
+        match outage {
+            Outage::NotInstalled if self.kind().is_none() => {
                 format!("the {cluster} cluster has no {kind} CRD; run `kubectl nexus install`")
             }
-            Self::NotInstalled if stream.is_in_shard() => {
+            Outage::NotInstalled if self.is_in_shard() => {
                 format!("the shard has no {kind} CRD; install it there, or run `kubectl nexus join` again")
             }
-            Self::NotInstalled => {
+            Outage::NotInstalled => {
                 format!("the controller cluster does not serve {kind}; install its CRD or correct the kind")
             }
-            Self::ClusterScoped => {
+            Outage::ClusterScoped => {
                 format!(
                     "{kind} is cluster-scoped, and only namespaced kinds are synced; remove it from the Fleet's spec.kinds"
                 )
             }
-            Self::Forbidden(_) if stream.kind().is_some_and(Kind::is_custom) => format!(
-                "not permitted to list and watch {stream}; run `kubectl nexus install` and `kubectl nexus join` again to grant it"
+            Outage::Forbidden(_) if self.kind().is_some_and(Kind::is_custom) => format!(
+                "not permitted to list and watch {self}; run `kubectl nexus install` and `kubectl nexus join` again to grant it"
             ),
-            Self::Forbidden(_) if *stream == Stream::Pods => {
+            Outage::Forbidden(_) if *self == Self::Pods => {
                 "the agent may not list pods, so it removes no Secret or ConfigMap; run `kubectl nexus join` again to grant that".into()
             }
-            Self::Forbidden(error) | Self::Failing(error) => format!("cannot see {stream}: {error}"),
+            Outage::Forbidden(error) | Outage::Failing(error) => format!("cannot see {self}: {error}"),
         }
     }
 }

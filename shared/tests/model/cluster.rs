@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, ops::Deref, rc::Rc};
 
 use nexus_shared::{
     model::{
+        Content, Meta, Object, Version,
         key::{Key, Kind},
-        object::{Content, Meta, Object, Version},
         stream::Stream,
     },
     ownership::edit::Edit,

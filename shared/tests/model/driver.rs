@@ -12,11 +12,9 @@ use nexus_shared::{
         ledger::{Budget, Deletions},
     },
     model::{
-        digest::Digest,
+        Content, Digest, Object, Outage, Stream,
         key::{Key, Kind},
         names::DEFAULT_OWNER,
-        object::{Content, Object},
-        stream::{Outage, Stream},
     },
     sync::{Action, Failure, Pass, Planner, Settings, Side, Step, Write},
 };

@@ -1,12 +1,7 @@
 //! One list and watch, as far behind its cluster as the schedule leaves it.
 
 use nexus_shared::{
-    model::{
-        key::Kind,
-        names::DEFAULT_OWNER,
-        object::{Content, Version},
-        stream::{Change, Outage, Stream},
-    },
+    model::{Change, Content, Outage, Stream, Version, key::Kind, names::DEFAULT_OWNER},
     sync::{Planner, Seen},
 };
 

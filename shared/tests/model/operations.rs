@@ -4,9 +4,9 @@ use std::{rc::Rc, time::Duration};
 
 use nexus_shared::{
     model::{
+        Object, OwnerReference, Tags,
         key::{Key, Kind},
         names::{DEFAULT_OWNER, FLEET, NCC, NEXUS_API_VERSION, annotation, label},
-        object::{Object, OwnerReference, Tags},
         stream::Stream,
     },
     sync::Side,

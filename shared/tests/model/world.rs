@@ -10,11 +10,9 @@ use nexus_shared::{
     api::{Access, DependencyIndexSpec, Extended, GRANTS_INDEX, index_name},
     fleet::{Grants, Seen, View},
     model::{
-        digest::Digest,
+        Change, Digest, Manager, Object, Stream, Tags, Version,
         key::{Key, Kind},
         names::{AGENT_MANAGER, FLEET, annotation},
-        object::{Manager, Object, Tags, Version},
-        stream::{Change, Stream},
     },
     sync::{Failure, Side, Write},
 };

@@ -6,7 +6,7 @@
 use std::{cell::RefCell, env, fs, path::Path, sync::Mutex};
 
 use nexus_shared::{
-    model::{digest::Digest, key::Key},
+    model::{Digest, key::Key},
     sync::{Action, Write},
 };
 

@@ -130,7 +130,7 @@ impl Rollouts {
         for stream in &streams {
             match store.view.listing(stream) {
                 Some(Ok(())) => {}
-                Some(Err(outage)) => return Err(Error::Rejected(outage.explain(stream))),
+                Some(Err(outage)) => return Err(Error::Rejected(stream.explain(outage).into())),
                 None => return Ok(None),
             }
         }

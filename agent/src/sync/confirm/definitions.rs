@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use nexus_shared::{
     api::Definitions,
-    cluster::{Detail, Error, Resource},
+    cluster::{self, Detail, Error},
     model::{Digest, Kind, Stream, names},
 };
 
@@ -13,7 +13,7 @@ use crate::sync::{Agent, session::Session};
 
 /// What an earlier agent stored beside the ledger.
 pub async fn load(agent: &Agent) -> Result<Definitions, Error> {
-    let leases = Resource::known("Lease").within(&agent.shard_namespace);
+    let leases = cluster::resource("Lease").within(&agent.shard_namespace);
     let lease = agent.shard.get(&leases, names::AGENT_LEASE, Detail::Metadata).await?;
     let annotations = lease.map_or_else(BTreeMap::new, |lease| lease.meta.annotations);
     Ok(Definitions::read(&annotations, agent.ledger.lock().epoch))
@@ -24,7 +24,7 @@ pub async fn check(session: &Session, kind: &Kind) -> Result<(), Doubt> {
     let Some(resource) = session.feeds.lock().collection(&stream).map(|found| found.resource) else { return Ok(()) };
     let unseen = |error| Doubt::Passing(format!("cannot see {stream}: {error}"));
     let (crds, name) =
-        (Resource::known("CustomResourceDefinition"), format!("{}.{}", resource.plural, resource.group()));
+        (cluster::resource("CustomResourceDefinition"), format!("{}.{}", resource.plural, resource.group()));
     let uid = match agent.controller.get(&crds.cluster_wide(), &name, Detail::Metadata).await {
         Ok(crd) => crd.filter(|crd| crd.meta.deletion_timestamp.is_none()).map(|crd| crd.meta.uid),
         Err(Error::Forbidden(_)) => None,

@@ -2,7 +2,7 @@
 
 use nexus_shared::{
     api::Budget,
-    cluster::{Detail, Resource},
+    cluster::{self, Detail},
     model::{Tags, names::SYSTEM_NAMESPACE},
 };
 use serde_json::Value;
@@ -42,7 +42,7 @@ async fn setting(shard: &Connection, container: &Value) -> Option<Budget> {
     if let Some(variable) = list("env").rfind(|variable| variable["name"] == VARIABLE) {
         return variable["value"].as_str()?.parse().ok();
     }
-    let maps = Resource::known("ConfigMap").within(SYSTEM_NAMESPACE);
+    let maps = cluster::resource("ConfigMap").within(SYSTEM_NAMESPACE);
     for source in list("envFrom").rev() {
         let Some(key) = VARIABLE.strip_prefix(source["prefix"].as_str().unwrap_or_default()) else { continue };
         let map = shard.cluster.get(&maps, source["configMapRef"]["name"].as_str()?, Detail::Whole).await.ok()?;

@@ -8,12 +8,8 @@ use std::{
 use futures::{StreamExt, TryStreamExt, stream};
 use nexus_shared::{
     api::{Access, Budget, Entry, Ledger, ShardSpec},
-    cluster::{Collection, Detail, Error, Mode, Target},
-    model::{
-        Digest, Key, Object, Outage, Stream, Tags, Version,
-        names::annotation,
-        stream::{self as streams},
-    },
+    cluster::{self, Collection, Detail, Error, Mode},
+    model::{self, Digest, Key, Object, Outage, Stream, Tags, Version, names::annotation},
     placement::Member,
     sync::{self, Action, Pass, Planner, Seen, Settings, Side, Step, Write},
 };
@@ -152,7 +148,7 @@ impl Stage<'_> {
         let (premise, planner, now) = (self.premise, self.planner.get_mut(), self.controller.cluster.now());
         while let Some(stream) = planner.streams().into_iter().find(|stream| listed.insert(stream.clone())) {
             let side = if stream.is_in_shard() { self.shard } else { self.controller };
-            let target = Target::new(&side.cluster, &side.namespace, &stream, planner.topology());
+            let target = cluster::target(&side.cluster, &side.namespace, &stream, planner.topology());
             let seen = |object| Seen::new(&stream, object, &premise.owner);
             let mut annotations = Tags::new();
             let is_supposed = |object: &Object| stream == Stream::Shards && object.meta.name == premise.name;
@@ -198,7 +194,7 @@ impl Stage<'_> {
                 let metadata = json!({"name": premise.name, "uid": planner.settings().shard_uid, "labels": premise.labels, "annotations": annotations});
                 items.extend(serde_json::from_str(&json!({"metadata": metadata, "spec": spec}).to_string()).map(seen));
             }
-            planner.observe(&stream, streams::Change::Listed(items, Version::default()), now);
+            planner.observe(&stream, model::Change::Listed(items, Version::default()), now);
         }
         Ok(())
     }
@@ -298,7 +294,7 @@ impl Stage<'_> {
         };
         let why = match tried {
             Ok(defaulted) => return Some(Ok(defaulted)),
-            Err(Error::Rejected(refusal)) => return Some(Err(refusal)),
+            Err(Error::Rejected(refusal)) => return Some(Err(refusal.to_string())),
             // Admission and RBAC both answer 403, and only the first would stop the agent.
             Err(Error::Forbidden(refusal)) => match permission::may(self.shard, None, verb, copies, name).await {
                 Ok(true) => return Some(Err(refusal)),

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::rbac::v1::Subject;
 use nexus_shared::{
     api::Access,
-    cluster::{Error, Filter, Resource},
+    cluster::{self, Error, Filter, Resource},
     fleet::subjects,
     model::{
         names::{self, label},
@@ -42,14 +42,14 @@ async fn denied(
 
 pub async fn of_caller(fleet: &Fleet) -> Check {
     let mut steered = crds::served(&fleet.connection, &fleet.view.topology).await?;
-    steered.extend(["Shard", "Fleet"].map(Resource::known));
+    steered.extend(["Shard", "Fleet"].map(cluster::resource));
     let denied = denied(fleet, None, "patch", &steered).await?;
     let what = format!("you cannot pause, resume or resync {}", text::some_of(&denied, 6));
     Ok((!denied.is_empty()).then(|| warning(what, "ask for the verb patch on them")).into_iter().collect())
 }
 
 pub async fn of_shards(fleet: &Fleet) -> Check {
-    let (mut findings, secrets) = (Vec::new(), Resource::known("Secret"));
+    let (mut findings, secrets) = (Vec::new(), cluster::resource("Secret"));
     let kinds = crds::served(&fleet.connection, &fleet.view.topology).await?;
     // With `access: Namespace` we do not know which identity the agent has.
     for shard in fleet.view.topology.shards.values().filter(|shard| shard.spec.access == Access::Referenced) {
@@ -57,8 +57,8 @@ pub async fn of_shards(fleet: &Fleet) -> Check {
         let join = format!("kubectl nexus join {name} --shard-context CONTEXT");
         for who in &subjects(shard, &fleet.connection.namespace) {
             let own = [
-                ("patch", Resource::known("Lease"), names::heartbeat(name)),
-                ("update", Resource::known("ShardReport"), names::report(name, 0)),
+                ("patch", cluster::resource("Lease"), names::heartbeat(name)),
+                ("update", cluster::resource("ShardReport"), names::report(name, 0)),
             ];
             let mut denied = Vec::new();
             for (verb, resource, object) in kinds.iter().map(|kind| ("watch", kind.clone(), String::new())).chain(own) {
@@ -85,7 +85,7 @@ pub async fn of_shards(fleet: &Fleet) -> Check {
 /// The shards that cannot read a CRD's UID. One that runs under an identity unknown to us goes unnoticed.
 async fn without_definitions(fleet: &Fleet) -> Check {
     let (connection, mut findings) = (&fleet.connection, Vec::new());
-    let crds = Resource::known("CustomResourceDefinition").cluster_wide();
+    let crds = cluster::resource("CustomResourceDefinition").cluster_wide();
     let role = Names { namespace: &connection.namespace, shard: "" }.system_name("definitions");
     for shard in fleet.view.topology.shards.values() {
         for who in &subjects(shard, &connection.namespace) {
@@ -124,7 +124,7 @@ pub async fn of_coordinator(fleet: &Fleet) -> Check {
     let namespace = Some(names::SYSTEM_NAMESPACE.into());
     let who = Subject { kind: "ServiceAccount".into(), name, namespace, api_group: None };
     // Unless `install` set it up, we do not know which identity it has.
-    if !may(fleet, Some(&who), "watch", &Resource::known("Shard"), "").await? {
+    if !may(fleet, Some(&who), "watch", &cluster::resource("Shard"), "").await? {
         return Ok(Vec::new());
     }
     let kinds = crds::served(&fleet.connection, &fleet.view.topology).await?;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 use nexus_shared::{
-    cluster::{Detail, Filter, Resource},
+    cluster::{self, Detail, Filter},
     model::{
         Kind, Object,
         names::{NCC, label},
@@ -39,7 +39,7 @@ async fn deployment(fleet: &Fleet) -> Option<String> {
         let runs_it = containers.any(|container| container["image"].as_str().is_some_and(|image| image.contains(NCC)));
         ((runs_it || object.meta.name.contains(NCC)) && spec["replicas"] != 0).then_some(object.meta.name)
     };
-    for deployments in [Resource::known("Deployment").cluster_wide(), fleet.connection.collection("Deployment")] {
+    for deployments in [cluster::resource("Deployment").cluster_wide(), fleet.connection.collection("Deployment")] {
         if let Ok((found, _)) = fleet.connection.cluster.list(&deployments, &Filter::All, Detail::Whole, is_ncc).await {
             return found.into_iter().flatten().next();
         }
@@ -50,7 +50,7 @@ async fn deployment(fleet: &Fleet) -> Option<String> {
 async fn on_shard(fleet: &Fleet, inside: &Inside, ago: impl Fn(Timestamp) -> Option<String>) -> Check {
     let Inside { connection: shard, presence } = inside;
     let (mut owners, mut last_write) = (BTreeMap::<String, usize>::new(), None);
-    let dependencies = Kind::DEPENDENCIES.map(|kind| Resource::known(kind.name()));
+    let dependencies = Kind::DEPENDENCIES.map(|kind| cluster::resource(kind.name()));
     for resource in crds::served(shard, &fleet.view.topology).await?.into_iter().chain(dependencies) {
         let labelled = Filter::Labelled(format!("{}={NCC}", label::APP));
         for meta in shard.metadata(&resource.within(&shard.namespace), &labelled).await? {

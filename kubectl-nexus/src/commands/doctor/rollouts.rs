@@ -12,7 +12,7 @@ use crate::{commands::rollout::model::Rollout, fleet::Fleet};
 pub fn check(fleet: &Fleet) -> Check {
     let (view, now, mut findings) = (&fleet.view, fleet.now(), Vec::new());
     for stream in [Stream::rollouts(), Stream::policies()] {
-        view.listing(&stream).unwrap_or(Ok(())).map_err(|outage| outage.explain(&stream))?;
+        view.listing(&stream).unwrap_or(Ok(())).map_err(|outage| stream.explain(outage))?;
     }
     let (staged, users) = (view.staged(), Users::new(view));
     if staged.len() > limits::STAGED {

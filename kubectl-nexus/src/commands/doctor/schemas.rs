@@ -1,7 +1,7 @@
 //! Checks that CRDs are there, and keep every field that is written to them.
 
 use nexus_shared::{
-    cluster::Resource,
+    cluster::{self, Resource},
     model::{names, text},
 };
 
@@ -15,7 +15,7 @@ pub async fn check(fleet: &Fleet, inside: Option<&Inside>) -> Check {
     let (controller, topology, mut findings) = (&fleet.connection, &fleet.view.topology, Vec::new());
     for ours in (Names { namespace: &controller.namespace, shard: "" }).render(&[Part::Crds]) {
         let kind = ours.0["spec"]["names"]["kind"].as_str().unwrap_or_default();
-        let what = match crds::definition(controller, &Resource::known(kind)).await? {
+        let what = match crds::definition(controller, &cluster::resource(kind)).await? {
             None => format!("the {kind} CRD is not installed"),
             Some(installed) => match crds::fields_lacking(&ours, &installed, names::API_VERSION) {
                 lacking if lacking.is_empty() => continue,

@@ -56,7 +56,7 @@ impl Fleet {
         let fleet = self.require()?;
         match fleet.view.listing(&Stream::rollouts()) {
             Some(Err(Outage::Forbidden(why))) => Err(Failure::Error(format!("{why}; ask for that permission"))),
-            Some(Err(outage)) => Err(Failure::Error(outage.explain(&Stream::rollouts()))),
+            Some(Err(outage)) => Err(Failure::Error(Stream::rollouts().explain(outage))),
             _ => Ok(fleet),
         }
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use futures::{StreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use nexus_shared::{
-    cluster::{Collection, Error, Resource},
+    cluster::{self, Collection, Error},
     model::names,
 };
 use serde::Deserialize;
@@ -41,7 +41,7 @@ async fn list(connection: &Connection, collection: Collection) -> Outcome<Option
 async fn with_a_fleet(connection: &Connection, is_whole: bool) -> Outcome<Option<BTreeSet<String>>> {
     let mut namespaces = BTreeSet::new();
     for kind in ["Fleet", "Shard"] {
-        let collection = if is_whole { Resource::known(kind).cluster_wide() } else { connection.collection(kind) };
+        let collection = if is_whole { cluster::resource(kind).cluster_wide() } else { connection.collection(kind) };
         let Some(found) = list(connection, collection).await? else { return Ok(None) };
         namespaces.extend(found.into_iter().filter_map(|meta| meta.namespace));
     }
@@ -50,7 +50,7 @@ async fn with_a_fleet(connection: &Connection, is_whole: bool) -> Outcome<Option
 
 /// For a caller with rights in some namespaces only.
 async fn one_by_one(flags: &ConnectionArgs, connection: &Connection) -> Outcome<BTreeSet<String>> {
-    let candidates: BTreeSet<_> = match list(connection, Resource::known("Namespace").cluster_wide()).await? {
+    let candidates: BTreeSet<_> = match list(connection, cluster::resource("Namespace").cluster_wide()).await? {
         Some(all) => all.into_iter().filter_map(|meta| meta.name).collect(),
         None => {
             output::warn("you may not list namespaces, so only those in your kubeconfig were searched");

@@ -27,7 +27,7 @@ pub fn summary(Known { cache, memory, .. }: Known<'_>) -> Option<Summary> {
     let streams = cache.streams();
     let outages =
         streams.iter().filter(|stream| **stream == Stream::Pods || stream.kind().is_some_and(|kind| kind.is_custom()));
-    let outages = outages.filter_map(|stream| Some(cache.outage(stream)?.explain(stream)));
+    let outages = outages.filter_map(|stream| Some(stream.explain(cache.outage(stream)?)));
     let warnings: BTreeSet<_> = cache.topology.fleet.refused_kinds.iter().cloned().chain(outages).collect();
     let [shard_resync, fleet_resync] = cache.resync.done.clone();
     Some(Summary {
@@ -113,7 +113,7 @@ fn removal_entry(Known { cache, memory, .. }: Known<'_>, key: &Key, copy: &Obser
         Finding::error(error)
     } else {
         let sources = Stream::Sources(key.kind.clone());
-        let obstacle = cache.outage(&sources).map(|outage| outage.explain(&sources));
+        let obstacle = cache.outage(&sources).map(|outage| sources.explain(outage));
         match obstacle.as_ref().or(memory.rounds.doubt()) {
             Some(doubt) => Finding::new(hold.map_or(State::Pending, |_| State::Held), format!("not removed: {doubt}")),
             None => Finding::new(State::Pending, "being removed"),
@@ -164,8 +164,8 @@ fn wanted_entry(known: Known<'_>, item: &AlgorithmItem, source: &Algorithm) -> E
         (Some(_), None, None) if comparing => Finding::WORKING,
         (Some(why), ..) => Finding::new(State::Paused, why)
             .with_note(withdrawn.map(|key| format!("the withdrawal of {} waits for that", key.described()))),
-        (None, _, Some((stream, outage @ Outage::Failing(_)))) => Finding::new(State::Pending, outage.explain(&stream)),
-        (None, _, Some((stream, outage))) => Finding::error(outage.explain(&stream)),
+        (None, _, Some((stream, outage @ Outage::Failing(_)))) => Finding::new(State::Pending, stream.explain(outage)),
+        (None, _, Some((stream, outage))) => Finding::error(stream.explain(outage)),
         (None, Some(refused), None) => Finding::failed(Reason::ErrResourceExists, refused),
         (None, None, None) => worst.unwrap_or(Finding::SYNCED),
     };

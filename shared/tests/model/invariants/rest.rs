@@ -270,7 +270,7 @@ fn the_report_is_up_to_date(model: &mut Model) -> Verdict {
         let version = |key: &Key| model.source(key).map(|source| source.meta.resource_version);
         let mut uses: Vec<_> = source.uses.iter().map(|(key, _)| key).collect();
         uses.sort();
-        let inputs = nexus_shared::model::digest::Digest::of(&uses.into_iter().map(version).collect::<Vec<_>>());
+        let inputs = nexus_shared::model::Digest::of(&uses.into_iter().map(version).collect::<Vec<_>>());
         ensure!(model.entries[&key].inputs == Some(inputs), "{key} speaks of other versions of its dependencies");
     }
     Ok(())

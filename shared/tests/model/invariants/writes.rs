@@ -70,7 +70,7 @@ impl Decision<'_> {
 }
 
 pub fn check_write(model: &mut Model, key: &Key, write: &Write, action: Action, began_at: u64) {
-    let at = |version: nexus_shared::model::object::Version| {
+    let at = |version: nexus_shared::model::Version| {
         model.world.shard.get_at(&stream(Side::Copy, key), &key.name, version.0)
     };
     let (old, new) = match write {
