@@ -71,6 +71,12 @@ impl Common {
     }
 }
 
+impl SyncArgs {
+    pub fn shard_namespace(&self) -> &str {
+        self.shard_namespace.as_ref().unwrap_or(&self.common.namespace)
+    }
+}
+
 pub fn file_source(path: &Path) -> Source {
     Source::Kubeconfig(Box::new(Options { path: Some(path.into()), ..Options::default() }))
 }

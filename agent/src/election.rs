@@ -31,21 +31,12 @@ pub struct Election {
     /// Of our last write, while we lead. Locked for the length of a renewal.
     version: tokio::sync::Mutex<Option<Version>>,
     state: Mutex<State>,
-    /// `None` for an election that has no notices.
-    posted: Mutex<Option<Posted>>,
-}
-
-/// What a leader says of itself with each renewal.
-#[derive(Clone, Default, PartialEq)]
-pub struct Posted {
-    pub notice: Option<Notice>,
-    /// The Lease's holder is left blank, and only the notice keeps standbys from taking over.
-    pub as_if_away: bool,
+    /// What the leader says of itself with each renewal.
+    notice: Mutex<Option<Notice>>,
 }
 
 fn leader(lease: &Object) -> String {
-    let holder = || lease.spec::<LeaseSpec>().unwrap_or_default().holder_identity.unwrap_or_default();
-    Notice::read(lease).map_or_else(holder, |notice| notice.holder)
+    lease.spec::<LeaseSpec>().unwrap_or_default().holder_identity.unwrap_or_default()
 }
 
 #[derive(Default)]
@@ -95,7 +86,7 @@ impl Election {
             identity: format!("{host}_{}", Digest::random()),
             version: tokio::sync::Mutex::default(),
             state: Mutex::default(),
-            posted: Mutex::default(),
+            notice: Mutex::default(),
         }
     }
 
@@ -158,13 +149,10 @@ impl Election {
     }
 
     async fn write(&self, version: Version, holder: &str) -> Result<Version, Error> {
-        let (sent, mut annotations, mut shown) = (Instant::now(), json!(self.state.lock().annotations), holder);
-        if let Some(Posted { notice, as_if_away }) = self.posted() {
-            let notice = notice.filter(|_| !holder.is_empty()).and_then(|notice| serde_json::to_string(&notice).ok());
-            annotations[annotation::NOTICE] = json!(notice);
-            shown = if as_if_away { "" } else { holder };
-        }
-        let patch = json!({"metadata": {"resourceVersion": version, "annotations": annotations}, "spec": lease_spec(shown, TERM)});
+        let (sent, mut annotations) = (Instant::now(), json!(self.state.lock().annotations));
+        let notice = self.notice().filter(|_| !holder.is_empty());
+        annotations[annotation::NOTICE] = json!(notice.map(|notice| json!(notice).to_string()));
+        let patch = json!({"metadata": {"resourceVersion": version, "annotations": annotations}, "spec": lease_spec(holder, TERM)});
         let stored = self.cluster.merge_patch(&self.leases, self.name, &patch).await?;
         self.state.lock().until = (holder == self.identity).then(|| sent + DEADLINE);
         Ok(stored.meta.resource_version)
@@ -185,12 +173,12 @@ impl Election {
     }
 
     /// Stored with every renewal from now on. Returns whether it is news.
-    pub fn post(&self, posted: Posted) -> bool {
-        self.posted.lock().replace(posted.clone()) != Some(posted)
+    pub fn post(&self, notice: Option<Notice>) -> bool {
+        std::mem::replace(&mut *self.notice.lock(), notice.clone()) != notice
     }
 
-    pub fn posted(&self) -> Option<Posted> {
-        self.posted.lock().clone()
+    pub fn notice(&self) -> Option<Notice> {
+        self.notice.lock().clone()
     }
 
     pub async fn renew(&self) -> Result<(), Error> {

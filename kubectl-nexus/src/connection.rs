@@ -59,7 +59,7 @@ pub struct ConnectionArgs {
     #[arg(long, global = true, value_name = "UID")]
     as_uid: Option<String>,
     /// How long to wait for one answer; 0 means for ever [default: 20s]
-    #[arg(long, global = true, value_parser = crate::cli::duration, value_name = "DURATION")]
+    #[arg(long, global = true, value_parser = crate::flags::duration, value_name = "DURATION")]
     request_timeout: Option<Duration>,
 }
 

@@ -1,8 +1,6 @@
 //! How a command ends when it does not succeed.
 
-use nexus_shared::cluster::Error;
-
-use crate::output;
+use nexus_shared::{cluster::Error, model::text};
 
 pub type Outcome<T = ()> = Result<T, Failure>;
 
@@ -21,7 +19,7 @@ impl Failure {
 
     /// A headline with a capped list under it.
     pub fn listing(headline: impl Into<String>, details: Vec<String>) -> Self {
-        let details = output::at_most(details.into_iter(), 20).map(|line| format!("  {line}"));
+        let details = text::at_most(details.into_iter(), 20).map(|line| format!("  {line}"));
         Self::NotSo([headline.into()].into_iter().chain(details).collect())
     }
 
@@ -29,21 +27,6 @@ impl Failure {
         match self {
             Self::NotSo(lines) => lines.join("; "),
             Self::Error(message) => message,
-        }
-    }
-
-    /// Prints it, and returns the exit code.
-    pub fn report(&self) -> i32 {
-        match self {
-            Self::NotSo(lines) => {
-                lines.iter().take(1).for_each(|line| output::note(&format!("error: {line}")));
-                lines.iter().skip(1).for_each(|line| output::note(line));
-                1
-            }
-            Self::Error(message) => {
-                output::note(&format!("error: {message}"));
-                2
-            }
         }
     }
 }

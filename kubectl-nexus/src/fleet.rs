@@ -5,11 +5,12 @@ use std::{collections::BTreeMap, time::Duration};
 use futures::future::join_all;
 use jiff::Timestamp;
 use nexus_shared::{
+    catalog::Member,
+    catalog::{Catalog, Presence},
     cluster::{self, Collection, Event, Feeds, Target},
     desired::is_shard_local,
     fleet::{Notice, Seen, View},
     model::{Change, Key, Kind, Outage, Stream, text},
-    placement::Member,
 };
 use tokio::{
     sync::mpsc,
@@ -19,7 +20,7 @@ use tokio::{
 use crate::{
     connection::Connection,
     failure::{Failure, Outcome},
-    select,
+    spelling,
 };
 
 /// Within one command, what discovery said stays true.
@@ -89,7 +90,7 @@ impl Fleet {
     }
 
     pub fn target(&self, stream: &Stream) -> Target {
-        cluster::target(&self.connection.cluster, &self.connection.namespace, stream, &self.view.topology)
+        cluster::target(&self.connection.cluster, &self.connection.namespace, stream, &self.view.catalog.topology)
     }
 
     fn unheard(&self) -> Vec<Target> {
@@ -114,7 +115,10 @@ impl Fleet {
         live.returned = Instant::now();
         for (stream, event) in events {
             // What the feed of a dropped kind had sent by then.
-            if stream.kind().is_some_and(|kind| kind.is_custom() && self.view.topology.api_version(kind).is_none()) {
+            if stream
+                .kind()
+                .is_some_and(|kind| kind.is_custom() && self.view.catalog.topology.api_version(kind).is_none())
+            {
                 continue;
             }
             self.take(&stream, event);
@@ -137,7 +141,7 @@ impl Fleet {
     pub async fn await_index(&mut self, keys: impl Iterator<Item = &Key>, deadline: Instant) {
         let is_indexed = |key: &Key| {
             let is_hidden = self.view.listing(&Stream::Sources(key.kind.clone())) != Some(Ok(()));
-            is_hidden && !is_shard_local(key) && self.view.dependency(key, self.now()).is_some()
+            is_hidden && !is_shard_local(key) && self.view.presence(key, self.now()) != Presence::Unknown
         };
         let keys = Vec::from_iter(keys);
         let sources = keys.iter().filter_map(|key| self.view.algorithms.get(key));
@@ -183,7 +187,7 @@ impl Fleet {
 
     /// Says where it looked, if nothing of a fleet is there.
     pub fn absence(&self) -> Option<String> {
-        let View { topology, algorithms, coordinator, .. } = &self.view;
+        let View { catalog: Catalog { topology, .. }, algorithms, coordinator, .. } = &self.view;
         let has_fleet = topology.fleet.resource_version != Default::default();
         (!has_fleet && topology.shards.is_empty() && algorithms.is_empty() && coordinator.is_none()).then(|| {
             format!(
@@ -202,8 +206,8 @@ impl Fleet {
     }
 
     pub fn shard(&self, name: &str) -> Outcome<&Member> {
-        let shards = &self.view.topology.shards;
-        shards.get(name).ok_or_else(|| select::unknown("shard", name, shards.keys().cloned(), &self.connection.place))
+        let shards = &self.view.catalog.topology.shards;
+        shards.get(name).ok_or_else(|| spelling::unknown("shard", name, shards.keys().cloned(), &self.connection.place))
     }
 
     /// Where objects of a kind are written.
@@ -213,14 +217,14 @@ impl Fleet {
     }
 
     fn unlisted_kinds(&self) -> impl Iterator<Item = (Stream, &Outage)> {
-        let streams = self.view.topology.fleet.kinds.keys().map(|kind| Stream::Sources(kind.clone()));
+        let streams = self.view.catalog.topology.fleet.kinds.keys().map(|kind| Stream::Sources(kind.clone()));
         streams.filter_map(|stream| Some((stream.clone(), self.view.listing(&stream)?.err()?)))
     }
 
     /// What is wrong with the entries of `Fleet.spec.kinds`, whoever asks.
     pub fn kind_faults(&self) -> Vec<String> {
         let faults = self.unlisted_kinds().filter(|(_, outage)| !matches!(outage, Outage::Forbidden(_)));
-        let refused = self.view.topology.fleet.refused_kinds.iter().cloned();
+        let refused = self.view.catalog.topology.fleet.refused_kinds.iter().cloned();
         refused.chain(faults.map(|(stream, outage)| stream.explain(outage))).collect()
     }
 
@@ -230,8 +234,9 @@ impl Fleet {
         for shard in shards {
             let warnings = self.view.summary(shard).into_iter().flat_map(|summary| summary.warnings.iter().take(32));
             for warning in warnings.filter(|warning| !known.contains(warning)) {
-                reported.entry(warning).or_default().push(&shard.name);
+                reported.entry(warning.clone()).or_default().push(&shard.name);
             }
+            reported.extend(self.view.outdated(shard).map(|advice| (advice, vec![&shard.name])));
         }
         let line = |(warning, shards)| text::capped(&format!("{}: {warning}", text::some_of(shards, 3)), 600);
         reported.into_iter().map(line).collect()

@@ -5,12 +5,27 @@ use std::collections::BTreeMap;
 use nexus_shared::{
     api::{self, FleetSpec},
     cluster::Error,
+    desired::{Pause, PausedOn},
     fleet::Scope,
     model::{Version, names::annotation},
 };
 use serde_json::{Value, json};
 
 use crate::fleet::Fleet;
+
+/// `None` takes one off.
+pub type Annotations = Vec<(&'static str, Option<String>)>;
+
+/// All that a pause consists of, so that nothing of an earlier one is left.
+pub fn annotations(pause: &Pause, on: Option<&PausedOn>) -> Annotations {
+    vec![
+        (annotation::PAUSED, Some("true".into())),
+        (annotation::PAUSED_REASON, pause.reason.clone()),
+        (annotation::PAUSED_BY, pause.by.clone()),
+        (annotation::PAUSED_UNTIL, pause.until.map(|until| until.to_string())),
+        (annotation::PAUSED_ON, on.map(ToString::to_string)),
+    ]
+}
 
 /// By the object that keeps them.
 #[derive(Default)]
@@ -25,7 +40,7 @@ impl Changes {
     }
 
     pub fn end(&mut self, fleet: &Fleet, scope: &Scope) {
-        if fleet.view.topology.pauses.of(scope).is_some() {
+        if fleet.view.catalog.topology.pauses.of(scope).is_some() {
             self.0.entry(scope.keeper()).or_default().insert(scope.to_string(), Value::Null);
         }
     }

@@ -11,6 +11,7 @@ use nexus_shared::{
 use crate::{
     failure::{Failure, Outcome},
     fleet::Fleet,
+    spelling::unknown,
 };
 
 #[derive(clap::Args, Default)]
@@ -137,7 +138,7 @@ pub fn resolve(names: &[String], fleet: &Fleet, shared: Shared) -> Outcome<Vec<K
             &*key.name == name && kind.map_or(!key.kind.is_dependency(), |kind| is_called(&key.kind, kind))
         };
         let found: BTreeSet<_> = known.iter().chain(fleet.view.dependencies.keys()).filter(fits).collect();
-        if found.is_empty() && kind.is_none() && fleet.view.topology.shards.contains_key(name) {
+        if found.is_empty() && kind.is_none() && fleet.view.catalog.topology.shards.contains_key(name) {
             return Err(Failure::not_so(format!("\"{name}\" is a shard, not an algorithm; use --shard {name}")));
         } else if found.is_empty() {
             let what = if kind.is_some() { "object" } else { "algorithm" };
@@ -149,22 +150,6 @@ pub fn resolve(names: &[String], fleet: &Fleet, shared: Shared) -> Outcome<Vec<K
         keys.extend(new);
     }
     Ok(keys)
-}
-
-/// The candidate that `typed` is most likely a slip for. Kinds before a slash are left out of the comparison.
-pub fn nearest(typed: &str, candidates: impl Iterator<Item = String>) -> Option<String> {
-    let bare = |name: &str| name.rsplit('/').next().unwrap_or_default().to_lowercase();
-    let scored = candidates.map(|candidate| (strsim::jaro_winkler(&bare(typed), &bare(&candidate)), candidate));
-    scored
-        .filter(|(score, _)| *score > 0.7)
-        .reduce(|best, next| if next.0 > best.0 { next } else { best })
-        .map(|(_, name)| name)
-}
-
-pub fn unknown(what: &str, typed: &str, candidates: impl Iterator<Item = String>, place: &str) -> Failure {
-    let hint =
-        nearest(typed, candidates).map_or("see `kubectl nexus status`".into(), |name| format!("did you mean {name}?"));
-    Failure::not_so(format!("found no {what} \"{typed}\" in {place}; {hint}"))
 }
 
 #[cfg(test)]
@@ -183,13 +168,5 @@ mod tests {
             assert!(words.iter().all(|word| is_called(&kind, word)), "{kind}");
         }
         assert!(!is_called(&widget, "widget.other.org") && !is_called(&Kind::Secret, "cm"));
-    }
-
-    #[test]
-    fn only_a_near_name_is_suggested() {
-        let near = |typed| nearest(typed, ["mla/churn", "mla/forecast", "secret/db"].map(String::from).into_iter());
-        assert_eq!(near("forcast").as_deref(), Some("mla/forecast"));
-        assert_eq!(near("db").as_deref(), Some("secret/db"));
-        assert_eq!(near("zebra"), None);
     }
 }

@@ -28,7 +28,7 @@ pub struct WaitArgs {
     #[arg(default_value = "true", default_missing_value = "true", value_parser = BoolishValueParser::new())]
     pub wait: bool,
     /// How long to wait
-    #[arg(long, default_value = "60s", value_parser = crate::cli::duration, value_name = "DURATION")]
+    #[arg(long, default_value = "60s", value_parser = crate::flags::duration, value_name = "DURATION")]
     pub timeout: Duration,
 }
 

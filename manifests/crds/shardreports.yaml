@@ -30,106 +30,10 @@ spec:
             description: One slice of a shard's report.
             properties:
               addenda:
-                description: Sorted by name.
+                description: Part of each entry, as release 0.1.0 stored it.
                 items:
-                  properties:
-                    absent:
-                      description: "For a staged dependency with no revision for this shard yet: the shard has no copy either."
-                      type: boolean
-                    delivered:
-                      description: "Under run-once: a digest of the spec that was delivered."
-                      nullable: true
-                      type: string
-                    displaces:
-                      description: "Beside `absent`: what a revision would take the place of all the same."
-                      nullable: true
-                      type: string
-                    failed:
-                      description: The failure expression held when that copy was last seen.
-                      type: boolean
-                    holding:
-                      description: For a staged dependency.
-                      nullable: true
-                      properties:
-                        counts:
-                          description: How many Jobs of each outcome are worth listing.
-                          format: uint32
-                          minimum: 0
-                          type: integer
-                        displaced:
-                          description: What it took the place of.
-                          nullable: true
-                          type: string
-                        failed:
-                          items:
-                            type: string
-                          type: array
-                        revision:
-                          format: uint32
-                          minimum: 0
-                          type: integer
-                        since:
-                          type: string
-                        source:
-                          type: string
-                        succeeded:
-                          description: Digests of their UIDs.
-                          items:
-                            type: string
-                          type: array
-                      required:
-                      - revision
-                      - since
-                      - source
-                      type: object
-                    inputs:
-                      description: As the entry's, for the references that format 1 does not follow.
-                      nullable: true
-                      type: string
-                    marked:
-                      description: "In place of `holding`: the revision that the copy's marks name. They outlive the controller cluster."
-                      nullable: true
-                      properties:
-                        revision:
-                          format: uint32
-                          minimum: 0
-                          type: integer
-                        source:
-                          description: A digest of the source's name.
-                          type: string
-                      required:
-                      - revision
-                      - source
-                      type: object
-                    name:
-                      type: string
-                    unrecorded:
-                      description: >-
-                        Guards that the agent has seen on a source, and that the coordinator has not
-                        recorded.
-                      nullable: true
-                      properties:
-                        gone:
-                          description: Since when the object has been missed.
-                          nullable: true
-                          type: string
-                        guards:
-                          additionalProperties:
-                            type: string
-                          default: {}
-                          description: Annotations, without their prefix.
-                          type: object
-                        history:
-                          description: It has had a Rollout, so the lack of one is a loss.
-                          type: boolean
-                        version:
-                          default: "0"
-                          description: The version of the object that last changed them.
-                          type: string
-                      type: object
-                  required:
-                  - name
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               count:
                 default: 0
@@ -139,7 +43,9 @@ spec:
                 type: integer
               entries:
                 default: []
-                description: One for each algorithm, and for each dependency whose removal is held.
+                description: >-
+                  One for each algorithm, and for each dependency whose removal is held, that is
+                  staged, or that has unrecorded guards.
                 items:
                   properties:
                     behind:
@@ -203,6 +109,81 @@ spec:
                       description: The algorithm's resync token, once that resync is done.
                       nullable: true
                       type: string
+                    run:
+                      description: "Under run-once: what was delivered."
+                      nullable: true
+                      properties:
+                        delivered:
+                          description: A digest of the spec.
+                          type: string
+                        failed:
+                          description: The failure expression held when that copy was last seen.
+                          type: boolean
+                      required:
+                      - delivered
+                      type: object
+                    staged:
+                      description: "Of a staged dependency: which revision the shard holds."
+                      nullable: true
+                      properties:
+                        absent:
+                          description: There is no revision for this shard yet, and the shard has no copy either.
+                          type: boolean
+                        displaces:
+                          description: "Beside `absent`: what a revision would take the place of all the same."
+                          nullable: true
+                          type: string
+                        holding:
+                          description: The revision that a copy last had, and how Jobs have fared with it.
+                          nullable: true
+                          properties:
+                            counts:
+                              description: How many Jobs of each outcome are worth listing.
+                              format: uint32
+                              minimum: 0
+                              type: integer
+                            displaced:
+                              description: What it took the place of.
+                              nullable: true
+                              type: string
+                            failed:
+                              items:
+                                type: string
+                              type: array
+                            revision:
+                              format: uint32
+                              minimum: 0
+                              type: integer
+                            since:
+                              type: string
+                            source:
+                              type: string
+                            succeeded:
+                              description: Digests of their UIDs.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - revision
+                          - since
+                          - source
+                          type: object
+                        marked:
+                          description: "In place of `holding`: the revision that the copy's marks name. They outlive the controller cluster."
+                          nullable: true
+                          properties:
+                            revision:
+                              format: uint32
+                              minimum: 0
+                              type: integer
+                            source:
+                              description: A digest of the source's name.
+                              type: string
+                          required:
+                          - revision
+                          - source
+                          type: object
+                      type: object
                     state:
                       description: Synced, Pending, Paused, Failed or Held.
                       type: string
@@ -211,6 +192,30 @@ spec:
                         The shard holds it and its dependencies, and its readiness expression does not
                         hold yet.
                       type: boolean
+                    unrecorded:
+                      description: >-
+                        Guards that the agent has seen on a source, and that the coordinator has not
+                        recorded.
+                      nullable: true
+                      properties:
+                        gone:
+                          description: Since when the object has been missed.
+                          nullable: true
+                          type: string
+                        guards:
+                          additionalProperties:
+                            type: string
+                          default: {}
+                          description: Annotations, without their prefix.
+                          type: object
+                        history:
+                          description: It has had a Rollout, so the lack of one is a loss.
+                          type: boolean
+                        version:
+                          default: "0"
+                          description: The version of the object that last changed them.
+                          type: string
+                      type: object
                     version:
                       description: A digest of the version of the algorithm that this entry speaks of.
                       nullable: true

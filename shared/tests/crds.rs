@@ -1,4 +1,5 @@
-//! `manifests/crds/` is generated from the API types. `UPDATE_CRDS=1 cargo test --test crds` writes it again.
+//! `manifests/crds/` is generated from the API types, and the chart's version from `Cargo.toml`.
+//! `UPDATE_CRDS=1 cargo test --test crds` writes them again.
 
 use std::{fs, path::Path};
 
@@ -8,6 +9,7 @@ use serde_json::Value;
 fn the_generated_and_the_copied_manifests_are_up_to_date() {
     crds_are_what_the_types_generate();
     copies_equal_their_originals();
+    the_chart_has_the_version_of_the_crates();
 }
 
 fn crds_are_what_the_types_generate() {
@@ -53,4 +55,18 @@ fn copies_equal_their_originals() {
         assert!(fs::read(&path).unwrap() == text, "{copy} is stale; run `UPDATE_CRDS=1 cargo test --test crds`");
         assert!(!path.is_symlink() && !path.parent().unwrap().is_symlink(), "{copy}");
     }
+}
+
+fn the_chart_has_the_version_of_the_crates() {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../manifests/chart/Chart.yaml");
+    let (stored, version) = (fs::read_to_string(&path).unwrap(), env!("CARGO_PKG_VERSION"));
+    let expected =
+        format!("{}\nversion: {version}\nappVersion: v{version}\n", stored.split("\nversion: ").next().unwrap());
+    if std::env::var_os("UPDATE_CRDS").is_some() {
+        fs::write(&path, &expected).unwrap();
+    }
+    assert!(
+        fs::read_to_string(path).unwrap() == expected,
+        "Chart.yaml is stale; run `UPDATE_CRDS=1 cargo test --test crds`"
+    );
 }

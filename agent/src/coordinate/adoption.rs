@@ -3,20 +3,20 @@
 use nexus_shared::fleet::source_owners;
 use serde_json::json;
 
-use super::{Coordinator, Turn, all};
+use super::session::{Coordinator, Turn, all};
 
 pub async fn keep(coordinator: &Coordinator, adopt: bool) -> Turn {
     let patches: Vec<_> = {
         let view = &coordinator.store.lock().view;
         let patch = |(key, owners)| {
-            let version = view.dependencies.get(&key)?.dependency.resource_version;
+            let version = view.dependencies.get(&key)?.version;
             Some((key, json!({"metadata": {"resourceVersion": version, "ownerReferences": owners}})))
         };
         source_owners(view, adopt).into_iter().filter_map(patch).collect()
     };
     let write = patches.iter().map(|(key, patch)| async move {
         coordinator.writer()?.merge_patch(&coordinator.collection(key.kind.name()), &key.name, patch).await?;
-        coordinator.metrics.wrote(key.kind.name(), "bookkeeping");
+        coordinator.wrote(key.kind.name(), "bookkeeping");
         Ok(())
     });
     all(write).await.map(|()| None)

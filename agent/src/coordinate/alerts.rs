@@ -25,7 +25,7 @@ pub struct Alerts(BTreeMap<String, (Trouble, String)>);
 impl Alerts {
     /// A Shard whose agent has not started yet is being set up, not offline.
     pub fn of_shards(view: &View, now: Timestamp) -> Self {
-        let shards = view.topology.shards.keys().filter(|shard| view.heartbeats.contains_key(*shard));
+        let shards = view.catalog.topology.shards.keys().filter(|shard| view.heartbeats.contains_key(*shard));
         Self(
             shards
                 .filter_map(|shard| Some((format!("shard/{shard}"), (Trouble::Offline, view.offline(shard, now)?))))

@@ -10,7 +10,7 @@ use nexus_shared::{
 };
 use tokio::time::Instant;
 
-use super::events::Events;
+use super::events::{Events, Rotation};
 use crate::telemetry::{Metrics, labels};
 
 /// What is kept of the body of a dependency.
@@ -25,15 +25,6 @@ impl Print {
     pub fn new(object: &Object) -> Self {
         Self { content: content_of(object), uid: object.meta.uid.clone(), changed: Changed::of_object(object) }
     }
-}
-
-pub struct Rotation {
-    pub uid: String,
-    pub changed: Option<Changed>,
-    /// How many changes it stands for.
-    pub count: u32,
-    /// When the last was seen, until its arrival is measured.
-    pub seen: Option<Instant>,
 }
 
 /// Digests of a dependency.
@@ -54,13 +45,13 @@ pub struct Changes {
 impl Changes {
     /// After the view has taken in the same news.
     pub fn note(&mut self, view: &View, key: Key, Print { content, uid, changed }: Print) {
-        let Some(found) = view.dependencies.get(&key).filter(|_| names::of_revision(&key.name).is_none()) else {
+        if !view.dependencies.contains_key(&key) || names::of_revision(&key.name).is_some() {
             self.contents.remove(&key);
             return;
-        };
+        }
         let known = self.contents.entry(key.clone()).or_insert(Known { content, released: None });
-        match found.dependency.may_leave() {
-            true if view.policy_name(&key).is_some() => {}
+        match view.may_leave(&key) {
+            true if view.catalog.policy(&key).is_some() => {}
             may_leave => known.released = may_leave.then_some(content),
         }
         if std::mem::replace(&mut known.content, content) != content {
@@ -85,7 +76,7 @@ impl Changes {
         let (users, mut is_throttled) = (LazyCell::new(|| Users::new(view)), false);
         self.rotations.retain(|key, rotation| match view.arrival(key, &users, now) {
             Some(0) => false,
-            _ if !view.dependencies.get(key).is_some_and(|found| found.dependency.may_leave()) => false,
+            _ if !view.may_leave(key) => false,
             None => true,
             Some(shards) => {
                 rotation.seen.take().into_iter().for_each(|seen| measure("rotation", seen));

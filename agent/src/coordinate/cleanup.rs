@@ -9,7 +9,11 @@ use nexus_shared::{
     model::{Stream, names},
 };
 
-use super::{Coordinator, Turn, all, grants::StoredGrant, store::Store};
+use super::{
+    session::{Coordinator, Turn, all},
+    store::Store,
+    stored_grant::StoredGrant,
+};
 
 #[derive(Default)]
 pub struct Cleanup {
@@ -40,7 +44,7 @@ impl Cleanup {
         let mut present = BTreeMap::<String, BTreeSet<String>>::new();
         {
             let store = coordinator.store.lock();
-            let shards = &store.view.topology.shards;
+            let shards = &store.view.catalog.topology.shards;
             for grant in store.grants.values().flat_map(BTreeMap::values).filter(|grant| !grant.is_kept_here) {
                 present.entry(grant.shard.clone()).or_default().insert(grant.uid.clone());
             }
@@ -58,7 +62,8 @@ impl Cleanup {
 
     fn leftovers(store: &Store) -> BTreeMap<String, Leftovers> {
         let mut leftovers = BTreeMap::<String, Leftovers>::new();
-        let is_gone = |shard: &str| names::is_object_name(shard) && !store.view.topology.shards.contains_key(shard);
+        let is_gone =
+            |shard: &str| names::is_object_name(shard) && !store.view.catalog.topology.shards.contains_key(shard);
         for (stream, grants) in &store.grants {
             for (name, grant) in grants.iter().filter(|(_, grant)| is_gone(&grant.shard)) {
                 let access = &mut leftovers.entry(grant.shard.clone()).or_default().access;
@@ -86,7 +91,7 @@ impl Cleanup {
             // A coordinator writes grants only for a Shard that it sees.
             let seen_together = if grant.is_kept_here { Some(true) } else { witnessed };
             if seen_together.is_none() && leftovers.last_beat.is_some() {
-                let found = coordinator.reader.find(&coordinator.collection(kind), name).await?;
+                let found = coordinator.process.reader.find(&coordinator.collection(kind), name).await?;
                 created = found.and_then(|meta| meta.creation_timestamp).map(|time| time.0);
             }
             if served_deleted_shard(seen_together, created, leftovers.last_beat) {
@@ -94,7 +99,7 @@ impl Cleanup {
             }
         }
         for (kind, name) in &leftovers.written {
-            let found = coordinator.reader.find(&coordinator.collection(kind), name).await?;
+            let found = coordinator.process.reader.find(&coordinator.collection(kind), name).await?;
             proven.extend(found.and_then(|meta| Some((*kind, name, meta.uid?, meta.resource_version?.parse().ok()?))));
         }
         // After the versions were read, so that what the agent of a new Shard writes is never deleted.
@@ -110,5 +115,5 @@ impl Cleanup {
 }
 
 async fn exists(coordinator: &Coordinator, shard: &str) -> Result<bool, Error> {
-    Ok(coordinator.reader.get(&coordinator.collection("Shard"), shard, Detail::Metadata).await?.is_some())
+    Ok(coordinator.process.reader.get(&coordinator.collection("Shard"), shard, Detail::Metadata).await?.is_some())
 }

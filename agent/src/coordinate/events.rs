@@ -7,13 +7,13 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use nexus_shared::{
     api::Reason,
-    cluster::{Error, Mode},
-    fleet::{Source, Verdict, View},
+    fleet::{Changed, Source, Verdict, View},
     model::{Digest, Key, names::annotation, text},
 };
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
-use super::{Coordinator, MANAGER, all, changes::Rotation};
+use super::process::MANAGER;
 
 const OVER_ALL: Quota = Quota::per_second(NonZeroU32::new(20).unwrap()).allow_burst(NonZeroU32::new(50).unwrap());
 const OF_ONE_OBJECT: Quota = Quota::per_minute(NonZeroU32::new(2).unwrap()).allow_burst(NonZeroU32::new(6).unwrap());
@@ -25,7 +25,15 @@ const REASONS: [Reason; 5] = [
     Reason::ErrResourceMissing,
     Reason::ErrResourceSyncError,
 ];
-const MOST_UNSENT: usize = 1000;
+
+pub struct Rotation {
+    pub uid: String,
+    pub changed: Option<Changed>,
+    /// How many changes it stands for.
+    pub count: u32,
+    /// When the last was seen, until its arrival is measured.
+    pub seen: Option<Instant>,
+}
 
 /// The object that an Event is about.
 pub struct About<'a> {
@@ -51,22 +59,6 @@ impl About<'_> {
             "lastTimestamp": time,
         })
     }
-}
-
-pub async fn send(coordinator: &Coordinator, mut event: Value) -> Result<(), Error> {
-    event["involvedObject"]["namespace"] = json!(coordinator.namespace);
-    match coordinator.writer()?.create(&coordinator.collection("Event"), &event, Mode::Real).await {
-        // An earlier try has landed after all.
-        Ok(_) | Err(Error::AlreadyExists) => coordinator.metrics.wrote("Event", "create"),
-        Err(error) => {
-            let mut unsent = coordinator.unsent.lock();
-            if matches!(error, Error::Unavailable(_) | Error::Unreachable(_)) && unsent.len() < MOST_UNSENT {
-                unsent.push(event);
-            }
-            return Err(error);
-        }
-    }
-    Ok(())
 }
 
 pub struct Events {
@@ -138,7 +130,7 @@ impl Events {
         announced.untold = (0, 0);
         let lead = if reason == Reason::ReconciliationPaused { "Paused. " } else { "" };
         let is_warning = !matches!(reason, Reason::Synced | Reason::ReconciliationPaused);
-        let api_version = view.topology.api_version(&key.kind).unwrap_or_default();
+        let api_version = view.catalog.topology.api_version(&key.kind).unwrap_or_default();
         let about = About { api_version, kind: key.kind.name(), name: &key.name, uid: &source.uid };
         let among = REASONS.into_iter().filter(|other| reasons & 1 << *other as u8 != 0);
         let folded = (count > 1).then(|| format!(" (the last of {count} changes: {})", text::some_of(among, 5)));
@@ -168,9 +160,7 @@ impl Events {
         true
     }
 
-    /// An Event that is refused is dropped; the status says the same.
-    pub async fn emit(&mut self, coordinator: &Coordinator) -> Result<(), Error> {
-        self.due.append(&mut coordinator.unsent.lock());
-        all(self.due.drain(..).map(|event| send(coordinator, event))).await
+    pub fn take_due(&mut self) -> Vec<Value> {
+        std::mem::take(&mut self.due)
     }
 }

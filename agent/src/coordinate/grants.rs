@@ -2,53 +2,30 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use k8s_openapi::api::rbac::v1::{RoleRef, Subject};
+use k8s_openapi::api::rbac::v1::RoleRef;
 use nexus_shared::{
     api::{Access, DependencyIndexSpec, GRANTS_INDEX},
+    catalog::Member,
     cluster::{Cause, Error, Mode, Verb},
-    fleet::{Grants, Rule, subjects},
+    fleet::{Grants, subjects},
     model::{
-        Digest, Object, Stream, Version,
+        Digest, Stream, Version,
         names::{self, label},
     },
-    placement::Member,
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{Coordinator, Turn, all, failure, index, store::Store};
+use super::{
+    index,
+    session::{Coordinator, Turn, all, failure},
+    store::Store,
+    stored_grant::{DEPENDENCIES, StoredGrant},
+};
 
-/// The value of [`label::GRANT`] on what is kept here. `join` uses another.
-const DEPENDENCIES: &str = "dependencies";
 const RBAC: &str = "rbac.authorization.k8s.io";
 /// Bounds the bodies held at once. The writes themselves wake the next turn.
 const MOST_WRITES: usize = 200;
-
-#[derive(Clone)]
-pub struct StoredGrant {
-    pub shard: String,
-    pub uid: String,
-    pub version: Version,
-    pub is_kept_here: bool,
-    digest: Digest,
-}
-
-impl StoredGrant {
-    pub fn new(object: &Object) -> Self {
-        let content = &object.content;
-        let digest = match content.parse::<Option<RoleRef>>("roleRef").unwrap_or_default() {
-            Some(role) => Digest::of(&(role, content.parse::<Vec<Subject>>("subjects").unwrap_or_default())),
-            None => Digest::of(&content.parse::<Vec<Rule<'_>>>("rules").unwrap_or_default()),
-        };
-        Self {
-            shard: object.meta.label(label::SHARD).unwrap_or_default().into(),
-            uid: object.meta.uid.clone(),
-            version: object.meta.resource_version,
-            is_kept_here: object.meta.label(label::GRANT) == Some(DEPENDENCIES),
-            digest,
-        }
-    }
-}
 
 struct Write {
     stream: Stream,
@@ -88,11 +65,10 @@ fn manifest(stream: &Stream, name: &str, shard: &Member, fields: Value) -> Value
 
 fn plan(store: &Store, namespace: &str) -> Result<Plan, Error> {
     let (mut plan, mut wanted, mut unfinished) = (Plan::default(), BTreeSet::new(), BTreeSet::new());
-    let shards = store.view.topology.shards.values();
+    let shards = store.view.catalog.topology.shards.values();
     let shards: Vec<_> = shards.filter(|shard| shard.spec.access == Access::Referenced && !shard.terminating).collect();
     let grants = (!shards.is_empty()).then(|| Grants::new(&store.view));
     index::over_limit(grants.as_ref().map_or(0, Grants::dependencies))?;
-    plan.revisions.extend(grants.as_ref().and_then(Grants::announcement));
     for (shard, grants) in shards.into_iter().zip(grants.iter().cycle()) {
         let (subjects, has_room) = (subjects(shard, namespace), plan.writes.len() < MOST_WRITES);
         let (mut digests, mut complete, first) = (Vec::new(), true, plan.writes.len());
@@ -190,7 +166,7 @@ async fn send(coordinator: &Coordinator, write: &Write) -> Result<(), Error> {
         }
         stored => StoredGrant::new(&stored?),
     };
-    coordinator.metrics.wrote(stream.kind_name(), "update");
+    coordinator.wrote(stream.kind_name(), "update");
     let mut store = coordinator.store.lock();
     let grants = store.grants.entry(stream.clone()).or_default();
     // Without this, the next turn could come before the watch event and write the same again.

@@ -15,7 +15,7 @@ use nexus_shared::{
 };
 use serde_json::json;
 
-use super::{Coordinator, Turn, all};
+use super::session::{Coordinator, Turn, all};
 
 /// The record of a deleted source runs out with no event.
 const BETWEEN_AGINGS: Duration = Duration::from_hours(1);
@@ -40,7 +40,7 @@ impl Record {
             let shards = view.members(None).filter(|shard| shard.guards_in != pages && !shard.terminating);
             let uninformed: BTreeSet<_> =
                 shards.filter(|_| !pages.is_empty()).map(|shard| shard.name.clone()).collect();
-            (view.record_writes(coordinator.reader.now(), Digest::random), pages, uninformed)
+            (view.record_writes(coordinator.now(), Digest::random), pages, uninformed)
         };
         for write in &writes {
             send(coordinator, write).await?;
@@ -49,7 +49,7 @@ impl Record {
         let patch = json!({"metadata": {"annotations": {annotation::GUARDS_IN: pages.join(",")}}});
         all(uninformed.iter().map(async |shard| {
             coordinator.writer()?.merge_patch(&coordinator.collection("Shard"), shard, &patch).await?;
-            coordinator.metrics.wrote("Shard", "bookkeeping");
+            coordinator.wrote("Shard", "bookkeeping");
             Ok(())
         }))
         .await?;
@@ -67,6 +67,6 @@ async fn send(coordinator: &Coordinator, PageWrite { name, version, page }: &Pag
         body["metadata"]["name"] = json!(name);
         coordinator.writer()?.create(&pages, &body, Mode::Real).await?;
     }
-    coordinator.metrics.wrote("ConfigMap", "bookkeeping");
+    coordinator.wrote("ConfigMap", "bookkeeping");
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Instant};
 
 use nexus_shared::{
-    api::{Access, DependencyIndexSpec, Extended, IndexRoutes, index_name},
+    api::{Access, DependencyIndexSpec, index_name},
     cluster::{Error, Mode},
     model::{
         Digest, Key,
@@ -14,16 +14,14 @@ use nexus_shared::{
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Coordinator, Turn, all, failure};
-
-type Slice = Extended<DependencyIndexSpec, IndexRoutes>;
+use super::session::{Coordinator, Turn, all, failure};
 
 #[derive(Default)]
 pub struct Index {
     /// The keys in each slice, sorted.
     slices: [Vec<Key>; INDEX_SLICES],
     /// What each slice must say. The view's copy is compared with it, which repairs an edited or deleted one.
-    wanted: [Slice; INDEX_SLICES],
+    wanted: [DependencyIndexSpec; INDEX_SLICES],
     /// Of the last write of each slice that the view does not show yet.
     sent: [Option<Digest>; INDEX_SLICES],
     /// Of each slice that is not as wanted: a digest of what is stored, and since when that has stood.
@@ -54,16 +52,15 @@ impl Index {
         let behind = self.behind.iter().flatten().map(|(_, since)| *since).min();
         coordinator.term.send_modify(|duties| duties.index_behind = behind);
         let sent = all(writes.iter().map(|(slice, spec)| async move {
-            let routes = Some(&spec.more.routes).filter(|routes| !routes.is_empty());
-            write(coordinator, &index_name(*slice), spec, json!({"entries": spec.spec.entries, "routes": routes})).await
+            write(coordinator, &index_name(*slice), spec, json!({"entries": spec.entries})).await
         }));
         sent.await.inspect_err(|_| self.sent = Default::default())?;
         Ok(None)
     }
 
-    fn plan(&mut self, coordinator: &Coordinator) -> Result<Vec<(usize, Slice)>, Error> {
+    fn plan(&mut self, coordinator: &Coordinator) -> Result<Vec<(usize, DependencyIndexSpec)>, Error> {
         let mut store = coordinator.store.lock();
-        let in_use = store.view.topology.shards.values().any(|shard| shard.spec.access == Access::Referenced)
+        let in_use = store.view.catalog.topology.shards.values().any(|shard| shard.spec.access == Access::Referenced)
             || !store.view.rollout_streams().is_empty();
         let stale: BTreeSet<_> = match store.unpublished.take().filter(|_| in_use == self.in_use) {
             Some(keys) => keys.iter().map(|key| key.slice(INDEX_SLICES)).collect(),
@@ -77,19 +74,16 @@ impl Index {
         };
         store.unpublished = Some(BTreeSet::new());
         for (slice, keys) in stale.into_iter().map(|slice| (slice, &self.slices[slice])) {
-            self.wanted[slice] = Slice::new(store.view.index_slice(keys), store.view.index_routes(keys));
+            self.wanted[slice] = store.view.index_slice(keys);
         }
         let mut writes = Vec::new();
         for (slice, wanted) in self.wanted.iter().enumerate() {
             let stored = store.view.index.get(&index_name(slice));
-            let routes = store.view.stored_index_routes(&index_name(slice));
-            if stored.map_or(wanted.spec.entries.is_empty(), |stored| *stored == wanted.spec)
-                && routes.map_or(wanted.more.routes.is_empty(), |routes| *routes == wanted.more)
-            {
+            if stored.map_or(wanted.entries.is_empty(), |stored| stored == wanted) {
                 (self.sent[slice], self.behind[slice]) = (None, None);
                 continue;
             }
-            let stored = Digest::of(&(stored, routes));
+            let stored = Digest::of(&stored);
             self.behind[slice] =
                 self.behind[slice].filter(|(was, _)| *was == stored).or(Some((stored, Instant::now())));
             if self.sent[slice].replace(Digest::of(&(wanted, stored))) != self.sent[slice] {
@@ -111,6 +105,6 @@ pub async fn write(coordinator: &Coordinator, name: &str, spec: &impl Serialize,
         }
         written => written?,
     };
-    coordinator.metrics.wrote("DependencyIndex", "update");
+    coordinator.wrote("DependencyIndex", "update");
     Ok(())
 }

@@ -16,7 +16,7 @@ use tokio::{
 };
 
 use crate::{
-    election::{Election, Posted},
+    election::Election,
     health::{Health, State},
 };
 
@@ -57,8 +57,7 @@ impl Holder {
 async fn hold(election: &Election, health: &Health, terms: &mpsc::UnboundedSender<Term>) -> Infallible {
     loop {
         // The index may be old, so the write that takes the Lease must not vouch for it.
-        let notice = Duties::starting(Instant::now()).notice(election.identity(), Instant::now());
-        election.post(Posted { notice, as_if_away: false });
+        election.post(Duties::starting(Instant::now()).notice(Instant::now()));
         let waiting = async |holder: Result<String, String>| {
             let state = holder.map(|holder| format!("standing by while {holder} coordinates"));
             health.set(state.map_or_else(State::Failing, State::Working));
@@ -74,10 +73,10 @@ async fn post_notices(election: &Election, terms: &mpsc::UnboundedSender<Term>) 
     let mut stale_since = None;
     loop {
         let now = Instant::now();
-        let notice = duties.borrow_and_update().notice(election.identity(), now);
+        let notice = duties.borrow_and_update().notice(now);
         stale_since = notice.as_ref().and_then(|notice| notice.index.as_ref()).map(|_| stale_since.unwrap_or(now));
-        let as_if_away = stale_since.is_some_and(|since| now - since >= Notice::AWAY_AFTER);
-        if election.post(Posted { notice, as_if_away }) {
+        let lasting = stale_since.is_some_and(|since| now - since >= Notice::LASTING);
+        if election.post(notice.map(|notice| Notice { lasting, ..notice })) {
             // The next renewal carries it too, and deals with a failure.
             let _ = election.renew().await;
         }

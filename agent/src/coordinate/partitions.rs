@@ -14,7 +14,10 @@ use nexus_shared::{
 };
 use serde_json::json;
 
-use super::{Coordinator, Turn, condition::ready};
+use super::{
+    condition::ready,
+    session::{Coordinator, Turn},
+};
 
 fn set_that_owns(partition: &Object) -> Option<&OwnerReference> {
     let mut owners = partition.meta.owner_references.iter();
@@ -24,7 +27,7 @@ fn set_that_owns(partition: &Object) -> Option<&OwnerReference> {
 pub async fn keep(coordinator: &Coordinator) -> Turn {
     let (sets, partitions, topology) = {
         let store = coordinator.store.lock();
-        (store.sets.clone(), store.partitions.clone(), store.view.topology.clone())
+        (store.sets.clone(), store.partitions.clone(), store.view.catalog.topology.clone())
     };
     let mut outcome = Ok(());
     for set in sets.values().filter(|set| set.meta.deletion_timestamp.is_none()) {
@@ -48,7 +51,7 @@ pub async fn keep(coordinator: &Coordinator) -> Turn {
         // The cache of the sets may be behind that of the Partitions.
         let collection = coordinator.collection("PartitionSet");
         let (live, _) =
-            coordinator.reader.list(&collection, &Filter::All, Detail::Metadata, |set| set.meta.name).await?;
+            coordinator.process.reader.list(&collection, &Filter::All, Detail::Metadata, |set| set.meta.name).await?;
         for partition in abandoned {
             if set_that_owns(partition).is_some_and(|owner| !live.contains(&owner.name)) {
                 outcome = outcome.and(delete(coordinator, partition).await);
@@ -129,7 +132,7 @@ async fn write(
         Some(_) => coordinator.writer()?.update(&partitions, name, &partition).await?,
         None => coordinator.writer()?.create(&partitions, &partition, Mode::Real).await?,
     };
-    coordinator.metrics.wrote("Partition", if stored.is_some() { "update" } else { "create" });
+    coordinator.wrote("Partition", if stored.is_some() { "update" } else { "create" });
     Ok(())
 }
 
@@ -146,7 +149,7 @@ async fn write_status(coordinator: &Coordinator, set: &Object, count: usize, fau
     if status != old {
         let patch = json!({"metadata": {"resourceVersion": set.meta.resource_version}, "status": status});
         coordinator.writer()?.merge_status(&coordinator.collection("PartitionSet"), &set.meta.name, &patch).await?;
-        coordinator.metrics.wrote("PartitionSet", "status");
+        coordinator.wrote("PartitionSet", "status");
     }
     Ok(())
 }

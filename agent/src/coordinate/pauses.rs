@@ -5,13 +5,13 @@ use std::{collections::BTreeMap, time::Duration};
 use nexus_shared::{cluster::Error, model::names::annotation};
 use serde_json::json;
 
-use super::{Coordinator, Turn, all};
+use super::session::{Coordinator, Turn, all};
 
 /// The API server's clock may be set in the meantime.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
 pub async fn tidy(coordinator: &Coordinator) -> Turn {
-    let now = coordinator.reader.now();
+    let now = coordinator.now();
     let (ended, running): (Vec<_>, Vec<_>) =
         coordinator.store.lock().view.timed_pauses().cloned().partition(|pause| pause.has_ended(now));
     let removal = BTreeMap::from_iter(annotation::OF_ANY_PAUSE.iter().map(|name| (name, ())));
@@ -20,7 +20,7 @@ pub async fn tidy(coordinator: &Coordinator) -> Turn {
         // The version keeps a pause that was just set anew.
         let patch = json!({"metadata": {"resourceVersion": pause.version, "annotations": removal}});
         coordinator.writer()?.merge_patch(&collection, &pause.name, &patch).await?;
-        coordinator.metrics.wrote(pause.stream.kind_name(), "bookkeeping");
+        coordinator.wrote(pause.stream.kind_name(), "bookkeeping");
         tracing::info!(object = %pause, "removed a pause that had ended");
         Ok(())
     }))
@@ -32,20 +32,20 @@ pub async fn tidy(coordinator: &Coordinator) -> Turn {
 
 /// Returns whether there were any.
 async fn tidy_kept(coordinator: &Coordinator) -> Result<bool, Error> {
-    let (mut patches, now) = (BTreeMap::new(), coordinator.reader.now());
+    let (mut patches, now) = (BTreeMap::new(), coordinator.now());
     let keeps_any = {
         let view = &coordinator.store.lock().view;
         for (scope, left) in view.kept_pause_changes(now) {
-            let version = view.topology.pauses.version_for(&scope);
+            let version = view.catalog.topology.pauses.version_for(&scope);
             let patch =
                 patches.entry(scope.keeper()).or_insert_with(|| json!({"metadata": {"resourceVersion": version}}));
             patch["spec"]["pauses"][scope.to_string()] = json!(left.map(|left| json!({"gone": left.gone})));
         }
-        view.topology.pauses.iter().next().is_some()
+        view.catalog.topology.pauses.iter().next().is_some()
     };
     for (name, patch) in patches {
         coordinator.writer()?.merge_patch(&coordinator.collection("Fleet"), name, &patch).await?;
-        coordinator.metrics.wrote("Fleet", "bookkeeping");
+        coordinator.wrote("Fleet", "bookkeeping");
     }
     Ok(keeps_any)
 }

@@ -6,7 +6,11 @@ use nexus_shared::model::{Version, names};
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::{Coordinator, Turn, all, condition::ready, events};
+use super::{
+    condition::ready,
+    events,
+    session::{Coordinator, Turn, all},
+};
 
 /// An agent that restarts has a problem for a moment.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -22,7 +26,7 @@ impl Presence {
     pub async fn keep(&mut self, coordinator: &Coordinator) -> Turn {
         let mut writes = Vec::new();
         {
-            let (view, now) = (&coordinator.store.lock().view, coordinator.reader.now());
+            let (view, now) = (&coordinator.store.lock().view, coordinator.now());
             let mut before = std::mem::take(&mut self.wrong);
             for shard in view.members(None).filter(|shard| !shard.terminating) {
                 let old = shard.ready.as_deref();
@@ -48,14 +52,14 @@ impl Presence {
             let patch =
                 json!({"metadata": {"resourceVersion": shard.resource_version}, "status": {"conditions": [condition]}});
             coordinator.writer()?.merge_status(&coordinator.collection("Shard"), name, &patch).await?;
-            coordinator.metrics.wrote("Shard", "status");
+            coordinator.wrote("Shard", "status");
             let about = events::About { api_version: names::API_VERSION, kind: "Shard", name, uid };
             let event = match &*condition.status {
                 _ if !is_news => return Ok(()),
                 "True" => about.event(false, "ShardOnline", &format!("{name} is online again")),
                 _ => about.event(true, "ShardOffline", &format!("{name} is offline: {}", condition.message)),
             };
-            events::send(coordinator, event).await
+            coordinator.send_event(event).await
         }));
         written.await.inspect_err(|_| self.wrong.values_mut().for_each(|(_, sent)| *sent = None))?;
         Ok(Some(Duration::from_secs(1)))

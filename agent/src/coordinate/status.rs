@@ -19,7 +19,13 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{Coordinator, Turn, alerts::Alerts, all, events::Events, schema::Schemas, store::Store};
+use super::{
+    alerts::Alerts,
+    events::Events,
+    schema::Schemas,
+    session::{Coordinator, Turn, all},
+    store::Store,
+};
 use crate::telemetry::{Metrics, labels, set_count};
 
 /// A change that reaches every shard within this time never shows as not ready.
@@ -121,21 +127,21 @@ impl Statuses {
         let is_served =
             |kind: &Kind| coordinator.store.lock().view.listing(&Stream::Sources(kind.clone())) == Some(Ok(()));
         let kinds: Vec<_> = Kind::NEXUS.into_iter().filter(is_served).collect();
-        let refreshed = self.schemas.refresh(&coordinator.reader, &kinds).await;
+        let refreshed = self.schemas.refresh(&coordinator.process.reader, &kinds).await;
         let writes = {
-            let (mut store, now) = (coordinator.store.lock(), coordinator.reader.now());
-            let shards = store.view.topology.shards.keys();
+            let (mut store, now) = (coordinator.store.lock(), coordinator.now());
+            let shards = store.view.catalog.topology.shards.keys();
             let offline = shards.filter(|shard| store.view.offline(shard, now).is_some()).cloned().collect();
             let went_or_came = std::mem::replace(&mut self.offline, offline) != self.offline;
             let due = std::mem::take(&mut store.changed) || went_or_came || refreshed == Ok(true);
             std::mem::take(&mut store.touched).into_iter().for_each(|key| _ = self.backlog.get_or_insert(key));
             let Batch { urgent, spare } = match due {
-                true => self.sweep(&store.view, now, &coordinator.metrics, alerts),
+                true => self.sweep(&store.view, now, &coordinator.process.metrics, alerts),
                 false => self.revisit(&store.view, now),
             };
             let Store { view, changes, .. } = &mut *store;
             if due || self.is_throttled {
-                self.is_throttled = changes.settle(view, now, &mut self.events, &coordinator.metrics);
+                self.is_throttled = changes.settle(view, now, &mut self.events, &coordinator.process.metrics);
             }
             urgent.into_iter().chain(spare)
         };
@@ -157,13 +163,13 @@ impl Statuses {
             match stored {
                 Ok(version) => {
                     *history = History { written: now, sent: Some((write.gist, version)), ..History::default() };
-                    coordinator.metrics.wrote(write.key.kind.name(), "status");
+                    coordinator.wrote(write.key.kind.name(), "status");
                 }
                 Err(Error::Conflict | Error::NotFound) => {}
                 Err(_) => history.failed = now,
             }
         }
-        let emitted = self.events.emit(coordinator).await;
+        let emitted = coordinator.send_events(self.events.take_due()).await;
         if self.under_way >= BULK {
             sleep((started.elapsed() * 8).min(LONGEST_YIELD)).await;
         }
@@ -175,7 +181,7 @@ impl Statuses {
     fn sweep(&mut self, view: &View, now: Timestamp, metrics: &Metrics, alerts: &watch::Sender<Alerts>) -> Batch {
         let mut batch = Batch::default();
         let mut states = BTreeMap::from(State::ALL.map(|state| (state, 0)));
-        let mut behind: BTreeMap<_, _> = view.topology.shards.keys().map(|shard| (shard.as_str(), 0)).collect();
+        let mut behind: BTreeMap<_, _> = view.catalog.topology.shards.keys().map(|shard| (shard.as_str(), 0)).collect();
         let mut by_shard = BTreeMap::<(&str, State), i64>::new();
         let (old_alerts, mut new_alerts) = (alerts.borrow().clone(), Alerts::of_shards(view, now));
         (self.backlog, self.under_way) = Default::default();

@@ -1,32 +1,37 @@
 //! What the coordinator has seen, and which chores each change wakes.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    convert::Infallible,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use nexus_shared::{
-    cluster::{self, Cache, Detail, Event, Feeds, Target},
-    desired::{Algorithm, Routing},
+    cluster::Event,
+    desired::{Algorithm, Dependency},
     fleet::{Seen, View},
     model::{Change, Key, Kind, Object, Scope, Stream, blindness, names},
 };
-use parking_lot::Mutex;
-use tokio::{sync::Notify, time::sleep};
+use tokio::sync::Notify;
 
 use super::{
-    Coordinator, Wake,
     changes::{Changes, Print},
-    grants::StoredGrant,
-};
-use crate::{
-    health::{Health, State},
-    telemetry::labels,
+    stored_grant::StoredGrant,
 };
 
 const OWN_STREAMS: [Stream; 3] = [Stream::PartitionSets, Stream::Grants, Stream::GrantBindings];
+
+/// One for each chore, and one for the set of feeds.
+#[derive(Default)]
+pub struct Wake {
+    pub feeds: Notify,
+    pub status: Notify,
+    pub grants: Notify,
+    pub guards: Notify,
+    pub index: Notify,
+    pub partitions: Notify,
+    pub adoption: Notify,
+    pub cleanup: Notify,
+    pub pauses: Notify,
+    pub rollouts: Notify,
+    pub presence: Notify,
+}
 
 #[derive(Default)]
 pub struct Store {
@@ -48,11 +53,10 @@ pub struct Store {
 }
 
 struct Bearing {
-    /// `None` if it does not exist.
-    may_leave: Option<bool>,
-    routing: Option<Routing>,
+    exists: bool,
+    in_force: Dependency,
     is_staged: bool,
-    is_guarded: bool,
+    bears_on_the_record: bool,
 }
 
 pub enum Kept {
@@ -70,13 +74,59 @@ fn same_needs(a: &Algorithm, b: &Algorithm) -> bool {
 }
 
 impl Store {
-    fn streams(&self) -> Vec<Stream> {
+    pub fn streams(&self) -> Vec<Stream> {
         self.view.streams().into_iter().chain(OWN_STREAMS).collect()
     }
 
     /// What it cannot see, if that stops it.
     pub fn blind(&self) -> Option<String> {
         blindness(&self.streams(), |stream| self.view.listing(stream)).or_else(|| self.view.gap())
+    }
+
+    /// Takes in the news of a stream, and wakes the chores that it concerns.
+    pub fn receive(&mut self, wake: &Wake, stream: &Stream, event: Event<Kept>) {
+        let shard_labels = |store: &Self| {
+            let shards = store.view.catalog.topology.shards.values().filter(|_| *stream == Stream::Shards);
+            shards.map(|shard| shard.labels.clone()).collect::<Vec<_>>()
+        };
+        let labels_before = shard_labels(self);
+        let outdated = |store: &Self| {
+            let shards = store.view.members(None).filter(|_| *stream == Stream::Leases);
+            Vec::from_iter(shards.map(|shard| store.view.outdated(shard).is_some()))
+        };
+        let outdated_before = outdated(self);
+        let concerned = match event {
+            Event::Change(change) => {
+                let mut concerned = self.concerned(wake, stream, &change);
+                let source = match &change {
+                    Change::Applied(Kept::Seen(seen, _)) | Change::Deleted(Kept::Seen(seen, _)) => seen.dependency(),
+                    _ => None,
+                };
+                let (source, was_blind) = (
+                    source.map(|key| (key.clone(), self.bearing(key))),
+                    *stream == Stream::Shards && self.view.gap().is_some(),
+                );
+                self.observe(stream, change);
+                if let Some((key, before)) = source {
+                    concerned.extend(self.concerned_by_source(wake, &key, &before));
+                } else if was_blind || outdated(self) != outdated_before {
+                    concerned = self.everything(wake);
+                }
+                concerned
+            }
+            Event::Lost(outage) if self.view.listing(stream) == Some(Err(&outage)) => Vec::new(),
+            Event::Lost(outage) => {
+                if stream.kind().is_some_and(Kind::is_custom) {
+                    tracing::warn!("{}", stream.explain(&outage));
+                }
+                self.view.lose(stream, outage);
+                self.everything(wake)
+            }
+        };
+        concerned.into_iter().for_each(Notify::notify_one);
+        if shard_labels(self) != labels_before {
+            wake.partitions.notify_one();
+        }
     }
 
     /// Which chores a change concerns. Asked before the change is taken in.
@@ -87,7 +137,7 @@ impl Store {
             Change::Listed(..) => return self.everything(wake),
         };
         let seen = if let Kept::Seen(seen, _) = kept { Some(seen) } else { None };
-        let is_kept = |scope| self.view.topology.pauses.of(&scope).is_some();
+        let is_kept = |scope| self.view.catalog.topology.pauses.of(&scope).is_some();
         let key = seen.and_then(|seen| seen.dependency().or(seen.algorithm().map(|new| &new.key)));
         if seen.is_some_and(|seen| seen.timed_pause().is_some())
             || *stream == Stream::Shards
@@ -139,7 +189,7 @@ impl Store {
             Stream::PartitionSets => vec![&wake.partitions],
             Stream::Partitions => vec![&wake.partitions, &wake.grants, &wake.status],
             Stream::Shards => {
-                self.unpublished.take_if(|_| self.view.has_routes());
+                self.unpublished.take_if(|_| self.view.catalog.has_routes());
                 vec![&wake.index, &wake.grants, &wake.status, &wake.cleanup, &wake.guards]
             }
             _ => self.everything(wake),
@@ -149,10 +199,10 @@ impl Store {
     /// What the chores go by of a source. Guards make that differ from what the source itself says.
     fn bearing(&self, key: &Key) -> Bearing {
         Bearing {
-            may_leave: self.view.dependencies.get(key).map(|found| found.dependency.may_leave()),
-            routing: self.view.routing(key).cloned(),
-            is_staged: self.view.is_staged(key),
-            is_guarded: self.view.is_guarded(key),
+            exists: self.view.dependencies.contains_key(key),
+            in_force: self.view.catalog.dependency(key).clone(),
+            is_staged: self.view.catalog.is_staged(key),
+            bears_on_the_record: self.view.bears_on_the_record(key),
         }
     }
 
@@ -163,14 +213,15 @@ impl Store {
         }
         let after = self.bearing(key);
         let is_staged = before.is_staged || after.is_staged;
+        let is_steered_anew = before.in_force != after.in_force;
         // Which of its two names a variant goes by depends on what exists.
-        let is_rerouted = before.routing != after.routing
-            || before.may_leave.is_some() != after.may_leave.is_some() && self.view.names_of(key).len() > 1;
+        let is_rerouted = is_steered_anew && (before.in_force.differs_by_shard() || after.in_force.differs_by_shard())
+            || before.exists != after.exists && self.view.catalog.names_of(key).len() > 1;
         self.restaged.extend(is_staged.then(|| key.clone()));
         self.unpublished.take_if(|_| is_rerouted);
         let chores = [
-            (&wake.grants, is_rerouted || is_staged || before.may_leave != after.may_leave),
-            (&wake.guards, before.is_guarded || after.is_guarded),
+            (&wake.grants, is_steered_anew || is_staged || before.exists != after.exists),
+            (&wake.guards, before.bears_on_the_record || after.bears_on_the_record),
             // The first staged source calls for more feeds.
             (&wake.feeds, is_rerouted),
         ];
@@ -222,116 +273,5 @@ impl Store {
             _ => change.filter_map(|kept| if let Kept::Seen(seen, _) = kept { Some(seen) } else { None }),
         };
         for_view.into_iter().for_each(|change| self.view.observe(stream, change));
-    }
-}
-
-impl Cache for Coordinator {
-    type Kept = Kept;
-
-    fn feeds(&self) -> &Mutex<Feeds> {
-        &self.feeds
-    }
-
-    fn targets(&self) -> Vec<Target> {
-        let store = self.store.lock();
-        let target = |stream: &Stream| {
-            let target = cluster::target(&self.reader, &self.namespace, stream, &store.view.topology);
-            // Only a whole object shows a Secret's type, or whether the content changed. Values are dropped on arrival.
-            Target { detail: Detail::Whole, ..target }
-        };
-        store.streams().iter().chain(&store.view.rollout_streams()).map(target).collect()
-    }
-
-    fn keeper(self: &Arc<Self>) -> impl Fn(&Stream, Object) -> Kept + Clone + Send + Sync + 'static {
-        |stream, object| match stream {
-            Stream::Grants | Stream::GrantBindings => Kept::Grant(object.meta.name.clone(), StoredGrant::new(&object)),
-            Stream::PartitionSets | Stream::Partitions => Kept::Whole(Box::new(object)),
-            _ => {
-                let content = stream.kind().is_some_and(Kind::is_dependency).then(|| Box::new(Print::new(&object)));
-                Kept::Seen(Seen::new(stream, object), content)
-            }
-        }
-    }
-
-    fn receive(&self, stream: &Stream, event: Event<Kept>) {
-        let mut store = self.store.lock();
-        let shard_labels = |store: &Store| {
-            let shards = store.view.topology.shards.values().filter(|_| *stream == Stream::Shards);
-            shards.map(|shard| shard.labels.clone()).collect::<Vec<_>>()
-        };
-        let labels_before = shard_labels(&store);
-        let concerned = match event {
-            Event::Change(change) => {
-                let mut concerned = store.concerned(&self.wake, stream, &change);
-                let source = match &change {
-                    Change::Applied(Kept::Seen(seen, _)) | Change::Deleted(Kept::Seen(seen, _)) => seen.dependency(),
-                    _ => None,
-                };
-                let (source, was_blind) = (
-                    source.map(|key| (key.clone(), store.bearing(key))),
-                    *stream == Stream::Shards && store.view.gap().is_some(),
-                );
-                store.observe(stream, change);
-                if let Some((key, before)) = source {
-                    concerned.extend(store.concerned_by_source(&self.wake, &key, &before));
-                } else if was_blind {
-                    concerned = store.everything(&self.wake);
-                }
-                concerned
-            }
-            Event::Lost(outage) if store.view.listing(stream) == Some(Err(&outage)) => Vec::new(),
-            Event::Lost(outage) => {
-                if stream.kind().is_some_and(Kind::is_custom) {
-                    tracing::warn!("{}", stream.explain(&outage));
-                }
-                store.view.lose(stream, outage);
-                store.everything(&self.wake)
-            }
-        };
-        concerned.into_iter().for_each(Notify::notify_one);
-        if shard_labels(&store) != labels_before {
-            self.wake.partitions.notify_one();
-        }
-    }
-}
-
-impl Coordinator {
-    /// Keeps the feeds, the health and the heartbeat gauges in step with the store.
-    pub(super) async fn supervise(self: &Arc<Self>, health: &Health) -> Infallible {
-        loop {
-            self.follow();
-            {
-                let store = self.store.lock();
-                let blind = store.blind();
-                self.term.send_modify(|duties| (duties.blind, duties.responsive) = (blind.clone(), Instant::now()));
-                let away = self.election.posted().filter(|posted| posted.as_if_away);
-                let away = away.and_then(|posted| Some(format!("cannot publish versions: {}", posted.notice?.index?)));
-                if self.election.leads() {
-                    health.set(match (blind, away) {
-                        (None, None) => State::Working("coordinating".into()),
-                        (Some(step), _) if !cluster::is_blinded(&self.feeds.lock()) => State::Starting(step),
-                        (Some(problem), _) | (_, Some(problem)) => State::Failing(problem),
-                    });
-                }
-                self.export_heartbeats(&store.view);
-            }
-            tokio::select! {
-                () = sleep(Duration::from_secs(1)) => {}
-                () = self.wake.feeds.notified() => {}
-            }
-        }
-    }
-
-    fn export_heartbeats(&self, view: &View) {
-        let (metrics, now) = (&self.metrics, self.reader.now());
-        metrics.heartbeat_age.clear();
-        metrics.online.clear();
-        for name in view.topology.shards.keys() {
-            let shard = labels([("shard", name)]);
-            metrics.online.get_or_create(&shard).set(view.offline(name, now).is_none().into());
-            if let Some(age) = view.heartbeats.get(name).and_then(|heartbeat| heartbeat.age(now)) {
-                metrics.heartbeat_age.get_or_create(&shard).set(age.as_secs_f64().max(0.0));
-            }
-        }
     }
 }

@@ -3,14 +3,14 @@
 use std::{convert::Infallible, time::Duration};
 
 use nexus_shared::{
-    api::{AGENT_FORMAT, Beat, Heartbeat, STALE_AFTER, heartbeat::excuse},
+    api::{Beat, Heartbeat, PROTOCOL, STALE_AFTER, heartbeat::excuse},
+    catalog::Member,
     cluster::{Detail, Error},
     model::{
         Digest, Object, Version, limits,
         names::{self, annotation, label},
         text,
     },
-    placement::Member,
 };
 use parking_lot::Mutex;
 use serde_json::json;
@@ -19,7 +19,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::Agent;
+use super::fleet::Fleet;
 use crate::election::{lease_spec, or_make};
 
 const INTERVAL: Duration = Duration::from_secs(10);
@@ -68,14 +68,18 @@ pub enum Missed {
 
 impl Heart {
     /// The heartbeat as it is stored.
-    pub async fn fetch(agent: &Agent) -> Result<Option<Object>, Error> {
-        agent.controller.get(&agent.in_controller("Lease"), &names::heartbeat(&agent.args.shard), Detail::Whole).await
+    pub async fn fetch(fleet: &Fleet) -> Result<Option<Object>, Error> {
+        fleet
+            .process
+            .controller
+            .get(&fleet.in_controller("Lease"), &names::heartbeat(&fleet.process.args.shard), Detail::Whole)
+            .await
     }
 
     /// Settles the epoch and beats once.
-    pub async fn start(agent: &Agent, member: &Member, cluster: &str, fetched: Option<Object>) -> Result<Self, String> {
+    pub async fn start(fleet: &Fleet, member: &Member, cluster: &str, fetched: Option<Object>) -> Result<Self, String> {
         // A session that ends before it gets going would otherwise be "starting" for ever.
-        let setback = agent.setback.lock().as_ref().map(|why| format!(" again: {why}")).unwrap_or_default();
+        let setback = fleet.setback.lock().as_ref().map(|why| format!(" again: {why}")).unwrap_or_default();
         let heart = Self {
             shard_uid: member.uid.clone(),
             cluster: cluster.into(),
@@ -83,21 +87,21 @@ impl Heart {
             state: Mutex::new(State { problem: Some(format!("its agent is starting{setback}")), ..State::default() }),
             hurry: Notify::new(),
         };
-        let (version, stored) = heart.claim(agent, fetched).await.map_err(|missed| missed.to_string())?;
-        if !agent.ledger.lock().continues(&member.uid, stored.as_ref()) {
-            if !agent.ledger.lock().shard_uid.is_empty() {
+        let (version, stored) = heart.claim(fleet, fetched).await.map_err(|missed| missed.to_string())?;
+        if !fleet.ledger.lock().continues(&member.uid, stored.as_ref()) {
+            if !fleet.ledger.lock().shard_uid.is_empty() {
                 tracing::warn!("{}", Missed::Restored);
             }
-            agent.note(|ledger| ledger.begin_epoch(&member.uid, Digest::random()));
+            fleet.note(|ledger| ledger.begin_epoch(&member.uid, Digest::random()));
             // The epoch is stored before the next beat erases the evidence for it.
-            agent.store("the ledger in the shard cluster").await?;
+            fleet.store("the ledger in the shard cluster").await?;
         }
-        let written = heart.write(agent, version, stored.map_or(0, |stored| stored.beat.sequence));
+        let written = heart.write(fleet, version, stored.map_or(0, |stored| stored.beat.sequence));
         // The first lists will want to know where the kinds are.
-        let discovered = agent.controller.discover(names::NEXUS_API_VERSION, "", Duration::ZERO);
+        let discovered = fleet.process.controller.discover(names::NEXUS_API_VERSION, "", Duration::ZERO);
         let (written, _) = tokio::join!(written, discovered);
         *heart.version.lock().await = Some(written.map_err(|error| Missed::from(error).to_string())?);
-        agent.store("the ledger in the shard cluster").await?;
+        fleet.store("the ledger in the shard cluster").await?;
         Ok(heart)
     }
 
@@ -131,10 +135,10 @@ impl Heart {
         *unreported = outcome.err().map(|error| (since, Some(error)));
     }
 
-    pub async fn beat(&self, agent: &Agent) -> Result<(), Missed> {
+    pub async fn beat(&self, fleet: &Fleet) -> Result<(), Missed> {
         let mut version = self.version.lock().await;
         if let Some(known) = version.take() {
-            match self.write(agent, known, 0).await {
+            match self.write(fleet, known, 0).await {
                 Err(Error::Conflict | Error::NotFound) => {}
                 written => {
                     *version = Some(written?);
@@ -142,57 +146,57 @@ impl Heart {
                 }
             }
         }
-        let (known, stored) = self.claim(agent, Self::fetch(agent).await?).await?;
-        if !agent.ledger.lock().continues(&self.shard_uid, stored.as_ref()) {
+        let (known, stored) = self.claim(fleet, Self::fetch(fleet).await?).await?;
+        if !fleet.ledger.lock().continues(&self.shard_uid, stored.as_ref()) {
             return Err(Missed::Restored);
         }
-        *version = Some(self.write(agent, known, stored.map_or(0, |stored| stored.beat.sequence)).await?);
+        *version = Some(self.write(fleet, known, stored.map_or(0, |stored| stored.beat.sequence)).await?);
         Ok(())
     }
 
     /// The version to write from, and the last beat, unless that is another cluster's.
-    async fn claim(&self, agent: &Agent, fetched: Option<Object>) -> Result<(Version, Option<Heartbeat>), Missed> {
-        let (leases, name) = (agent.in_controller("Lease"), names::heartbeat(&agent.args.shard));
-        let lease = or_make(fetched, &agent.controller, &leases, &name).await?;
+    async fn claim(&self, fleet: &Fleet, fetched: Option<Object>) -> Result<(Version, Option<Heartbeat>), Missed> {
+        let (leases, name) = (fleet.in_controller("Lease"), names::heartbeat(&fleet.process.args.shard));
+        let lease = or_make(fetched, &fleet.process.controller, &leases, &name).await?;
         let stored = Heartbeat::read(&lease.meta);
-        if agent.rivalry.lock().is_claimed(&self.cluster, stored.as_ref(), agent.controller.now()) {
-            return Err(Missed::Claimed(agent.args.shard.clone()));
+        if fleet.rivalry.lock().is_claimed(&self.cluster, stored.as_ref(), fleet.process.controller.now()) {
+            return Err(Missed::Claimed(fleet.process.args.shard.clone()));
         }
         Ok((lease.meta.resource_version, stored))
     }
 
-    async fn write(&self, agent: &Agent, version: Version, stored_sequence: u64) -> Result<Version, Error> {
+    async fn write(&self, fleet: &Fleet, version: Version, stored_sequence: u64) -> Result<Version, Error> {
         let beat = Beat {
-            format: AGENT_FORMAT,
-            sequence: agent.ledger.lock().sequence.max(stored_sequence).saturating_add(1),
+            protocol: PROTOCOL,
+            sequence: fleet.ledger.lock().sequence.max(stored_sequence).saturating_add(1),
             cluster: self.cluster.clone(),
             version: env!("CARGO_PKG_VERSION").into(),
-            owner: agent.args.owner.clone(),
+            owner: fleet.process.args.owner.clone(),
             problem: self.state.lock().problem.as_deref().map(|problem| text::capped(problem, limits::MESSAGE)),
-            credential: *agent.credential.lock(),
+            credential: *fleet.process.credential.lock(),
         };
-        let stored = store(agent, version, &beat).await?;
-        agent.note(|ledger| ledger.sequence = beat.sequence);
+        let stored = store(fleet, version, &beat).await?;
+        fleet.note(|ledger| ledger.sequence = beat.sequence);
         // With its managed fields cleared the beat has no time; starting over from a read brings them back.
         if stored.meta.managed_fields.is_empty() { Err(Error::Conflict) } else { Ok(stored.meta.resource_version) }
     }
 
     /// Ends when the epoch does, or the name is lost, and says why.
-    pub async fn keep_beating(&self, agent: &Agent) -> String {
+    pub async fn keep_beating(&self, fleet: &Fleet) -> String {
         loop {
             let pause = if self.state.lock().trouble.is_some() { RETRY } else { INTERVAL };
             let hurried = tokio::select! {
                 () = sleep(pause.saturating_sub(SHORTEST_INTERVAL)) => false,
                 () = self.hurry.notified() => true,
             };
-            let trouble = match self.beat(agent).await {
+            let trouble = match self.beat(fleet).await {
                 Err(missed @ Missed::Request(_)) => Some(missed.to_string()),
                 Err(end) => return end.to_string(),
                 Ok(()) => None,
             };
-            if hurried && trouble.is_none() && agent.election.trouble().is_none() {
+            if hurried && trouble.is_none() && fleet.process.election.trouble().is_none() {
                 // The keeper of the Lease stores the ledger anyway, and deals with a failure.
-                let _ = agent.election.renew().await;
+                let _ = fleet.process.election.renew().await;
             }
             self.state.lock().trouble = trouble;
             sleep(SHORTEST_INTERVAL).await;
@@ -200,29 +204,34 @@ impl Heart {
     }
 }
 
-async fn store(agent: &Agent, version: Version, beat: &Beat) -> Result<Object, Error> {
+async fn store(fleet: &Fleet, version: Version, beat: &Beat) -> Result<Object, Error> {
     let patch = json!({
         "metadata": {
             "resourceVersion": version,
-            "labels": {label::SHARD: agent.args.shard},
+            "labels": {label::SHARD: fleet.process.args.shard},
             "annotations": {annotation::HEARTBEAT: serde_json::to_string(beat).ok()},
         },
-        "spec": lease_spec(agent.election.identity(), STALE_AFTER.unsigned_abs()),
+        "spec": lease_spec(fleet.process.election.identity(), STALE_AFTER.unsigned_abs()),
     });
-    agent.controller.merge_patch(&agent.in_controller("Lease"), &names::heartbeat(&agent.args.shard), &patch).await
+    fleet
+        .process
+        .controller
+        .merge_patch(&fleet.in_controller("Lease"), &names::heartbeat(&fleet.process.args.shard), &patch)
+        .await
 }
 
 /// For a replica that does not lead: while it cannot reach its own cluster, tells the controller cluster so.
-pub async fn keep_excusing(agent: &Agent, cluster: &str, problem: &Mutex<Option<String>>) -> Infallible {
+pub async fn keep_excusing(fleet: &Fleet, cluster: &str, problem: &Mutex<Option<String>>) -> Infallible {
     loop {
         // Time enough to learn that the shard is well, and the Lease only went to another replica.
         sleep(RETRY).await;
         let Some(problem) = problem.lock().clone() else { continue };
-        if let Ok(Some(lease)) = Heart::fetch(agent).await
-            && let Some(beat) = excuse(&lease, cluster, agent.election.identity(), &problem, agent.controller.now())
+        if let Ok(Some(lease)) = Heart::fetch(fleet).await
+            && let Some(beat) =
+                excuse(&lease, cluster, fleet.process.election.identity(), &problem, fleet.process.controller.now())
         {
-            let beat = Beat { credential: *agent.credential.lock(), ..beat };
-            let _ = store(agent, lease.meta.resource_version, &beat).await;
+            let beat = Beat { credential: *fleet.process.credential.lock(), ..beat };
+            let _ = store(fleet, lease.meta.resource_version, &beat).await;
         }
         sleep(INTERVAL.saturating_sub(RETRY)).await;
     }

@@ -7,6 +7,7 @@ use jiff::SignedDuration;
 use nexus_shared::{
     api::heartbeat::held_since,
     cluster::{Detail, Error},
+    fleet::Notice,
     model::{Key, names},
 };
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep, sleep_until};
@@ -54,8 +55,8 @@ async fn ask_for_each(session: &Session) -> Result<(), Error> {
     let pace = tokio::sync::Mutex::new(pace);
     let ask = async |key: Key| {
         pace.lock().await.tick().await;
-        let sources = session.agent.in_controller(key.kind.name());
-        let metadata = match session.agent.controller.get(&sources, &key.name, Detail::Metadata).await {
+        let sources = session.fleet.in_controller(key.kind.name());
+        let metadata = match session.fleet.process.controller.get(&sources, &key.name, Detail::Metadata).await {
             Err(Error::Forbidden(_)) => None,
             answer => answer?,
         };
@@ -68,12 +69,13 @@ async fn ask_for_each(session: &Session) -> Result<(), Error> {
         .await
 }
 
-/// How long until the coordinator counts as away unless it renews its Lease, or `None` if it does now. One that runs
-/// but cannot publish leaves its Lease without a holder.
+/// How long until the coordinator counts as away unless it renews its Lease, or `None` if it does now. So does one that
+/// has been unable to publish for a while.
 async fn coordinator_time_left(session: &Session) -> Option<Duration> {
-    let controller = &session.agent.controller;
-    match controller.get(&session.agent.in_controller("Lease"), names::COORDINATOR_LEASE, Detail::Whole).await {
+    let controller = &session.fleet.process.controller;
+    match controller.get(&session.fleet.in_controller("Lease"), names::COORDINATOR_LEASE, Detail::Whole).await {
         Ok(lease) => {
+            let lease = lease.filter(|lease| Notice::read(lease).is_none_or(|notice| !notice.lasting));
             let age = controller.now().duration_since(held_since(&lease?)?).max(SignedDuration::ZERO);
             Duration::try_from(COORDINATOR_SILENCE - age).ok().map(|left| left + Duration::from_secs(1))
         }

@@ -18,7 +18,7 @@ use super::{
 use crate::telemetry::labels;
 
 pub async fn run(session: Arc<Session>, turn: Turn) {
-    let (started, agent) = (Instant::now(), &session.agent);
+    let (started, fleet) = (Instant::now(), &session.fleet);
     let mut pass = session.plan(|planner, _| planner.begin(turn.key.clone(), turn.priority));
     let result = session.room.admit(steps(&session, &mut pass)).await;
     session.plan(|planner, _| planner.end(pass, result.as_ref().err().cloned()));
@@ -34,12 +34,12 @@ pub async fn run(session: Arc<Session>, turn: Turn) {
         Err(failure) => tracing::debug!(object = %turn.key, failures = turn.failures + 1, "{failure:?}"),
         Ok(_) => tracing::trace!(object = %turn.key, "reconciled"),
     }
-    let (metrics, kind, took) = (&agent.metrics, turn.key.kind.name(), started.elapsed());
+    let (metrics, kind, took) = (&fleet.process.metrics, turn.key.kind.name(), started.elapsed());
     metrics.reconciles.get_or_create(&labels([("kind", kind), ("result", name)])).inc();
     metrics.reconcile_duration.0.get_or_create(&labels([("kind", kind)])).observe(took.as_secs_f64());
     let priority = labels([("priority", PRIORITIES[turn.priority as usize].1)]);
     metrics.queue_wait.0.get_or_create(&priority).observe(turn.waited.as_secs_f64());
-    agent.statsd.reconciled(took);
+    fleet.process.statsd.reconciled(took);
     if session.queue.lock().finish(turn, outcome, Instant::now()) {
         metrics.retries.inc();
     }
@@ -50,7 +50,7 @@ pub async fn run(session: Arc<Session>, turn: Turn) {
 async fn steps(session: &Session, pass: &mut Pass) -> Result<Option<Duration>, Failure> {
     let key = pass.key().clone();
     let mut deadline =
-        Deadline::new(session.agent.args.queue.reconcile_timeout, || session.queue.lock().step_aside(&key));
+        Deadline::new(session.fleet.process.args.queue.reconcile_timeout, || session.queue.lock().step_aside(&key));
     let late = || Failure::Error("it took longer than --reconcile-timeout".into());
     if session.inspect(|planner| planner.kept_bytes(&key)) > room::HEAVY {
         deadline.run(room::enter()).await;
@@ -95,7 +95,7 @@ async fn steps(session: &Session, pass: &mut Pass) -> Result<Option<Duration>, F
 
 fn collection(session: &Session, key: &Key, side: Side) -> Result<Collection, Failure> {
     let stream = if side == Side::Source { Stream::Sources } else { Stream::Copies }(key.kind.clone());
-    let (_, namespace, _) = session.agent.side(side);
+    let (_, namespace, _) = session.fleet.side(side);
     let known = cluster::resource_of(&stream).map(|resource| resource.within(namespace));
     known
         .or_else(|| session.feeds.lock().collection(&stream))
@@ -105,7 +105,7 @@ fn collection(session: &Session, key: &Key, side: Side) -> Result<Collection, Fa
 async fn read(session: &Session, pass: &Pass, side: Side) -> Result<Option<Object>, Failure> {
     let key = pass.key();
     let name = if side == Side::Source { pass.source_name() } else { &key.name };
-    let (cluster, _, which) = session.agent.side(side);
+    let (cluster, _, which) = session.fleet.side(side);
     cluster.get(&collection(session, key, side)?, name, Detail::Whole).await.map_err(|error| match error {
         Error::Forbidden(_) if side == Side::Source && key.kind.is_dependency() => Failure::Ungranted,
         error => Failure::Error(format!("cannot read it in the {which} cluster: {error}")),
@@ -119,24 +119,24 @@ async fn send(
     write: Write,
     spends_budget: bool,
 ) -> Result<Result<Option<Object>, Error>, Failure> {
-    let (agent, copies) = (&session.agent, collection(session, key, Side::Copy)?);
-    if !agent.election.leads() {
+    let (fleet, copies) = (&session.fleet, collection(session, key, Side::Copy)?);
+    if !fleet.process.election.leads() {
         return Err(Failure::Error("this agent no longer holds the shard's Lease".into()));
     }
     if spends_budget {
         // The budget is charged before it is used, so that a crash cannot refill it.
         let deletions = session.inspect(|planner| planner.deletions().clone());
-        agent.note(|ledger| ledger.deletions = deletions);
-        agent.store("the delete budget").await.map_err(Failure::Error)?;
+        fleet.note(|ledger| ledger.deletions = deletions);
+        fleet.store("the delete budget").await.map_err(Failure::Error)?;
     }
     let Resource { api_version, kind, .. } = &copies.resource;
-    let (shard, real) = (&agent.shard, Mode::Real);
+    let (shard, real) = (&fleet.process.shard, Mode::Real);
     Ok(match write {
         Write::Create(new) => {
             shard.write(&copies, Verb::Create, &new.manifest(api_version, kind), real).await.map(Some)
         }
         Write::Edit(edit) => shard.write(&copies, Verb::JsonPatch(&key.name), &edit.json_patch(), real).await.map(Some),
-        Write::Replace { old, new } => replace::run(agent, copies.clone(), old, new).await.map(Some),
+        Write::Replace { old, new } => replace::run(&fleet.process, copies.clone(), old, new).await.map(Some),
         Write::Delete { uid, resource_version } => {
             shard.delete(&copies, &key.name, Some((&uid, resource_version)), real).await
         }
@@ -159,7 +159,7 @@ fn failed(session: &Session, pass: &Pass, error: Error) -> Failure {
 }
 
 fn record(session: &Session, key: &Key, action: Action, is_repair: bool) {
-    let metrics = &session.agent.metrics;
+    let metrics = &session.fleet.process.metrics;
     metrics.wrote(key.kind.name(), action.name());
     if is_repair {
         metrics.drift_repairs.get_or_create(&labels([("kind", key.kind.name())])).inc();

@@ -4,21 +4,21 @@ use std::{collections::BTreeMap, convert::Infallible, time::Duration};
 
 use futures::{StreamExt, future::try_join_all, stream};
 use nexus_shared::{
-    api::{Addenda, Addendum, Entry, Extended, FORMAT, ShardReportSpec, State, Summary},
+    api::{Entry, FORMAT, ShardReportSpec, State, Summary, stored},
+    catalog::Member,
     cluster::{Detail, Error},
     model::{
         Key, Object, Version,
         limits::REPORT_SLICES,
         names::{self, label},
     },
-    placement::Member,
     sync::Planner,
 };
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::{Agent, session::Session};
+use super::{fleet::Fleet, session::Session};
 use crate::{logging::Complaint, telemetry::set_count};
 
 /// Lets the steps of one change settle into one write.
@@ -33,7 +33,6 @@ const LONGEST_VERIFY: Duration = Duration::from_secs(5);
 #[derive(Default)]
 struct Slice {
     entries: BTreeMap<Key, Entry>,
-    addenda: BTreeMap<Key, Addendum>,
     /// Of what is stored; `None` if nothing is, or if that is not known.
     version: Option<Version>,
     dirty: bool,
@@ -45,7 +44,7 @@ struct Report {
     api_version: &'static str,
     kind: &'static str,
     metadata: Value,
-    spec: Extended<ShardReportSpec, Addenda>,
+    spec: ShardReportSpec,
 }
 
 pub struct Reporter {
@@ -56,10 +55,15 @@ pub struct Reporter {
 
 impl Reporter {
     /// The slices as they are stored.
-    pub async fn fetch(agent: &Agent) -> Result<Vec<Option<Object>>, Error> {
-        let reports = agent.in_controller("ShardReport");
-        let get =
-            async |index| agent.controller.get(&reports, &names::report(&agent.args.shard, index), Detail::Whole).await;
+    pub async fn fetch(fleet: &Fleet) -> Result<Vec<Option<Object>>, Error> {
+        let reports = fleet.in_controller("ShardReport");
+        let get = async |index| {
+            fleet
+                .process
+                .controller
+                .get(&reports, &names::report(&fleet.process.args.shard, index), Detail::Whole)
+                .await
+        };
         try_join_all((0..REPORT_SLICES).map(get)).await
     }
 
@@ -70,7 +74,7 @@ impl Reporter {
         for (index, (slice, stored)) in reporter.slices.iter_mut().zip(stored).enumerate() {
             let Some(stored) = stored else { continue };
             slice.version = Some(stored.meta.resource_version);
-            let Some(spec) = stored.spec::<ShardReportSpec>().ok().filter(|spec| spec.shard_uid == member.uid) else {
+            let Some(spec) = stored::report(&stored).filter(|spec| spec.shard_uid == member.uid) else {
                 slice.dirty = true;
                 continue;
             };
@@ -80,11 +84,7 @@ impl Reporter {
             slice.dirty = !strays.is_empty();
             slice.entries = in_place.iter().map(|entry| (entry.name.clone(), entry.clone())).collect();
             recalled.extend(in_place);
-            let addenda = stored.spec_part::<Addenda>("addenda").unwrap_or_default().addenda.into_iter();
-            let addenda = addenda.filter(|addendum| addendum.name.slice(REPORT_SLICES) == index);
-            slice.addenda = addenda.map(|addendum| (addendum.name.clone(), addendum)).collect();
         }
-        planner.recall_addenda(reporter.slices.iter().flat_map(|slice| slice.addenda.values().cloned()).collect());
         planner.recall(recalled, &reporter.summary.clone().unwrap_or_default());
         reporter
     }
@@ -98,7 +98,7 @@ impl Reporter {
                 () = sleep_until(verify_at) => {}
             }
             if verify_at <= Instant::now() {
-                let _ = timeout(LONGEST_VERIFY, self.verify(&session.agent, verify_next)).await;
+                let _ = timeout(LONGEST_VERIFY, self.verify(&session.fleet, verify_next)).await;
                 (verify_at, verify_next) = (Instant::now() + VERIFY, (verify_next + 1) % REPORT_SLICES);
             }
             let started = Instant::now();
@@ -131,9 +131,6 @@ impl Reporter {
         let counts_may_differ = !entries.is_empty() || summary != self.summary;
         for (key, entry) in entries {
             let slice = &mut self.slices[key.slice(REPORT_SLICES)];
-            let addendum = session.inspect(|planner| planner.addendum(&key));
-            slice.dirty |= slice.addenda.remove(&key) != addendum;
-            slice.addenda.extend(addendum.map(|addendum| (key.clone(), addendum)));
             let old = slice.entries.get(&key);
             if old == entry.as_ref() {
                 continue;
@@ -155,26 +152,26 @@ impl Reporter {
         }
         for state in State::ALL.into_iter().filter(|state| counts_may_differ && *state != State::Unknown) {
             let entries = self.slices.iter().flat_map(|slice| slice.entries.values());
-            let count = entries.filter(|entry| entry.state == state).count();
-            set_count(&session.agent.metrics.objects, ("state", state.name()), count);
+            let count = entries.filter(|entry| entry.state == state && entry.has_state()).count();
+            set_count(&session.fleet.process.metrics.objects, ("state", state.name()), count);
         }
         sees
     }
 
     /// Slice 0 goes last, so that its summary never acknowledges what the entries do not show yet.
     async fn flush(&mut self, session: &Session) -> Result<(), Error> {
-        let agent = &session.agent;
+        let fleet = &session.fleet;
         for slices in [1..REPORT_SLICES, 0..1] {
             let write = async |index: usize| {
                 session.heart.reporting();
-                match self.write(agent, index, self.slices[index].version).await {
-                    Err(Error::Conflict | Error::NotFound) => (index, self.write(agent, index, None).await),
+                match self.write(fleet, index, self.slices[index].version).await {
+                    Err(Error::Conflict | Error::NotFound) => (index, self.write(fleet, index, None).await),
                     written => (index, written),
                 }
             };
             let dirty = slices.rev().filter(|index| self.slices[*index].dirty);
             let (mut writes, mut written) =
-                (stream::iter(dirty).map(write).buffered(1 + 2 * agent.distance()), Vec::new());
+                (stream::iter(dirty).map(write).buffered(1 + 2 * fleet.process.distance()), Vec::new());
             while written.last().is_none_or(|(_, last): &(_, Result<_, _>)| last.is_ok())
                 && let Some(next) = writes.next().await
             {
@@ -189,14 +186,19 @@ impl Reporter {
         Ok(())
     }
 
-    async fn stored_version(agent: &Agent, index: usize) -> Result<Option<Version>, Error> {
-        let (reports, name) = (agent.in_controller("ShardReport"), names::report(&agent.args.shard, index));
-        Ok(agent.controller.get(&reports, &name, Detail::Metadata).await?.map(|stored| stored.meta.resource_version))
+    async fn stored_version(fleet: &Fleet, index: usize) -> Result<Option<Version>, Error> {
+        let (reports, name) = (fleet.in_controller("ShardReport"), names::report(&fleet.process.args.shard, index));
+        Ok(fleet
+            .process
+            .controller
+            .get(&reports, &name, Detail::Metadata)
+            .await?
+            .map(|stored| stored.meta.resource_version))
     }
 
-    async fn write(&self, agent: &Agent, index: usize, version: Option<Version>) -> Result<Version, Error> {
-        let version = if version.is_some() { version } else { Self::stored_version(agent, index).await? };
-        let (reports, name) = (agent.in_controller("ShardReport"), names::report(&agent.args.shard, index));
+    async fn write(&self, fleet: &Fleet, index: usize, version: Option<Version>) -> Result<Version, Error> {
+        let version = if version.is_some() { version } else { Self::stored_version(fleet, index).await? };
+        let (reports, name) = (fleet.in_controller("ShardReport"), names::report(&fleet.process.args.shard, index));
         let mut spec = ShardReportSpec {
             format: FORMAT,
             shard_uid: self.shard_uid.clone(),
@@ -205,26 +207,25 @@ impl Reporter {
             summary: self.summary.clone().filter(|_| index == 0),
         };
         spec.fit();
-        let shard = &agent.args.shard;
+        let shard = &fleet.process.args.shard;
         let owner = json!({"apiVersion": names::API_VERSION, "kind": "Shard", "name": shard, "uid": self.shard_uid});
         let mut metadata = json!({"name": name, "labels": {label::SHARD: shard}, "ownerReferences": [owner]});
         version.inspect(|version| metadata["resourceVersion"] = json!(version));
-        let spec = Extended::new(spec, self.slices[index].addenda.values().cloned().collect());
         let report = Report { api_version: names::API_VERSION, kind: "ShardReport", metadata, spec };
         let stored = match version {
-            Some(_) => agent.controller.update(&reports, &name, &report).await?,
-            None => agent.controller.apply(&reports, &name, &report).await?,
+            Some(_) => fleet.process.controller.update(&reports, &name, &report).await?,
+            None => fleet.process.controller.apply(&reports, &name, &report).await?,
         };
         Ok(stored.meta.resource_version)
     }
 
     /// Looks at the next slice in use, from `first` on, and at all of them if that one is not as we left it.
-    async fn verify(&mut self, agent: &Agent, first: usize) {
+    async fn verify(&mut self, fleet: &Fleet, first: usize) {
         let mut any_changed = false;
         for index in (0..REPORT_SLICES).map(|offset| (first + offset) % REPORT_SLICES) {
             let slice = &mut self.slices[index];
             if slice.version.is_some() {
-                let changed = Self::stored_version(agent, index).await.is_ok_and(|stored| stored != slice.version);
+                let changed = Self::stored_version(fleet, index).await.is_ok_and(|stored| stored != slice.version);
                 slice.dirty |= changed;
                 any_changed |= changed;
                 if !any_changed {

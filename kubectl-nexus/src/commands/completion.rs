@@ -4,10 +4,9 @@
 
 use std::time::Duration;
 
-use clap::{Arg, Command, CommandFactory, FromArgMatches};
+use clap::{Arg, Command, FromArgMatches};
 
 use crate::{
-    cli::Cli,
     connection::ConnectionArgs,
     failure::Outcome,
     fleet::Fleet,
@@ -42,9 +41,9 @@ impl Args {
     }
 }
 
-pub async fn complete(mut words: Vec<String>) -> Outcome {
+pub async fn complete(whole: Command, mut words: Vec<String>) -> Outcome {
     let typed = words.pop().unwrap_or_default();
-    let mut cli = Cli::command();
+    let mut cli = whole.clone();
     cli.build();
     let command = words.iter().find_map(|word| cli.find_subcommand(word));
     let command = command.map(|outer| words.iter().find_map(|word| outer.find_subcommand(word)).unwrap_or(outer));
@@ -62,11 +61,11 @@ pub async fn complete(mut words: Vec<String>) -> Outcome {
     };
     let is_file = flag.and_then(Arg::get_value_names).is_some_and(|names| names.iter().any(|name| name == "FILE"));
     let candidates = match (flag, command) {
-        (Some(flag), _) => values(flag, &words, typed).await,
+        (Some(flag), _) => values(whole, flag, &words, typed).await,
         (None, _) if typed.starts_with('-') => flags(command.unwrap_or(&cli)),
         (None, _) => match command.and_then(|command| Some((command.get_name(), command.get_positionals().next()?))) {
             Some(("join", _)) => Vec::new(),
-            Some((_, positional)) => values(positional, &words, typed).await,
+            Some((_, positional)) => values(whole, positional, &words, typed).await,
             None => {
                 command.unwrap_or(&cli).get_subcommands().map(|it| described(it.get_name(), it.get_about())).collect()
             }
@@ -89,11 +88,11 @@ fn flags(command: &Command) -> Vec<String> {
         .collect()
 }
 
-async fn values(argument: &Arg, words: &[String], typed: &str) -> Vec<String> {
+async fn values(cli: Command, argument: &Arg, words: &[String], typed: &str) -> Vec<String> {
     // The line is not finished, so it is parsed for what it has.
     let finished = &words
         [..words.len() - usize::from(words.last().is_some_and(|word| word.starts_with('-') && !word.contains('=')))];
-    let matches = Cli::command().ignore_errors(true).try_get_matches_from(["nexus".to_owned()].iter().chain(finished));
+    let matches = cli.ignore_errors(true).try_get_matches_from(["nexus".to_owned()].iter().chain(finished));
     let connection =
         matches.ok().and_then(|matches| ConnectionArgs::from_arg_matches(&matches).ok()).unwrap_or_default();
     let fleet = async || {
@@ -105,7 +104,7 @@ async fn values(argument: &Arg, words: &[String], typed: &str) -> Vec<String> {
             connection.options().merged().into_iter().flat_map(|file| file.contexts).map(|c| c.name).collect()
         }
         "shard" | "shards" => {
-            fleet().await.into_iter().flat_map(|fleet| fleet.view.topology.shards.into_keys()).collect()
+            fleet().await.into_iter().flat_map(|fleet| fleet.view.catalog.topology.shards.into_keys()).collect()
         }
         "staged" => {
             fleet().await.into_iter().flat_map(|fleet| fleet.view.staged()).map(|key| key.to_string()).collect()

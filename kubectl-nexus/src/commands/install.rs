@@ -18,11 +18,11 @@ use crate::{
 /// It adds a MachineLearningAlgorithm CRD only if the cluster serves none, and never changes a CRD of Nexus.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  kubectl nexus install --image example.com/nexus-agent:v0.1.0
+  kubectl nexus install --image example.com/nexus-agent:TAG
   kubectl nexus install --dry-run > controller.yaml")]
 pub struct Args {
     /// The image of nexus-agent [default: the one chosen before, else this release's]
-    #[arg(long, value_name = "REF", value_parser = crate::cli::image)]
+    #[arg(long, value_name = "REF", value_parser = crate::flags::image)]
     image: Option<String>,
     /// Print the YAML, without namespaces or a CRD of Nexus, and change nothing
     #[arg(long)]
@@ -38,7 +38,7 @@ impl Args {
         let controller = &fleet.connection;
         let names = Names { namespace: &controller.namespace, shard: "" };
         names.check()?;
-        let (served, foundation, deployed) = match crds::served(controller, &fleet.view.topology).await {
+        let (served, foundation, deployed) = match crds::served(controller, &fleet.view.catalog.topology).await {
             Err(error @ Error::Unreachable(_)) if self.dry_run => {
                 output::warn(&format!("printing the YAML for a new cluster: {}", explain(&error)));
                 Default::default()

@@ -3,7 +3,7 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use nexus_shared::{
     cluster::{self, Collection, Detail, Error, Filter, Mode},
-    fleet::Scope,
+    fleet::{Scope, View},
     model::{
         Kind, Meta, Outage, Stream,
         names::{self, label},
@@ -71,7 +71,7 @@ impl Args {
                 "drop --shard-context to touch only this one. If that one is lost, first `join --take-over`";
             return Err(setup::refuse_foreign(&shard, &stored, otherwise));
         }
-        self.check_it_is_the_one(&fleet, &presence)?;
+        self.check_it_is_the_one(&fleet.view, &fleet.connection.place, &presence)?;
         let copies = if self.purge { self.choose_copies(&fleet, &shard, &presence).await? } else { Vec::new() };
 
         let who = if presence.is_replaced(&fleet, &self.shard) {
@@ -105,31 +105,31 @@ impl Args {
     /// With no shard to look at, only the controller cluster can tell a mistyped name.
     async fn revoke_unseen(&self, fleet: &Fleet) -> Outcome {
         let removed = self.revoke(fleet).await?;
-        if removed == 0 && !fleet.view.topology.shards.contains_key(&self.shard) {
-            return Err(self.unknown(fleet));
+        if removed == 0 && !fleet.view.catalog.topology.shards.contains_key(&self.shard) {
+            return Err(self.unknown(&fleet.connection.place));
         }
         Ok(())
     }
 
     /// Suggests no name: after eu-1 has left, the nearest is eu-2, which is at work.
-    fn unknown(&self, fleet: &Fleet) -> Failure {
+    fn unknown(&self, place: &str) -> Failure {
         Failure::not_so(format!(
-            "found no shard \"{}\" in {}; it may have left already; see `kubectl nexus status`",
-            self.shard, fleet.connection.place
+            "found no shard \"{}\" in {place}; it may have left already; see `kubectl nexus status`",
+            self.shard
         ))
     }
 
-    fn check_it_is_the_one(&self, fleet: &Fleet, presence: &Presence) -> Outcome {
-        let (name, shards) = (&self.shard, &fleet.view.topology.shards);
+    fn check_it_is_the_one(&self, view: &View, place: &str, presence: &Presence) -> Outcome {
+        let (name, shards) = (&self.shard, &view.catalog.topology.shards);
         match &presence.shard {
             Some(other) if other != name => {
                 Err(Failure::Error(format!("that cluster is shard {other}, not {name}; correct --shard-context")))
             }
-            None if presence.is_other_than(fleet, name) => Err(Failure::Error(format!(
+            None if presence.is_other_than(view, name) => Err(Failure::Error(format!(
                 "shard {name} is another cluster; correct --shard-context, or leave it out"
             ))),
             // Purging a cluster that left earlier is fine, and is asked about.
-            None if !shards.contains_key(name) && !self.purge => Err(self.unknown(fleet)),
+            None if !shards.contains_key(name) && !self.purge => Err(self.unknown(place)),
             _ => Ok(()),
         }
     }
@@ -145,7 +145,7 @@ impl Args {
         let ours = Filter::Labelled(format!("{}={},{}={owner}", label::APP, names::NCC, label::OWNER));
         let dependencies = Kind::DEPENDENCIES.map(|kind| cluster::resource(kind.name()));
         let mut copies = Vec::new();
-        for resource in dependencies.into_iter().chain(crds::served(shard, &fleet.view.topology).await?) {
+        for resource in dependencies.into_iter().chain(crds::served(shard, &fleet.view.catalog.topology).await?) {
             let collection = resource.within(&shard.namespace);
             let listed = shard.metadata(&collection, &ours).await;
             let listed = listed.doing(format_args!("list {} on the shard", collection.resource.plural))?;
@@ -182,4 +182,32 @@ async fn purge(shard: &Connection, collection: &Collection, listed: &Meta) -> Ou
         Err(Error::Conflict)
     };
     delete.await.doing(format_args!("delete {} {}", collection.resource.kind, listed.name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{beat, view};
+
+    #[test]
+    fn the_agent_is_removed_only_from_the_cluster_that_is_that_shard() {
+        let mut view = view("fleet", &[]);
+        beat(&mut view, "eu", "first");
+        // The name that is given, the cluster's UID and what its agent syncs, and `--purge`.
+        for (name, cluster, syncs, purge, refusal) in [
+            ("eu", "first", Some("eu"), false, None),
+            ("eu", "first", None, false, None),
+            ("eu", "second", Some("us"), true, Some("that cluster is shard us, not eu")),
+            ("eu", "second", None, true, Some("shard eu is another cluster")),
+            ("ap", "third", None, false, Some("found no shard \"ap\"")),
+            ("ap", "third", None, true, None),
+        ] {
+            let args = Args { shard: name.into(), shard_context: None, purge, owner: None, yes: false };
+            let mut presence = Presence::default();
+            (presence.cluster, presence.shard) = (Some(cluster.into()), syncs.map(Into::into));
+            let found = args.check_it_is_the_one(&view, "here", &presence).err().map(Failure::into_message);
+            assert_eq!(found.is_some(), refusal.is_some(), "{name} {cluster} {found:?}");
+            assert!(found.iter().zip(refusal).all(|(found, words)| found.starts_with(words)), "{found:?}");
+        }
+    }
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use jiff::{SignedDuration, Timestamp};
 use nexus_shared::{
     desired::{Pause, PausedOn, Shards},
-    fleet::{Among, Scope},
+    fleet::{Among, Scope, View},
     model::{Key, Tags, names::annotation, text},
 };
 use serde_json::{Value, json};
@@ -49,7 +49,7 @@ pub struct Args {
 
 /// A bare number is refused here: nobody means two seconds by `--for 2`.
 fn length(text: &str) -> Result<Duration, String> {
-    let length = crate::cli::duration(text)?;
+    let length = crate::flags::duration(text)?;
     let is_clear = length >= Duration::from_secs(1) && text.trim().parse::<u64>().is_err();
     if is_clear { Ok(length) } else { Err("use at least a second, with its unit, such as 30m or 2h".into()) }
 }
@@ -64,45 +64,29 @@ impl Args {
         let length = self.length.map(|length| SignedDuration::try_from(length).unwrap_or_default());
         let until =
             length.and_then(|length| Timestamp::from_second(fleet.now().as_second() + length.as_secs() + 1).ok());
-        let (by, mut awaited, mut keys, mut is_exact) = (who(&fleet.connection).await, Vec::new(), Vec::new(), true);
-        let mut kept = pauses::Changes::default();
+        let wish = Pause {
+            reason: self.reason.as_deref().map(|it| text::capped(it, 1000)),
+            by: who(&fleet.connection).await,
+            until,
+        };
+        let named =
+            self.shards.shard.as_deref().map(|name| Shards::named([name])).transpose().map_err(Failure::Error)?;
+        let only = named.or_else(|| self.shards.shard_selector.clone());
+        let (mut awaited, mut kept, mut is_exact) = (Vec::new(), pauses::Changes::default(), true);
         for scope in &scopes {
-            let (mut until, mut reason) = (until, self.reason.as_deref().map(|reason| text::capped(reason, 1000)));
-            for (_, earlier) in fleet.view.paused([scope.clone()], fleet.now()) {
-                let summary = earlier.summary(fleet.now());
-                let summary = if summary.is_empty() { summary } else { format!(" ({summary})") };
-                if !matches!(scope, Scope::Object(key) if is_paused_beyond(&fleet, key, &among)) {
-                    output::note(&format!("this replaces the pause of {scope}{summary}"));
-                    continue;
-                }
-                // A pause on other shards must not end sooner for this one.
-                is_exact = false;
-                until = until.zip(earlier.until).map(|(new, old)| new.max(old));
-                reason = Some(Vec::from_iter(earlier.reason.clone().into_iter().chain(reason)).join("; "))
-                    .filter(|it| !it.is_empty());
-                let end = until.map_or("has no end".into(), |until| format!("ends at {until}"));
-                output::note(&format!(
-                    "this joins the pause of {scope}{summary}, which is one for all its shards, and now {end}"
-                ));
-            }
-            let mut annotations = vec![
-                (annotation::PAUSED, Some("true".to_owned())),
-                (annotation::PAUSED_REASON, reason),
-                (annotation::PAUSED_BY, by.clone()),
-                (annotation::PAUSED_UNTIL, until.map(|until| until.to_string())),
-            ];
+            let plan = plan(&fleet.view, scope, &wish, only.as_ref(), &among, fleet.now());
+            plan.notes.iter().for_each(|note| output::note(note));
+            is_exact &= !plan.joins;
+            let annotations = pauses::annotations(&plan.pause, plan.on.as_ref());
             let set: Tags =
                 annotations.iter().filter_map(|(name, value)| Some(((*name).into(), value.clone()?))).collect();
-            let pause = Pause::read(&set).ok().flatten();
-            if let Scope::Object(key) = scope {
-                annotations.push((annotation::PAUSED_ON, self.paused_on(&fleet, key)?.map(|it| it.to_string())));
-                keys.push(key);
-            }
-            let awaits = fleet.view.pause_awaits(scope, pause.as_ref(), &among, fleet.now());
+            let awaits = fleet.view.pause_awaits(scope, Pause::read(&set).ok().flatten().as_ref(), &among, fleet.now());
             let version = fleet.annotate(scope, &annotations).await?;
             kept.keep(scope, &annotations, version);
             awaited.extend(awaits(version));
         }
+        let keys =
+            Vec::from_iter(scopes.iter().filter_map(|it| if let Scope::Object(key) = it { Some(key) } else { None }));
         if let Err(error) = kept.write(&fleet).await {
             output::warn(&fleet.connection.aimed(&format!(
                 "this pause may end if what it is set on is replaced, as it cannot be kept elsewhere: {error}; \
@@ -124,24 +108,46 @@ impl Args {
         waited.conclude("the pause is set, but cannot take effect", silent)?;
         output::say(&format!("{paused}; acknowledged by {shards}"))
     }
-
-    /// Where the object is paused already, and on the shards that were named. `None` is everywhere.
-    fn paused_on(&self, fleet: &Fleet, key: &Key) -> Outcome<Option<PausedOn>> {
-        let named =
-            self.shards.shard.as_deref().map(|name| Shards::named([name])).transpose().map_err(Failure::Error)?;
-        let Some(more) = named.or_else(|| self.shards.shard_selector.clone()) else { return Ok(None) };
-        let is_paused = !fleet.view.paused([Scope::Object(key.clone())], fleet.now()).is_empty();
-        let earlier = fleet.view.paused_on(key).filter(|_| is_paused);
-        if is_paused && earlier.is_none() {
-            output::note(&format!("{key} is paused on every shard, and stays so"));
-            return Ok(None);
-        }
-        Ok(Some(PausedOn::widened(earlier, more)))
-    }
 }
 
-fn is_paused_beyond(fleet: &Fleet, key: &Key, among: &Among) -> bool {
-    fleet.view.members(None).any(|shard| !among.has(&shard.name) && shard.is_under(fleet.view.paused_on(key)))
+struct Plan {
+    pause: Pause,
+    /// `None` is everywhere.
+    on: Option<PausedOn>,
+    /// The scope has a pause on other shards, and the two become one.
+    joins: bool,
+    notes: Vec<String>,
+}
+
+/// What a scope gets, given the pause that it has. `only` selects the shards that `among` names.
+fn plan(view: &View, scope: &Scope, wish: &Pause, only: Option<&Shards>, among: &Among, now: Timestamp) -> Plan {
+    let key = if let Scope::Object(key) = scope { Some(key) } else { None };
+    let (only, was_on) = (only.filter(|_| key.is_some()).cloned(), key.and_then(|key| view.paused_on(key)));
+    let Some((_, earlier)) = view.paused([scope.clone()], now).pop() else {
+        return Plan {
+            pause: wish.clone(),
+            on: only.map(|it| PausedOn::widened(None, it)),
+            joins: false,
+            notes: Vec::new(),
+        };
+    };
+    let summary =
+        Some(earlier.summary(now)).filter(|it| !it.is_empty()).map(|it| format!(" ({it})")).unwrap_or_default();
+    let joins = key.is_some() && view.members(None).any(|shard| !among.has(&shard.name) && shard.is_under(was_on));
+    let (mut pause, mut notes) = (wish.clone(), Vec::new());
+    if joins {
+        // A pause on other shards must not end sooner for this one.
+        pause.until = wish.until.zip(earlier.until).map(|(new, old)| new.max(old));
+        pause.reason = earlier.reason.iter().chain(&wish.reason).cloned().reduce(|old, new| format!("{old}; {new}"));
+        let end = pause.until.map_or("has no end".into(), |until| format!("ends at {until}"));
+        notes.push(format!("this joins the pause of {scope}{summary}, which is one for all its shards, and now {end}"));
+    } else {
+        notes.push(format!("this replaces the pause of {scope}{summary}"));
+    }
+    notes.extend(
+        (only.is_some() && was_on.is_none()).then(|| format!("{scope} is paused on every shard, and stays so")),
+    );
+    Plan { pause, on: only.filter(|_| was_on.is_some()).map(|more| PausedOn::widened(was_on, more)), joins, notes }
 }
 
 fn say_whom_it_affects(fleet: &Fleet, keys: &[&Key], among: &Among) {
@@ -160,11 +166,6 @@ fn say_whom_it_affects(fleet: &Fleet, keys: &[&Key], among: &Among) {
     if !free.is_empty() {
         output::warn(&format!("not frozen, because of {}: {}", annotation::BYPASS_PAUSES, text::some_of(free, 5)));
     }
-    let old =
-        view.members(None).filter(|shard| !keys.is_empty() && !among.has(&shard.name) && view.has_old_agent(shard));
-    if let old @ [_, ..] = &*Vec::from_iter(old.map(|shard| &shard.name)) {
-        output::warn(&format!("this holds on {} too, where the agent is too old to tell", text::some_of(old, 5)));
-    }
 }
 
 /// The caller's name in the cluster, or else on this machine.
@@ -173,4 +174,38 @@ async fn who(connection: &Connection) -> Option<String> {
     let answer: Value = connection.cluster.call(path, Some(&review)).await.unwrap_or_default();
     let in_cluster = answer["status"]["userInfo"]["username"].as_str().map(Into::into);
     in_cluster.or_else(|| ["USER", "USERNAME"].into_iter().find_map(|name| std::env::var(name).ok()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{Annotations, among, at, scope, view};
+
+    #[test]
+    fn a_pause_replaces_the_one_on_its_own_shards_and_never_shortens_one_on_others() {
+        let (late, on_us) = (at(900).to_string(), ("paused-on", "nexus.sneaksanddata.com/shard in (us)"));
+        let (paused, old) = (("paused", "true"), ("paused-reason", "old"));
+        // What it has, the shards that are named; then the end, the reason and the shards that it holds on.
+        let rows: [(&str, Annotations, &str, Option<i64>, &str, &str); 7] = [
+            ("mla/a", &[], "", Some(60), "new", "eu us"),
+            ("mla/a", &[], "eu", Some(60), "new", "eu"),
+            ("mla/a", &[on_us], "eu", Some(60), "new", "eu"),
+            ("mla/a", &[paused, old, on_us], "", Some(60), "new", "eu us"),
+            ("secret/db", &[paused, old, on_us, ("paused-until", &late)], "eu", Some(900), "old; new", "eu us"),
+            ("secret/db", &[paused, old], "eu", None, "old; new", "eu us"),
+            ("shard/eu", &[paused, old], "eu", Some(60), "new", "eu us"),
+        ];
+        let wish = Pause { reason: Some("new".into()), by: None, until: Some(at(60)) };
+        for (name, has, named, end, reason, holds_on) in rows {
+            let (view, only) =
+                (view(name, has), Some(named).filter(|it| !it.is_empty()).map(|it| Shards::named([it]).unwrap()));
+            let Plan { pause, on, .. } = plan(&view, &scope(name), &wish, only.as_ref(), &among(named), at(0));
+            let under = Vec::from_iter(view.members(None).filter(|it| it.is_under(on.as_ref())).map(|it| &*it.name));
+            assert_eq!(
+                (pause.until, pause.reason.as_deref(), &*under.join(" ")),
+                (end.map(at), Some(reason), holds_on),
+                "{name} {has:?}"
+            );
+        }
+    }
 }

@@ -5,9 +5,10 @@ use std::{
     time::Duration,
 };
 
+use jiff::Timestamp;
 use nexus_shared::{
     api::State,
-    fleet::Scope,
+    fleet::{Among, Scope, View},
     model::{Digest, Key, Outage, Stream, names::annotation, text},
 };
 
@@ -38,7 +39,7 @@ pub struct Args {
     #[arg(long, short)]
     yes: bool,
     /// How long to wait for the shards
-    #[arg(long, default_value = "2m", value_parser = crate::cli::duration, value_name = "DURATION")]
+    #[arg(long, default_value = "2m", value_parser = crate::flags::duration, value_name = "DURATION")]
     timeout: Duration,
 }
 
@@ -57,7 +58,10 @@ fn released(fleet: &Fleet, shard: &str) -> Outcome<Vec<Digest>> {
 impl Args {
     pub async fn run(self, connection: &ConnectionArgs) -> Outcome {
         let mut fleet = Fleet::follow(connection.controller().await?).await?.require()?;
-        let (holds, unconfirmable) = self.list(&fleet)?;
+        let keys = Selection { names: self.names.clone(), selector: None }.keys(&fleet, Shared::Refuse)?;
+        let choice = choose(&fleet.view, &keys, &self.shards.among(&fleet)?, fleet.now())?;
+        show(&fleet.view, &choice)?;
+        let Choice { holds, unconfirmable, .. } = choice;
         let rest = || {
             let names = text::some_of(&unconfirmable, 8);
             let why = format!(
@@ -84,22 +88,7 @@ impl Args {
             let ids = Vec::from_iter(ids.iter().map(Digest::to_string)).join(",");
             fleet.annotate(&Scope::Shard(shard.clone()), &[(annotation::PRUNE, Some(ids))]).await?;
         }
-        let progress = waiting::until(&mut fleet, self.timeout, |view, now| {
-            let mut progress = Progress::default();
-            for (name, holds) in &holds {
-                let Some(shard) = view.topology.shards.get(name) else { continue };
-                for entry in
-                    holds.iter().filter_map(|(key, id)| view.entry(shard, key).filter(|entry| entry.hold == Some(*id)))
-                {
-                    let cause = || format!("{}: {}", entry.name, entry.message.as_deref().unwrap_or_default());
-                    match entry.state {
-                        State::Failed => progress.failed.push(format!("{name}: {}", cause())),
-                        _ => progress.awaits(view, name, now, cause),
-                    }
-                }
-            }
-            progress
-        });
+        let progress = waiting::until(&mut fleet, self.timeout, |view, now| look(view, &holds, now));
         let late = |names| format!("{names} did not finish; the removal stays released, and happens when it can");
         progress.await?.conclude("some copies could not be removed; the agents keep trying", late)?;
         let (mut removed, mut shards) = (0, BTreeSet::new());
@@ -119,38 +108,118 @@ impl Args {
         output::say(&format!("removed {} from {}", copies(removed), text::count(shards.len(), "shard")))?;
         rest()
     }
+}
 
-    /// Prints and returns what can be released, and returns what is held but no agent would remove.
-    fn list(&self, fleet: &Fleet) -> Outcome<(Holds, BTreeSet<Key>)> {
-        let (view, now, among) = (&fleet.view, fleet.now(), self.shards.among(fleet)?);
-        let keys = Selection { names: self.names.clone(), selector: None }.keys(fleet, Shared::Refuse)?;
-        let (mut holds, mut table) = (Holds::new(), Table::with_header(&["SHARD", "NAME", "WHY"]));
-        let mut unconfirmable = BTreeSet::new();
-        let lacks_crd =
-            |key: &Key| matches!(view.listing(&Stream::Sources(key.kind.clone())), Some(Err(Outage::NotInstalled)));
-        for shard in view.among(&among) {
-            let (name, entries) = (&shard.name, keys.iter().filter_map(|key| view.entry(shard, key)));
-            let held = entries.filter_map(|entry| Some((entry, entry.hold?)));
-            let (stuck, held): (Vec<_>, Vec<_>) = held.partition(|(entry, _)| lacks_crd(&entry.name));
-            unconfirmable.extend(stuck.into_iter().map(|(entry, _)| entry.name.clone()));
-            if let Some(why) = view.topology.freeze(shard, now).filter(|_| !held.is_empty()) {
-                let refusal = format!("cannot prune {name} while {why}; resume it, or choose another --shard");
-                return Err(Failure::not_so(refusal));
-            }
-            if held.len() > MOST_PER_SHARD {
-                output::warn(&format!("taking the first {MOST_PER_SHARD} on {name}; run prune again for the rest"));
-            }
-            for (entry, id) in held.into_iter().take(MOST_PER_SHARD) {
-                let why = entry.message.as_deref().unwrap_or_default();
-                table.row([name.as_str(), &entry.name.to_string(), why].map(Into::into));
-                holds.entry(name.clone()).or_default().push((entry.name.clone(), id));
+#[derive(Default)]
+struct Choice {
+    /// What can be released.
+    holds: Holds,
+    /// What is held, and no agent would remove.
+    unconfirmable: BTreeSet<Key>,
+    /// The shards that hold more than one run can release.
+    overfull: Vec<String>,
+}
+
+fn choose(view: &View, keys: &[Key], among: &Among, now: Timestamp) -> Outcome<Choice> {
+    let mut choice = Choice::default();
+    let lacks_crd =
+        |key: &Key| matches!(view.listing(&Stream::Sources(key.kind.clone())), Some(Err(Outage::NotInstalled)));
+    for shard in view.among(among) {
+        let held = keys.iter().filter_map(|key| Some((key.clone(), view.entry(shard, key)?.hold?)));
+        let (stuck, mut held): (Vec<_>, Vec<_>) = held.partition(|(key, _)| lacks_crd(key));
+        choice.unconfirmable.extend(stuck.into_iter().map(|(key, _)| key));
+        if held.is_empty() {
+            continue;
+        } else if let Some(why) = view.catalog.topology.freeze(shard, now) {
+            let name = &shard.name;
+            return Err(Failure::not_so(format!(
+                "cannot prune {name} while {why}; resume it, or choose another --shard"
+            )));
+        }
+        choice.overfull.extend((held.len() > MOST_PER_SHARD).then(|| shard.name.clone()));
+        held.truncate(MOST_PER_SHARD);
+        choice.holds.insert(shard.name.clone(), held);
+    }
+    Ok(choice)
+}
+
+fn show(view: &View, choice: &Choice) -> Outcome {
+    for name in &choice.overfull {
+        output::warn(&format!("taking the first {MOST_PER_SHARD} on {name}; run prune again for the rest"));
+    }
+    let (mut page, mut table) = (Page::new(), Table::with_header(&["SHARD", "NAME", "WHY"]));
+    for shard in view.members(None) {
+        for (key, _) in choice.holds.get(&shard.name).into_iter().flatten() {
+            let why = view.entry(shard, key).and_then(|entry| entry.message.as_deref()).unwrap_or_default();
+            table.row([shard.name.as_str(), &key.to_string(), why].map(Into::into));
+        }
+    }
+    if !choice.holds.is_empty() {
+        table.write(&mut page);
+    }
+    page.print().map(drop)
+}
+
+/// How far the shards are with the holds that were released.
+fn look(view: &View, holds: &Holds, now: Timestamp) -> Progress {
+    let mut progress = Progress::default();
+    for (name, holds) in holds {
+        let Some(shard) = view.catalog.topology.shards.get(name) else { continue };
+        for entry in holds.iter().filter_map(|(key, id)| view.entry(shard, key).filter(|entry| entry.hold == Some(*id)))
+        {
+            let cause = || format!("{}: {}", entry.name, entry.message.as_deref().unwrap_or_default());
+            match entry.state {
+                State::Failed => progress.failed.push(format!("{name}: {}", cause())),
+                _ => progress.awaits(view, name, now, cause),
             }
         }
-        if !holds.is_empty() {
-            let mut page = Page::new();
-            table.write(&mut page);
-            page.print()?;
+    }
+    progress
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::{among, at, key, report, view};
+
+    #[test]
+    fn only_holds_that_an_agent_would_act_on_are_released() {
+        // `eu` holds `mla/gone` for its removal, and `us` holds `mla/a` for a newer Secret.
+        for (paused, shards, has_crd, expected) in [
+            ("mla/a", "", true, Ok(["eu", ""])),
+            ("mla/a", "us", true, Ok(["", ""])),
+            ("mla/a", "", false, Ok(["", "mla/gone"])),
+            ("shard/us", "", true, Ok(["eu", ""])),
+            ("shard/eu", "", true, Err("cannot prune eu while the shard is paused")),
+            ("fleet", "", true, Err("cannot prune eu while the fleet is paused")),
+        ] {
+            let (mut view, keys) = (view(paused, &[("paused", "true")]), ["mla/a", "mla/gone"].map(key));
+            report(&mut view, "eu", "mla/gone", json!({"state": "Held", "hold": "1"}));
+            report(&mut view, "us", "mla/a", json!({"state": "Held"}));
+            if !has_crd {
+                view.lose(&Stream::Sources(keys[0].kind.clone()), Outage::NotInstalled);
+            }
+            match (choose(&view, &keys, &among(shards), at(1)), expected) {
+                (Ok(choice), Ok(expected)) => {
+                    let found = [text::some_of(choice.holds.keys(), 9), text::some_of(&choice.unconfirmable, 9)];
+                    assert_eq!(found, expected, "{paused} {shards}");
+                }
+                (Err(refusal), Err(words)) => assert!(refusal.into_message().starts_with(words), "{paused}"),
+                (choice, _) => panic!("{paused} {shards}: refused is {}", choice.is_err()),
+            }
         }
-        Ok((holds, unconfirmable))
+    }
+
+    #[test]
+    fn a_released_hold_is_awaited_for_as_long_as_the_shard_reports_it() {
+        let holds = Holds::from([("eu".into(), vec![(key("mla/gone"), "1".parse().unwrap())])]);
+        for (state, hold, expected) in [("Held", "1", (1, 0)), ("Failed", "1", (0, 1)), ("Held", "2", (0, 0))] {
+            let mut view = view("fleet", &[]);
+            report(&mut view, "eu", "mla/gone", json!({"state": state, "hold": hold}));
+            let progress = look(&view, &holds, at(1));
+            assert_eq!((progress.waiting.len(), progress.failed.len()), expected, "{state} {hold}");
+        }
     }
 }

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use clap::{ArgAction, builder::BoolishValueParser};
+use jiff::Timestamp;
 use nexus_shared::{
-    desired::PausedOn,
-    fleet::{Among, Scope},
+    desired::{Pause, PausedOn},
+    fleet::{Among, Scope, View},
     model::{Key, names::annotation, text},
 };
 
@@ -67,7 +68,7 @@ impl Args {
 }
 
 async fn resume(fleet: &Fleet, scope: &Scope) -> Outcome {
-    let has_fleet = fleet.view.topology.fleet.resource_version != Default::default();
+    let has_fleet = fleet.view.catalog.topology.fleet.resource_version != Default::default();
     if *scope != Scope::Fleet || has_fleet {
         // That of a dependency is a guard, which stays in force if it is only taken off.
         let value = |name| (name == annotation::PAUSED && scope.dependency().is_some()).then(|| "false".into());
@@ -86,41 +87,44 @@ async fn resume(fleet: &Fleet, scope: &Scope) -> Outcome {
     Ok(())
 }
 
-async fn resume_among(fleet: &Fleet, key: &Key, among: &Among) -> Outcome {
-    let (view, scope, on) = (&fleet.view, Scope::Object(key.clone()), select::on(among));
-    let resumed: BTreeSet<_> = view.among(among).map(|shard| &*shard.name).collect();
-    let pause = view.paused([scope.clone()], fleet.now()).pop().map(|(_, pause)| pause);
-    if pause.is_none() && view.may_be_frozen(&scope, fleet.now()) {
+#[derive(Debug, PartialEq)]
+enum Narrowing {
+    NotPaused,
+    Ended,
+    LeftOn(PausedOn, Pause),
+}
+
+/// What is left of an object's pause without these shards.
+fn narrowing(view: &View, key: &Key, among: &Among, now: Timestamp) -> Outcome<Narrowing> {
+    let (scope, resumed) = (Scope::Object(key.clone()), BTreeSet::from_iter(view.among(among).map(|it| &*it.name)));
+    let pause = view.paused([scope.clone()], now).pop().map(|(_, pause)| pause);
+    if pause.is_none() && view.may_be_frozen(&scope, now) {
         return Err(Failure::not_so(format!("cannot tell where {key} is paused; resume it without naming shards")));
     }
     let Some(pause) = pause.filter(|_| view.is_paused_on_any(key, &Vec::from_iter(resumed.iter().copied()))) else {
-        return output::say(&format!("{key} was not paused{on}"));
+        return Ok(Narrowing::NotPaused);
     };
     let shards: Vec<_> = view.members(None).map(|shard| (&*shard.name, &shard.labels)).collect();
     let left = PausedOn::narrowed(view.paused_on(key), &resumed, &shards).map_err(Failure::Error)?;
-    let Some(left) = left else { return resume(fleet, &scope).await };
+    Ok(left.map_or(Narrowing::Ended, |left| Narrowing::LeftOn(left, pause.clone())))
+}
+
+async fn resume_among(fleet: &Fleet, key: &Key, among: &Among) -> Outcome {
+    let (view, scope, on) = (&fleet.view, Scope::Object(key.clone()), select::on(among));
+    let (left, pause) = match narrowing(view, key, among, fleet.now())? {
+        Narrowing::NotPaused => return output::say(&format!("{key} was not paused{on}")),
+        Narrowing::Ended => return resume(fleet, &scope).await,
+        Narrowing::LeftOn(left, pause) => (left, pause),
+    };
     // All of it, since the object may have lost the annotations of a pause that is still in force.
-    let annotations = [
-        (annotation::PAUSED, Some("true".into())),
-        (annotation::PAUSED_REASON, pause.reason.clone()),
-        (annotation::PAUSED_BY, pause.by.clone()),
-        (annotation::PAUSED_UNTIL, pause.until.map(|until| until.to_string())),
-        (annotation::PAUSED_ON, Some(left.to_string())),
-    ];
+    let annotations = pauses::annotations(&pause, Some(&left));
     let (version, mut kept) = (fleet.annotate(&scope, &annotations).await?, pauses::Changes::default());
-    if view.topology.pauses.of(&scope).is_some() {
+    if view.catalog.topology.pauses.of(&scope).is_some() {
         kept.keep(&scope, &annotations, version);
     }
     kept.write(fleet).await.doing(format_args!("narrow the pause of {scope}"))?;
-    let still = view.members(None).filter(|shard| shard.is_under(Some(&left)) || view.has_old_agent(shard));
-    let still = text::some_of(still.map(|shard| &shard.name), 5);
-    match &*Vec::from_iter(view.among(among).filter(|shard| view.has_old_agent(shard)).map(|shard| &shard.name)) {
-        [] => output::say(&format!("{key} resumed{on}; it stays paused on {still}")),
-        old => Err(Failure::not_so(format!(
-            "{key} stays paused on {}, where the agent is too old to tell; upgrade it, or resume {key} everywhere",
-            text::some_of(old, 5)
-        ))),
-    }
+    let still = view.members(None).filter(|shard| shard.is_under(Some(&left))).map(|shard| &shard.name);
+    output::say(&format!("{key} resumed{on}; it stays paused on {}", text::some_of(still, 5)))
 }
 
 async fn set_bypass(fleet: &Fleet, scopes: &[Scope], bypass: bool) -> Outcome {
@@ -138,9 +142,38 @@ async fn set_bypass(fleet: &Fleet, scopes: &[Scope], bypass: bool) -> Outcome {
             resume(fleet, scope).await?;
         }
     }
-    let old = fleet.view.members(None).filter(|shard| bypass && fleet.view.has_old_agent(shard));
-    if let old @ [_, ..] = &*Vec::from_iter(old.map(|shard| &shard.name)) {
-        output::warn(&format!("not on {}, where the agent is too old for that", text::some_of(old, 5)));
-    }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{Annotations, among, at, view};
+
+    #[test]
+    fn resuming_on_some_shards_leaves_the_pause_on_the_others() {
+        let (paused, on_us) = (("paused", "true"), ("paused-on", "nexus.sneaksanddata.com/shard=us"));
+        let rows: [(Annotations, &str, &str); 6] = [
+            (&[], "eu", "not paused"),
+            (&[paused, on_us], "eu", "not paused"),
+            (&[paused], "eu", "us"),
+            (&[paused], "eu us", "ended"),
+            (&[paused, on_us], "us", "ended"),
+            (&[("paused", "maybe")], "eu", "refused"),
+        ];
+        for (name, (has, resumed, expected)) in
+            ["mla/a", "secret/db"].into_iter().flat_map(|it| rows.map(|row| (it, row)))
+        {
+            let view = view(name, has);
+            let outcome = match narrowing(&view, &name.parse().unwrap(), &among(resumed), at(0)) {
+                Ok(Narrowing::NotPaused) => "not paused".into(),
+                Ok(Narrowing::Ended) => "ended".into(),
+                Ok(Narrowing::LeftOn(left, _)) => {
+                    text::some_of(view.members(None).filter(|it| it.is_under(Some(&left))).map(|it| &it.name), 2)
+                }
+                Err(_) => "refused".into(),
+            };
+            assert_eq!(outcome, expected, "{name} {has:?} {resumed}");
+        }
+    }
 }

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use nexus_shared::{
     api::{Access, State},
+    catalog::Member,
     desired::{Pause, Shards},
     fleet::{Among, Scope, View},
     model::{Tags, text},
-    placement::Member,
 };
 use serde::Serialize;
 
@@ -71,7 +71,7 @@ impl<'a> Shard<'a> {
             (heartbeat.and_then(|it| it.at), heartbeat.is_none_or(|it| !it.is_fresh(now)));
         let noted = shard.ready.as_ref().filter(|it| it.status == "False").map(|it| it.last_transition_time.0);
         let mut reported = BTreeMap::new();
-        for entry in view.entries(shard).filter(|entry| entry.version.is_some() || entry.state != State::Synced) {
+        for entry in view.entries(shard) {
             *reported.entry(entry.state).or_default() += 1;
         }
         let frozen = shard.steering.unreadable.as_ref().map(|why| format!("it is frozen: its {why}"));
@@ -81,7 +81,12 @@ impl<'a> Shard<'a> {
             name: &shard.name,
             online: offline.is_none(),
             offline_since: offline.as_ref().and(if is_silent { last_heartbeat } else { noted }),
-            problem: offline.or(frozen).or(malformed).or(warning).map(|why| text::capped(&why, 600)),
+            problem: offline
+                .or(frozen)
+                .or(malformed)
+                .or(view.outdated(shard))
+                .or(warning)
+                .map(|why| text::capped(&why, 600)),
             last_heartbeat,
             reported,
             version: heartbeat.map(|it| text::capped(&it.beat.version, 40)),

@@ -3,6 +3,7 @@
 use nexus_shared::{
     api::Phase,
     cluster::{self, Collection, Error, Filter},
+    fleet::View,
     model::{Kind, names, text},
 };
 
@@ -45,22 +46,7 @@ impl Args {
         } else {
             format!(", and revoke the access of {}", text::some_of(&shards, 8))
         };
-        let behind = fleet.view.rollouts().filter(|stored| stored.spec.assignment.phase != Phase::Complete);
-        if let behind @ [_, ..] =
-            &*Vec::from_iter(behind.map(|it| format!("{} ({})", it.source, it.spec.assignment.phase)))
-        {
-            output::warn(&format!(
-                "every revision is deleted, and whatever syncs next without stages gives every shard what the source has: {}; \
-                 correct those sources first",
-                text::some_of(behind, 8)
-            ));
-        }
-        if let remembered @ [_, ..] = &*fleet.view.with_remembered_guards() {
-            output::warn(&format!(
-                "the record of guards is deleted, and these have guards that only it remembers: {}; annotate them again first",
-                text::some_of(remembered, 8)
-            ));
-        }
+        losses(&fleet.view).iter().for_each(|loss| output::warn(loss));
         output::confirm(
             &format!("Remove the fleet in {}{access}? Algorithms and copies stay.", controller.place),
             self.yes,
@@ -103,6 +89,28 @@ impl Args {
     }
 }
 
+/// What would go to shards that should not have it, once the revisions and the record of guards are gone.
+fn losses(view: &View) -> Vec<String> {
+    let mut losses = Vec::new();
+    let unfinished = view.rollouts().filter(|stored| stored.spec.assignment.phase != Phase::Complete);
+    let unfinished =
+        Vec::from_iter(unfinished.map(|stored| format!("{} ({})", stored.source, stored.spec.assignment.phase)));
+    if !unfinished.is_empty() {
+        losses.push(format!(
+            "every revision is deleted, and whatever syncs next without stages gives every shard what the source has: {}; \
+             correct those sources first",
+            text::some_of(unfinished, 8)
+        ));
+    }
+    if let remembered @ [_, ..] = &*view.with_remembered_guards() {
+        losses.push(format!(
+            "the record of guards is deleted, and these have guards that only it remembers: {}; annotate them again first",
+            text::some_of(remembered, 8)
+        ));
+    }
+    losses
+}
+
 async fn list(controller: &Connection, collection: Collection, filter: Filter) -> Outcome<Vec<String>> {
     let objects = match controller.metadata(&collection, &filter).await {
         Err(Error::NotServed(_)) => Vec::new(),
@@ -125,4 +133,31 @@ async fn is_used_elsewhere(controller: &Connection) -> Outcome<bool> {
         left.extend(list(controller, cluster::resource(kind).cluster_wide(), Filter::All).await?);
     }
     Ok(!left.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use nexus_shared::model::Stream;
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::{feed, roll_out, view};
+
+    #[test]
+    fn it_warns_of_what_only_a_rollout_or_the_record_holds_back() {
+        for (phase, is_rewritten, expected) in [
+            ("Complete", false, None),
+            ("Undone", false, Some("secret/db (Undone)")),
+            ("Complete", true, Some("only it remembers: secret/db")),
+        ] {
+            let mut view = view("secret/db", &[("rollout", "careful")]);
+            roll_out(&mut view, phase, 2, json!({}));
+            if is_rewritten {
+                feed(&mut view, &Stream::Sources(Kind::Secret), &json!({"metadata": {"name": "db"}}));
+            }
+            let losses = losses(&view);
+            assert_eq!(losses.len(), expected.iter().len(), "{losses:?}");
+            assert!(expected.is_none_or(|words| losses[0].contains(words)), "{losses:?}");
+        }
+    }
 }

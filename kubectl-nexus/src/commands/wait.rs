@@ -44,7 +44,7 @@ pub struct Args {
     #[arg(long)]
     online_only: bool,
     /// How long to wait; 0 looks once
-    #[arg(long, default_value = "5m", value_parser = crate::cli::duration, value_name = "DURATION")]
+    #[arg(long, default_value = "5m", value_parser = crate::flags::duration, value_name = "DURATION")]
     timeout: Duration,
 }
 
@@ -60,16 +60,18 @@ impl Args {
     pub async fn run(self, connection: &ConnectionArgs) -> Outcome {
         let mut fleet = Fleet::follow(connection.controller().await?).await?.require()?;
         fleet.caveats().iter().for_each(|caveat| output::warn(caveat));
-        let awaited = self.awaited(&fleet)?;
+        let (among, keys) = (self.shards.among(&fleet)?, self.selection.some_keys(&fleet, Shared::All)?);
+        let awaited = awaited(&fleet.view, keys, !self.selection.names.is_empty(), &among, fleet.now());
+        let awaited = awaited.map_err(|why| Failure::not_so(fleet.connection.aimed(&why)))?;
         let deadline = Instant::now() + self.timeout;
         fleet.await_index(awaited.keys(), deadline).await;
         let left = deadline.saturating_duration_since(Instant::now());
         let mut is_first = true;
-        let look = |view: &View, now| {
+        let look_again = |view: &View, now| {
             let halts = halts(view, &awaited, now).into_values();
-            heed(self.look(view, &awaited, now), halts, std::mem::take(&mut is_first))
+            heed(look(view, &awaited, self.online_only, now), halts, std::mem::take(&mut is_first))
         };
-        let waited = waiting::until(&mut fleet, left, look).await?;
+        let waited = waiting::until(&mut fleet, left, look_again).await?;
         let Progress { skipped, asked, .. } = &waited.0;
         if !skipped.is_empty() {
             output::warn(&format!("passed over, as offline: {}", text::some_of(skipped, 20)));
@@ -82,83 +84,84 @@ impl Args {
         waited.conclude(failed, |names| format!("timed out after {timeout}; not Synced: {names}"))?;
         output::say(&format!("{what} Synced{but}"))
     }
+}
 
-    fn awaited(&self, fleet: &Fleet) -> Outcome<BTreeMap<Key, Awaited>> {
-        let (view, now, among) = (&fleet.view, fleet.now(), self.shards.among(fleet)?);
-        let is_placed =
-            |key: &_| among.names().is_none() || view.item_among(key, &among, now).targeted().next().is_some();
-        // Each algorithm, with the variants for whose shards alone it is awaited.
-        let (mut keys, mut named) = (BTreeMap::<_, Option<BTreeSet<String>>>::new(), BTreeSet::new());
-        let (mut selected, mut through) = (BTreeSet::new(), BTreeMap::<_, BTreeSet<_>>::new());
-        for key in self.selection.some_keys(fleet, Shared::All)? {
-            let (is_named, exists) = (!self.selection.names.is_empty(), view.algorithms.contains_key(&key));
-            if is_named && exists && !is_placed(&key) {
-                let see = fleet.connection.aimed(&format!("kubectl nexus status {key}"));
-                return Err(Failure::not_so(format!(
-                    "{key} is not placed{}; `{see}` shows where it is",
-                    select::on(&among)
-                )));
+/// The algorithms that `chosen` stands for. `is_named` says that it was given by name and not by labels.
+fn awaited(
+    view: &View,
+    chosen: Vec<Key>,
+    is_named: bool,
+    among: &Among,
+    now: Timestamp,
+) -> Result<BTreeMap<Key, Awaited>, String> {
+    let is_placed = |key: &_| among.names().is_none() || view.item_among(key, among, now).targeted().next().is_some();
+    // Each algorithm, with the variants for whose shards alone it is awaited.
+    let (mut keys, mut named) = (BTreeMap::<_, Option<BTreeSet<String>>>::new(), BTreeSet::new());
+    let (mut selected, mut through) = (BTreeSet::new(), BTreeMap::<_, BTreeSet<_>>::new());
+    for key in chosen {
+        let exists = view.algorithms.contains_key(&key);
+        if is_named && exists && !is_placed(&key) {
+            return Err(format!(
+                "{key} is not placed{}; `kubectl nexus status {key}` shows where it is",
+                select::on(among)
+            ));
+        }
+        if !key.kind.is_dependency() && (is_named || exists && is_placed(&key)) {
+            keys.insert(key.clone(), None);
+            selected.insert(key.clone());
+            named.extend(is_named.then(|| key.clone()));
+        }
+        for user in view.users(&key).filter(|user| is_placed(&user.key)) {
+            through.entry(user.key.clone()).or_default().insert(key.clone());
+            if user.references.iter().any(|reference| reference.key == key) {
+                keys.insert(user.key.clone(), None);
+                continue;
             }
-            if !key.kind.is_dependency() && (is_named || exists && is_placed(&key)) {
-                keys.insert(key.clone(), None);
-                selected.insert(key.clone());
-                named.extend(is_named.then(|| key.clone()));
-            }
-            for user in view.users(&key).filter(|user| is_placed(&user.key)) {
-                through.entry(user.key.clone()).or_default().insert(key.clone());
-                if user.references.iter().any(|reference| reference.key == key) {
-                    keys.insert(user.key.clone(), None);
-                    continue;
-                }
-                let item = view.item_among(&user.key, &among, now);
-                for shard in item.targeted().filter(|shard| view.reference_to(&key, user, shard.name).is_some()) {
-                    let shards = keys.entry(user.key.clone()).or_insert_with(|| Some(BTreeSet::new()));
-                    shards.iter_mut().for_each(|shards| _ = shards.insert(shard.name.into()));
-                }
+            let item = view.item_among(&user.key, among, now);
+            for shard in item.targeted().filter(|shard| view.reference_to(&key, user, shard.name).is_some()) {
+                let shards = keys.entry(user.key.clone()).or_insert_with(|| Some(BTreeSet::new()));
+                shards.iter_mut().for_each(|shards| _ = shards.insert(shard.name.into()));
             }
         }
-        if keys.is_empty() {
-            let place = select::on(&among);
-            return Err(Failure::not_so(format!("that selects no algorithm{place}, so there is nothing to wait for")));
-        }
-        let awaited = |(key, shards): (Key, Option<BTreeSet<_>>)| {
-            let (among, is_named) = (shards.map_or_else(|| among.clone(), Among::from_iter), named.contains(&key));
-            let through = through.remove(&key).filter(|_| !selected.contains(&key));
-            (key, Awaited { among, is_named, through })
-        };
-        Ok(keys.into_iter().map(awaited).collect())
     }
+    if keys.is_empty() {
+        return Err(format!("that selects no algorithm{}, so there is nothing to wait for", select::on(among)));
+    }
+    let awaited = |(key, shards): (Key, Option<BTreeSet<_>>)| {
+        let (among, is_named) = (shards.map_or_else(|| among.clone(), Among::from_iter), named.contains(&key));
+        let through = through.remove(&key).filter(|_| !selected.contains(&key));
+        (key, Awaited { among, is_named, through })
+    };
+    Ok(keys.into_iter().map(awaited).collect())
+}
 
-    /// `asked` gets the algorithms that count, and `skipped` the shards that do not.
-    fn look(&self, view: &View, awaited: &BTreeMap<Key, Awaited>, now: Timestamp) -> Progress {
-        let mut progress = Progress::default();
-        let offline = view.members(None).filter(|shard| self.online_only && view.offline(&shard.name, now).is_some());
-        let offline: BTreeSet<_> = offline.map(|shard| &*shard.name).collect();
-        for (key, Awaited { among, is_named, .. }) in awaited {
-            let mut item = view.item_among(key, among, now);
-            let passed_over = Vec::from_iter(item.shards.extract_if(.., |row| offline.contains(row.name)));
-            progress.skipped.extend(passed_over.iter().map(|row| row.name.to_owned()));
-            if item.algorithm.is_none() {
-                progress.failed.push(format!("{key}: it was deleted"));
-                continue;
-            } else if !passed_over.is_empty() && item.targeted().next().is_none() {
-                progress.failed.extend(is_named.then(|| format!("{key}: every shard that it is placed on is offline")));
-                continue;
-            } else if !passed_over.is_empty() {
-                item.state = item.shards.iter().map(|row| row.state).fold(State::Synced, State::max);
-            }
-            progress.asked.insert(key.to_string());
-            if item.state != State::Synced {
-                progress
-                    .waiting
-                    .insert(key.to_string(), format!("{}, {}", item.state, item.cause().unwrap_or_default()));
-            }
+/// `asked` gets the algorithms that count, and `skipped` the shards that do not.
+fn look(view: &View, awaited: &BTreeMap<Key, Awaited>, online_only: bool, now: Timestamp) -> Progress {
+    let mut progress = Progress::default();
+    let offline = view.members(None).filter(|shard| online_only && view.offline(&shard.name, now).is_some());
+    let offline: BTreeSet<_> = offline.map(|shard| &*shard.name).collect();
+    for (key, Awaited { among, is_named, .. }) in awaited {
+        let mut item = view.item_among(key, among, now);
+        let passed_over = Vec::from_iter(item.shards.extract_if(.., |row| offline.contains(row.name)));
+        progress.skipped.extend(passed_over.iter().map(|row| row.name.to_owned()));
+        if item.algorithm.is_none() {
+            progress.failed.push(format!("{key}: it was deleted"));
+            continue;
+        } else if !passed_over.is_empty() && item.targeted().next().is_none() {
+            progress.failed.extend(is_named.then(|| format!("{key}: every shard that it is placed on is offline")));
+            continue;
+        } else if !passed_over.is_empty() {
+            item.state = item.shards.iter().map(|row| row.state).fold(State::Synced, State::max);
         }
-        if progress.asked.is_empty() && progress.failed.is_empty() {
-            progress.failed.push("no shard is left that is online".into());
+        progress.asked.insert(key.to_string());
+        if item.state != State::Synced {
+            progress.waiting.insert(key.to_string(), format!("{}, {}", item.state, item.cause().unwrap_or_default()));
         }
-        progress
     }
+    if progress.asked.is_empty() && progress.failed.is_empty() {
+        progress.failed.push("no shard is left that is online".into());
+    }
+    progress
 }
 
 /// Watches run apart, so only at the first look is a Rollout that seems lost not merely late.
@@ -178,9 +181,10 @@ fn halts(view: &View, awaited: &BTreeMap<Key, Awaited>, now: Timestamp) -> BTree
         let Some(user) = view.algorithms.get(key).map(|source| &source.algorithm) else { continue };
         let rollouts = user.references.iter().filter_map(|reference| unfinished.get(&reference.key)).flatten();
         for it in rollouts.filter(|it| it.phase == Phase::Halted) {
-            let is_named = |names: &BTreeSet<Key>| view.names_of(&it.source).iter().any(|name| names.contains(name));
+            let is_named =
+                |names: &BTreeSet<Key>| view.catalog.names_of(&it.source).iter().any(|name| names.contains(name));
             let reaches = |row: &ShardItem<'_>| {
-                let route = |name| view.route(name, view.topology.shards.get(row.name)?);
+                let route = |name| view.route(name, view.catalog.topology.shards.get(row.name)?);
                 let route = view.reference_to(&it.source, user, row.name).and_then(route);
                 route.is_some_and(|route| route.origin.source() == Some(&it.source))
             };
@@ -190,4 +194,53 @@ fn halts(view: &View, awaited: &BTreeMap<Key, Awaited>, now: Timestamp) -> BTree
         }
     }
     halts
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::{among, at, key, report, view};
+
+    #[test]
+    fn a_name_stands_for_the_algorithms_that_use_it_where_they_are_placed() {
+        for (name, shards, expected) in [
+            ("mla/a", "", Ok("mla/a")),
+            ("secret/db", "eu", Ok("mla/a")),
+            ("mla/a", "us", Err("mla/a is not placed on us")),
+            ("secret/db", "us", Err("that selects no algorithm on us")),
+            ("secret/unused", "", Err("that selects no algorithm")),
+        ] {
+            let mut view = view("mla/a", &[("shard-selector", "region=eu")]);
+            view.catalog.topology.shards.get_mut("eu").unwrap().labels.insert("region".into(), "eu".into());
+            let found = awaited(&view, vec![key(name)], true, &among(shards), at(1));
+            match (found.map(|found| text::some_of(found.keys(), 9)), expected) {
+                (Ok(found), Ok(expected)) => assert_eq!(found, expected),
+                (Err(why), Err(words)) => assert!(why.starts_with(words), "{why}"),
+                (found, _) => panic!("{name} {shards}: {found:?}"),
+            }
+        }
+    }
+
+    #[test]
+    fn it_passes_only_when_every_shard_that_counts_is_synced() {
+        // The state on each shard, or offline. Then whether it waits, fails, and passes over a shard.
+        for (eu, us, online_only, expected) in [
+            (Some("Synced"), Some("Synced"), false, [false, false, false]),
+            (Some("Synced"), Some("Failed"), true, [true, false, false]),
+            (Some("Synced"), None, false, [true, false, false]),
+            (Some("Synced"), None, true, [false, false, true]),
+            (Some("Pending"), None, true, [true, false, true]),
+            (None, None, true, [false, true, true]),
+        ] {
+            let mut view = view("fleet", &[]);
+            for (shard, state) in [("eu", eu), ("us", us)].into_iter().filter(|(_, state)| state.is_some()) {
+                report(&mut view, shard, "mla/a", json!({"state": state}));
+            }
+            let awaited = awaited(&view, vec![key("mla/a")], true, &Among::default(), at(1)).unwrap();
+            let Progress { waiting, failed, skipped, .. } = look(&view, &awaited, online_only, at(1));
+            assert_eq!([!waiting.is_empty(), !failed.is_empty(), !skipped.is_empty()], expected, "{eu:?} {us:?}");
+        }
+    }
 }

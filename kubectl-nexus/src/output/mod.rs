@@ -5,6 +5,7 @@ mod table;
 
 use std::io::{BufRead, ErrorKind, IsTerminal, Write};
 
+pub use nexus_shared::model::text::at_most;
 use nexus_shared::model::text::printable;
 pub use page::{Page, Span, Tone};
 use serde::Serialize;
@@ -36,10 +37,19 @@ pub fn warn(line: &str) {
     note(&format!("warning: {line}"));
 }
 
-/// The first lines, and then one that counts the rest.
-pub fn at_most(lines: impl ExactSizeIterator<Item = String>, most: usize) -> impl Iterator<Item = String> {
-    let more = lines.len().saturating_sub(most);
-    lines.take(most).chain((more > 0).then(|| format!("and {more} more")))
+/// Prints a failure, and returns the exit code.
+pub fn report(failure: &Failure) -> i32 {
+    match failure {
+        Failure::NotSo(lines) => {
+            lines.iter().take(1).for_each(|line| note(&format!("error: {line}")));
+            lines.iter().skip(1).for_each(|line| note(line));
+            1
+        }
+        Failure::Error(message) => {
+            note(&format!("error: {message}"));
+            2
+        }
+    }
 }
 
 /// A format for programs.

@@ -47,7 +47,7 @@ impl Presence {
         let is_own = |it: &Cluster| {
             (&it.server, &it.certificate_authority_data) == (&own.server, &own.certificate_authority_data)
         };
-        let is_member = fleet.view.topology.shards.values().any(|member| member.uid == *last);
+        let is_member = fleet.view.catalog.topology.shards.values().any(|member| member.uid == *last);
         let mut signs = Signs {
             route: stored.cluster().map(is_own),
             note: stored.controller.as_ref().map(|noted| Some(noted) == self.controller.as_ref()),

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use nexus_shared::{
+    catalog::Topology,
     cluster::{self, Detail, Error, Filter, Resource},
     model::{Object, names},
-    placement::Topology,
 };
 use serde_json::{Value, json};
 

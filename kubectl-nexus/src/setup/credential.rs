@@ -76,7 +76,7 @@ impl Stored {
 }
 
 pub fn parse_lifetime(text: &str) -> Result<Duration, String> {
-    let lifetime = Some(crate::cli::duration(text)?).filter(|lifetime| *lifetime >= Duration::from_mins(10));
+    let lifetime = Some(crate::flags::duration(text)?).filter(|lifetime| *lifetime >= Duration::from_mins(10));
     lifetime.ok_or_else(|| "Kubernetes issues no token for less than 10m".into())
 }
 

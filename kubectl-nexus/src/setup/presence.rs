@@ -1,9 +1,10 @@
 //! What a cluster already is to the fleet, so that no command acts on the wrong one.
 
 use nexus_shared::{
-    api::Ledger,
+    api::{Ledger, stored},
     cluster::Detail,
-    model::names::{self, annotation},
+    fleet::View,
+    model::names,
 };
 
 use super::Deployed;
@@ -53,9 +54,9 @@ impl Presence {
             shard.cluster.get(&shard.collection("Lease"), names::AGENT_LEASE, Detail::Metadata).await.ok().flatten();
         let deployed = Deployed::read(shard, "agent").await?;
 
-        let ledger = lease.and_then(|lease| serde_json::from_str(lease.meta.annotation(annotation::LEDGER)?).ok());
+        let ledger = lease.map(|lease| stored::ledger(&lease.meta.annotations));
         let ledger: Ledger = ledger.unwrap_or_default();
-        let by_ledger = fleet.view.topology.shards.values().find(|member| member.uid == ledger.shard_uid);
+        let by_ledger = fleet.view.catalog.topology.shards.values().find(|member| member.uid == ledger.shard_uid);
         let shard = by_ledger.map(|member| member.name.clone()).or_else(|| deployed.variable("NEXUS_SHARD"));
         let (has_agent, deployed_owner) = (deployed.exists(), deployed.variable("NEXUS_OWNER"));
         Ok(Self { cluster, controller, shard, ledger, has_agent, deployed_owner })
@@ -71,11 +72,11 @@ impl Presence {
     /// Whether some other cluster than this one is at work as `shard` right now.
     pub fn is_replaced(&self, fleet: &Fleet, shard: &str) -> bool {
         let is_beating = fleet.view.heartbeats.get(shard).is_some_and(|heartbeat| heartbeat.is_fresh(fleet.now()));
-        is_beating && self.is_other_than(fleet, shard)
+        is_beating && self.is_other_than(&fleet.view, shard)
     }
 
     /// Whether the heartbeat of `shard` comes from some other cluster than this one.
-    pub fn is_other_than(&self, fleet: &Fleet, shard: &str) -> bool {
-        fleet.view.heartbeats.get(shard).is_some_and(|heartbeat| Some(&heartbeat.beat.cluster) != self.cluster.as_ref())
+    pub fn is_other_than(&self, view: &View, shard: &str) -> bool {
+        view.heartbeats.get(shard).is_some_and(|heartbeat| Some(&heartbeat.beat.cluster) != self.cluster.as_ref())
     }
 }

@@ -59,7 +59,13 @@ pub fn some_of<T: std::fmt::Display>(items: impl IntoIterator<Item = T>, most: u
     text
 }
 
-/// `1 shard`, `2 shards`
+/// The first lines, and then one that counts the rest.
+pub fn at_most(lines: impl ExactSizeIterator<Item = String>, most: usize) -> impl Iterator<Item = String> {
+    let more = lines.len().saturating_sub(most);
+    lines.take(most).chain((more > 0).then(|| format!("and {more} more")))
+}
+
+/// `1 key`, `2 keys`
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
 }

@@ -16,7 +16,8 @@ pub const STALE_AFTER: SignedDuration = SignedDuration::from_secs(30);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Beat {
-    pub format: u32,
+    #[serde(rename = "format")]
+    pub protocol: u32,
     /// Grows with every beat. If it is ever lower than the shard remembers, the cluster was restored.
     pub sequence: u64,
     /// The UID of the shard's namespace: tells two clusters with one shard name apart.

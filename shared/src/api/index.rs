@@ -6,16 +6,14 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Assignment;
 use crate::{
-    desired::{Dependency, Guards, Routing},
+    desired::{Guards, Reading},
     model::{Digest, Key},
 };
 
 /// The index object that carries `grants`; the others are named by [`index_name`].
 pub const GRANTS_INDEX: &str = "grants";
-
-/// A key of `grants` that no shard can have. A coordinator that writes it also grants tentative references.
-pub(crate) const GRANTS_TENTATIVE: &str = "_tentative";
 
 pub fn index_name(slice: usize) -> String {
     format!("versions-{slice}")
@@ -49,28 +47,11 @@ pub struct IndexEntry {
     pub name: Key,
     /// Left out if the object does not exist.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub source: Option<Dependency>,
-}
-
-/// What the spec of a slice has besides, in a fleet whose shards differ.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct IndexRoutes {
-    /// For the entries that have any: the annotations that decide which source each shard gets.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub routes: Vec<IndexRoute>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct IndexRoute {
-    pub name: Key,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub routing: Option<Box<Routing>>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub assignment: Option<Box<super::Assignment>>,
-    /// The guards that the source has, and those that it had and are still in force.
-    #[serde(default, skip_serializing_if = "Guards::is_empty")]
-    pub guards: Guards,
+    pub source: Option<Reading>,
+    /// The guards that it had and that are still in force.
     #[serde(default, skip_serializing_if = "Guards::is_empty")]
     pub remembered: Guards,
+    /// Of its rollout.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub assignment: Option<Box<Assignment>>,
 }

@@ -5,10 +5,7 @@ use std::{collections::BTreeMap, fmt, str::FromStr};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    api::Heartbeat,
-    model::{Digest, Kind, Tags},
-};
+use crate::{api::Heartbeat, model::Digest};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -21,6 +18,9 @@ pub struct Ledger {
     /// The last heartbeat that the controller cluster is known to have stored.
     pub sequence: u64,
     pub deletions: Deletions,
+    /// By kind of algorithm, the UID that its CRD has in the controller cluster. Another one ends the epoch.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub definitions: BTreeMap<String, String>,
 }
 
 impl Ledger {
@@ -31,35 +31,7 @@ impl Ledger {
 
     pub fn begin_epoch(&mut self, shard_uid: &str, epoch: Digest) {
         let deletions = std::mem::take(&mut self.deletions);
-        *self = Self { format: crate::api::FORMAT, shard_uid: shard_uid.into(), epoch, sequence: 0, deletions };
-    }
-}
-
-/// The UID that the CRD of each kind of algorithm has in the controller cluster. Another one ends the epoch.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Definitions {
-    epoch: Digest,
-    uids: BTreeMap<String, String>,
-}
-
-impl Definitions {
-    const ANNOTATION: &str = "nexus.sneaksanddata.com/definitions";
-
-    /// From the annotations of the agent's Lease. Those of another epoch say nothing.
-    pub fn read(annotations: &Tags, epoch: Digest) -> Self {
-        let stored = annotations.get(Self::ANNOTATION).and_then(|json| serde_json::from_str::<Self>(json).ok());
-        stored.filter(|stored| stored.epoch == epoch).unwrap_or(Self { epoch, uids: BTreeMap::new() })
-    }
-
-    pub fn uid(&self, kind: &Kind) -> Option<&str> {
-        self.uids.get(&kind.to_string()).map(String::as_str)
-    }
-
-    /// Returns the annotation to store.
-    pub fn learn(&mut self, kind: &Kind, uid: String) -> (&'static str, String) {
-        self.uids.insert(kind.to_string(), uid);
-        (Self::ANNOTATION, serde_json::to_string(self).unwrap_or_default())
+        *self = Self { format: crate::api::FORMAT, shard_uid: shard_uid.into(), epoch, deletions, ..Self::default() };
     }
 }
 

@@ -7,6 +7,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::{Remembered, Staged};
 use crate::{
     desired::Token,
     model::{Digest, Key, Version, is_default, limits, text},
@@ -29,7 +30,7 @@ pub struct ShardReportSpec {
     pub shard_uid: String,
     /// How many entries this slice has.
     pub count: u32,
-    /// One for each algorithm, and for each dependency whose removal is held.
+    /// One for each algorithm, and for each dependency whose removal is held, that is staged, or that has unrecorded guards.
     pub entries: Vec<Entry>,
     /// Only in slice 0, which is written after the others.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -107,6 +108,24 @@ pub struct Entry {
     /// Lets a restarted agent see that nothing changed, without reading any Secret.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub proof: Option<Digest>,
+    /// Under run-once: what was delivered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<Box<Run>>,
+    /// Of a staged dependency: which revision the shard holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub staged: Option<Box<Staged>>,
+    /// Guards that the agent has seen on a source, and that the coordinator has not recorded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unrecorded: Option<Box<Remembered>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Run {
+    /// A digest of the spec.
+    pub delivered: Digest,
+    /// The failure expression held when that copy was last seen.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -138,7 +157,15 @@ impl Entry {
             unready: false,
             ready: None,
             proof: None,
+            run: None,
+            staged: None,
+            unrecorded: None,
         }
+    }
+
+    /// Whether its state says anything. One that is `Synced` in no version is there for its other fields.
+    pub fn has_state(&self) -> bool {
+        self.state != State::Synced || self.version.is_some()
     }
 }
 
@@ -159,6 +186,10 @@ impl ShardReportSpec {
                     entry.inputs = entry.inputs.filter(|_| entry.state == State::Failed);
                 }
             }
+        }
+        if too_large(self) {
+            // Without these, a run would be repeated or a guard forgotten.
+            self.entries.sort_by_key(|entry| entry.run.is_none() && entry.has_state());
         }
         while too_large(self) {
             self.entries.truncate(self.entries.len() * 9 / 10);

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json, value::RawValue};
 
 use crate::{
-    desired::copied,
+    desired::{Guard, copied},
     model::{
         Content, Digest, Key, Manager, Object, Tags, Version, is_default,
         names::{self, annotation, label},
@@ -126,8 +126,8 @@ impl Record {
         let mut revision = Object::named(&names::revision(key, self.revision).name);
         revision.meta.labels.insert(label::REVISION.into(), self.revision.to_string());
         revision.meta.annotations.insert(annotation::RECORD.into(), json!(stored).to_string());
-        // For agents and coordinators of format 1, which do not know the name.
-        revision.meta.annotations.insert(annotation::EXPORT.into(), "false".into());
+        // So that it does not take its name alone to keep it from being copied.
+        revision.meta.annotations.insert(Guard::Export.annotation().into(), "false".into());
         revision.content = source.content.with("immutable", Some(true.into()));
         revision
     }

@@ -94,9 +94,6 @@ pub struct Assignment {
     /// Digests of the UIDs of the Shards with a pin. One that is made again under its name has none.
     #[serde(skip_serializing_if = "is_default")]
     pub pinned_uids: BTreeSet<Digest>,
-    /// The shards that may get the source for now, since their agents are too old to know revisions.
-    #[serde(skip_serializing_if = "is_default")]
-    pub lent: BTreeSet<Digest>,
     /// Agents count finished Jobs up to this many.
     #[serde(skip_serializing_if = "is_default")]
     pub jobs: u32,

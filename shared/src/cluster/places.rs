@@ -4,8 +4,8 @@ use nexus_client::Place;
 
 use super::{Cluster, Detail, Filter, Resource, Target};
 use crate::{
+    catalog::Topology,
     model::{Kind, Stream, names},
-    placement::Topology,
 };
 
 /// A kind whose plural needs no discovery: one of Kubernetes' or one of ours.

@@ -1,23 +1,26 @@
 //! The annotations that users steer with, read once into types.
 
-use std::{collections::BTreeSet, fmt, time::Duration};
+use std::{
+    collections::BTreeSet,
+    fmt,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    desired::Readiness,
+    desired::{
+        PausedOn, Readiness, Terms, Unreadable,
+        values::{flag, read, time, word},
+    },
     model::{Digest, Selector, Tags, names::annotation, text},
 };
 
 /// A shorter `reconcile-interval` is raised to this.
 pub const SHORTEST_INTERVAL: Duration = Duration::from_secs(5);
-
-/// Something that a user wrote and we cannot act on. The text names the place and the fix.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Unreadable(pub String);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Pause {
@@ -83,19 +86,33 @@ impl fmt::Display for Token {
     }
 }
 
+/// All that the annotations of an algorithm ask for.
 #[derive(Clone, Debug, Default)]
-pub struct AlgorithmControls {
+pub struct Controls {
     pub pause: Option<Pause>,
+    /// Where the pause holds, if not everywhere.
+    pub paused_on: Option<PausedOn>,
     pub shard_selector: Option<Selector>,
     pub partition: Option<String>,
     pub orphan: bool,
     pub adopt: bool,
     pub readiness: Option<Readiness>,
+    pub failure: Option<Readiness>,
     pub interval: Option<Duration>,
+    pub runs_once: bool,
+    pub(crate) terms: Terms,
 }
 
-impl AlgorithmControls {
-    pub fn read(annotations: &Tags) -> Result<Self, Unreadable> {
+impl Controls {
+    /// Most algorithms have none of our annotations, and share one value.
+    pub fn read(annotations: &Tags) -> Result<Arc<Self>, Unreadable> {
+        static NONE: LazyLock<Arc<Controls>> = LazyLock::new(Arc::default);
+        if !annotations.keys().any(|name| name.starts_with(annotation::PREFIX)) {
+            return Ok(NONE.clone());
+        }
+        let runs_once = read(annotations, annotation::RUN_ONCE, flag)?.unwrap_or(false);
+        let failure = read(annotations, annotation::FAILURE, Readiness::compile)?;
+        let watched = failure.is_some() || runs_once && annotations.contains_key(annotation::READINESS);
         let strategy = |value: &str| match word(value).as_str() {
             "orphan" => Ok(true),
             "delete" => Ok(false),
@@ -105,7 +122,9 @@ impl AlgorithmControls {
             Ok(interval) => Ok(interval.clamp(SHORTEST_INTERVAL, Duration::from_hours(24 * 365))),
             Err(_) => Err("use a duration, such as 90s or 1h30m".into()),
         };
-        Ok(Self {
+        Ok(Arc::new(Self {
+            terms: Terms::read(annotations, watched)?,
+            paused_on: PausedOn::read(annotations)?,
             pause: Pause::read(annotations)?,
             shard_selector: read(annotations, annotation::SHARD_SELECTOR, str::parse)?,
             partition: read(annotations, annotation::PARTITION, |name| Ok(name.to_owned()))?.filter(|n| !n.is_empty()),
@@ -113,20 +132,14 @@ impl AlgorithmControls {
             adopt: read(annotations, annotation::ADOPT, flag)?.unwrap_or(false),
             readiness: read(annotations, annotation::READINESS, Readiness::compile)?,
             interval: read(annotations, annotation::RECONCILE_INTERVAL, interval)?,
-        })
+            failure,
+            runs_once,
+        }))
     }
-}
-
-pub(crate) fn may_export(annotations: &Tags) -> Result<bool, Unreadable> {
-    Ok(read(annotations, annotation::EXPORT, flag)?.unwrap_or(true))
 }
 
 pub(crate) fn accepted_at(annotations: &Tags) -> Result<Option<Timestamp>, Unreadable> {
     read(annotations, annotation::ACCEPT_OLDER, time)
-}
-
-fn time(value: &str) -> Result<Timestamp, String> {
-    value.parse().map_err(|_| "use an RFC 3339 time, such as 2030-01-31T18:00:00Z".into())
 }
 
 /// The holds that a Shard's `prune` annotation releases.
@@ -136,49 +149,6 @@ pub fn pruned(annotations: &Tags) -> Result<BTreeSet<Digest>, Unreadable> {
         ids.map(|id| id.parse().map_err(|_| "list the ids of holds, or use `kubectl nexus prune`".into())).collect()
     };
     Ok(read(annotations, annotation::PRUNE, ids)?.unwrap_or_default())
-}
-
-pub(super) fn read<T>(
-    annotations: &Tags,
-    name: &str,
-    parse: impl Fn(&str) -> Result<T, String>,
-) -> Result<Option<T>, Unreadable> {
-    let Some(value) = annotations.get(name) else { return Ok(None) };
-    parse(value.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')).map(Some).map_err(|fix| {
-        let (value, fix) = (text::capped(value, 60), text::capped(&fix, 200));
-        Unreadable(format!("annotation {name} has the value \"{value}\", which cannot be read: {fix}"))
-    })
-}
-
-fn word(value: &str) -> String {
-    value.trim_matches(['"', '\'']).to_ascii_lowercase()
-}
-
-pub(super) fn is_none(value: &str) -> bool {
-    word(value) == "none"
-}
-
-/// As [`read`], for a guard that the value `none` releases.
-pub(super) fn read_guard<T>(
-    annotations: &Tags,
-    name: &str,
-    parse: impl Fn(&str) -> Result<T, String>,
-) -> Result<Option<T>, Unreadable> {
-    Ok(read(annotations, name, |value| (!is_none(value)).then(|| parse(value)).transpose())?.flatten())
-}
-
-/// Commas or white space separate the items, and quotes around any part are dropped.
-pub(super) fn list<T: Ord>(value: &str, item: impl Fn(&str) -> Result<T, String>) -> Result<Vec<T>, String> {
-    let items = value.split(|c: char| c == ',' || c.is_whitespace()).map(|item| item.trim_matches(['"', '\'']));
-    items.filter(|item| !item.is_empty()).map(item).collect::<Result<BTreeSet<_>, _>>().map(Vec::from_iter)
-}
-
-pub(super) fn flag(value: &str) -> Result<bool, String> {
-    match word(value).as_str() {
-        "true" | "t" | "yes" | "y" | "on" | "1" => Ok(true),
-        "false" | "f" | "no" | "n" | "off" | "0" => Ok(false),
-        _ => Err("use true or false".into()),
-    }
 }
 
 #[cfg(test)]
@@ -210,7 +180,7 @@ mod tests {
             ("shard-selector", "a=b,", "a comma has no requirement beside it"),
         ] {
             assert_eq!(
-                AlgorithmControls::read(&ours(&[(name, value)])).unwrap_err().0,
+                Controls::read(&ours(&[(name, value)])).unwrap_err().0,
                 format!(
                     "annotation nexus.sneaksanddata.com/{name} has the value \"{value}\", which cannot be read: {fix}"
                 )
@@ -220,7 +190,7 @@ mod tests {
 
     #[test]
     fn a_tiny_interval_is_raised_to_the_minimum() {
-        let controls = AlgorithmControls::read(&ours(&[("reconcile-interval", "1ms")])).unwrap();
+        let controls = Controls::read(&ours(&[("reconcile-interval", "1ms")])).unwrap();
         assert_eq!(controls.interval, Some(SHORTEST_INTERVAL));
     }
 }

@@ -1,59 +1,20 @@
-//! The annotations of a Secret or ConfigMap that stay in force when they disappear, until they get another value.
+//! The guards of one source as they were written, which is how they are remembered and published.
 
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::controls::{flag, is_none, read};
+use super::{
+    Guard,
+    values::{flag, is_none, read},
+};
 use crate::model::{Tags, names::annotation};
 
 /// A longer value is kept as [`TOO_LONG`], so that any guard fits in the record.
 const LONGEST_VALUE: usize = 8192;
 /// No guard can be read with this value, so it lets nothing out.
 const TOO_LONG: &str = "(too long)";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Guard {
-    Export,
-    ExportTo,
-    VariantBy,
-    Rollout,
-    /// With its companions, such as `paused-until`.
-    Paused,
-}
-
-impl Guard {
-    pub const ALL: [Self; 5] = [Self::Export, Self::ExportTo, Self::VariantBy, Self::Rollout, Self::Paused];
-
-    pub fn annotation(self) -> &'static str {
-        self.annotations()[0]
-    }
-
-    fn annotations(self) -> &'static [&'static str] {
-        match self {
-            Self::Export => &[annotation::EXPORT],
-            Self::ExportTo => &[annotation::EXPORT_TO],
-            Self::VariantBy => &[annotation::VARIANT_BY],
-            Self::Rollout => &[annotation::ROLLOUT],
-            Self::Paused => annotation::OF_ANY_PAUSE,
-        }
-    }
-
-    /// `export-to`
-    pub fn name(self) -> &'static str {
-        annotation::short(self.annotation())
-    }
-
-    /// The value that ends it.
-    pub fn release(self) -> &'static str {
-        match self {
-            Self::Export => "true",
-            Self::ExportTo | Self::VariantBy | Self::Rollout => "none",
-            Self::Paused => "false",
-        }
-    }
-}
 
 /// Annotations, without their prefix.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -62,7 +23,7 @@ pub struct Guards(BTreeMap<String, String>);
 impl Guards {
     /// What an object says, releases included.
     pub fn read(annotations: &Tags) -> Self {
-        let said = Guard::ALL.into_iter().filter(|guard| annotations.contains_key(guard.annotation()));
+        let said = Guard::ALL.iter().copied().filter(|guard| annotations.contains_key(guard.annotation()));
         let kept = |name: &&str| {
             let value = annotations.get(*name)?;
             Some((annotation::short(name).into(), if value.len() > LONGEST_VALUE { TOO_LONG } else { value }.into()))
@@ -87,12 +48,12 @@ impl Guards {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Guard, &str)> {
-        Guard::ALL.into_iter().filter_map(|guard| Some((guard, self.value(guard)?)))
+        Guard::ALL.iter().copied().filter_map(|guard| Some((guard, self.value(guard)?)))
     }
 
     pub fn only(&self, keep: impl Fn(Guard) -> bool) -> Self {
         let names =
-            Guard::ALL.into_iter().filter(|guard| self.has(*guard) && keep(*guard)).flat_map(Guard::annotations);
+            Guard::ALL.iter().copied().filter(|guard| self.has(*guard) && keep(*guard)).flat_map(Guard::annotations);
         let kept = names.filter_map(|name| self.0.get_key_value(annotation::short(name)));
         Self(kept.map(|(name, value)| (name.clone(), value.clone())).collect())
     }

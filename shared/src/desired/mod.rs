@@ -1,29 +1,31 @@
 //! What a source asks for: its annotations, its references, and what a copy takes from it.
 
 pub mod controls;
-pub mod dependency;
+mod dependency;
 mod fields;
 mod guards;
 pub mod readiness;
+mod reading;
 pub mod references;
-mod routing;
 mod shapes;
 mod shards;
 mod slips;
 pub mod source;
 mod tags;
 mod terms;
+mod values;
 
 pub use self::{
     controls::*,
-    dependency::*,
-    guards::{Guard, Guards},
+    dependency::{Dependency, Guard},
+    guards::Guards,
     readiness::*,
+    reading::*,
     references::*,
-    routing::{Deleted, Routing},
     shapes::surroundings,
     shards::{PausedOn, Shards},
-    slips::slip,
+    slips::{on_dependencies, slip},
     source::*,
+    values::Unreadable,
 };
-pub(crate) use terms::{Extras, Terms};
+pub(crate) use self::{dependency::Deleted, terms::Terms};

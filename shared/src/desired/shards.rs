@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fmt, str::FromStr};
 
-use super::{Unreadable, controls::read};
+use super::{Unreadable, values::read};
 use crate::model::{
     Selector, Tags,
     names::{annotation, label},

@@ -9,12 +9,22 @@ use crate::model::{
     text,
 };
 
+/// What users may set on a Secret or ConfigMap.
+pub fn on_dependencies() -> impl Iterator<Item = &'static str> {
+    let guards = Guard::ALL.iter().flat_map(|guard| guard.annotations()).copied();
+    guards.chain([annotation::BYPASS_PAUSES, annotation::ACCEPT_OLDER])
+}
+
+fn by_users() -> impl Iterator<Item = &'static str> {
+    on_dependencies().chain(annotation::ON_ALGORITHMS.iter().chain(annotation::ON_OUR_KINDS).copied())
+}
+
 /// The first slip on an object, with its likely spelling.
 pub fn slip(meta: &Meta) -> Option<Unreadable> {
     let in_annotations = meta.annotations.keys().find_map(|key| {
         let shown = || text::capped(key, 120);
         match key.strip_prefix(annotation::PREFIX) {
-            Some(_) if annotation::BY_USERS.contains(&&**key) || annotation::BY_US.contains(&&**key) => None,
+            Some(_) if by_users().any(|known| known == key) || annotation::BY_US.contains(&&**key) => None,
             Some(name) => Some(match likeliest(name) {
                 Some(likely) => format!("annotation {} is unknown; did you mean {likely}?", shown()),
                 None => format!("annotation {} is unknown; remove it", shown()),
@@ -31,8 +41,7 @@ pub fn slip(meta: &Meta) -> Option<Unreadable> {
 
 fn likeliest(name: &str) -> Option<&'static str> {
     let name = name.to_ascii_lowercase();
-    let scored =
-        annotation::BY_USERS.iter().map(|known| (strsim::jaro_winkler(&name, annotation::short(known)), *known));
+    let scored = by_users().map(|known| (strsim::jaro_winkler(&name, annotation::short(known)), known));
     scored
         .filter(|(score, _)| *score > 0.7)
         .reduce(|best, next| if next.0 > best.0 { next } else { best })
@@ -48,8 +57,8 @@ fn meant(key: &str) -> Option<&'static str> {
     if !is_near && ![names::NEXUS_GROUP, "nexus.sneaksanddata", "sneaksanddata.com"].contains(&prefix) {
         return None;
     }
-    let exact = annotation::BY_USERS.iter().copied().find(|known| annotation::short(known) == name);
-    exact.or_else(|| Guard::ALL.into_iter().find(|guard| distance(name, guard.name()) <= 1).map(Guard::annotation))
+    let exact = by_users().find(|known| annotation::short(known) == name);
+    exact.or_else(|| Guard::ALL.iter().copied().find(|guard| distance(name, guard.name()) <= 1).map(Guard::annotation))
 }
 
 #[cfg(test)]
@@ -92,7 +101,7 @@ mod tests {
         for key in ["example.com/export", "export", "science.sneaksanddata.com/algorithm-name", names::GROUP] {
             assert_eq!(slip_in(Some(key), Some(key)), None, "{key}");
         }
-        for key in annotation::BY_USERS.iter().chain(annotation::BY_US) {
+        for key in by_users().chain(annotation::BY_US.iter().copied()) {
             assert_eq!(slip_in(Some(key), None), None, "{key}");
         }
         for key in [names::label::SHARD, names::label::REVISION, "nexus.sneaksanddata.com/region"] {

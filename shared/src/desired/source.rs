@@ -1,12 +1,14 @@
 //! What is kept of an algorithm in the controller cluster: never its body.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
 pub use super::tags::copied;
 use crate::{
     desired::{
-        AlgorithmControls, DataKeys, Extras, Input, Needs, Pause, PausedOn, Reference, References, Terms, Token,
-        Unreadable, is_shard_local, slip, tags::copied_at_first,
+        Controls, DataKeys, Needs, Pause, PausedOn, References, Terms, Token, Unreadable, is_shard_local, slip,
+        tags::copied_at_first,
     },
     model::{Digest, Key, Kind, Object, Tags, Version, names::annotation},
 };
@@ -20,12 +22,19 @@ pub struct Algorithm {
     /// Those that are copied.
     pub annotations: Tags,
     pub references: References,
-    pub controls: Result<AlgorithmControls, Unreadable>,
+    /// What each shard has its own of. None of it is among its `references`.
+    pub provided: References,
+    pub controls: Result<Arc<Controls>, Unreadable>,
     pub resync: Option<Token>,
     /// It has the annotation `paused`, with whatever value.
     pub(crate) says_paused: bool,
     pub(crate) data_keys: DataKeys,
-    pub(crate) extras: Option<Box<Extras>>,
+    /// Sorted.
+    pub(crate) tentative: Box<[Key]>,
+    /// A name in its spec that an operator fills in.
+    templated: Option<Box<str>>,
+    /// Under `run-once`: a digest of the UID and the whole spec, which names the run.
+    pub(crate) run: Option<Digest>,
     /// A digest of its UID.
     pub(crate) identity: Digest,
     /// Without the fields that belong to the shard.
@@ -39,16 +48,15 @@ pub struct Algorithm {
 impl Algorithm {
     pub fn new(kind: &Kind, object: &Object) -> Self {
         let meta = &object.meta;
-        let (extras, unreadable) =
-            Extras::read(object).map_or_else(|it| (Extras::default(), Some(it)), |it| (it, None));
+        let controls = Controls::read(&meta.annotations);
+        let terms = controls.as_ref().ok().map(|controls| &controls.terms);
         let Needs { references, keys: data_keys, tentative, provided, templated, problem } =
-            Needs::of(Some(kind), &object.content, &meta.annotations, Some(&extras.terms));
-        let (extras, problem) =
-            (Extras { tentative, provided, templated, ..extras }, slip(meta).or(problem).or(unreadable));
+            Needs::of(Some(kind), &object.content, &meta.annotations, terms);
+        let runs_once = controls.as_ref().is_ok_and(|controls| controls.runs_once);
         let (annotations, whole) = (copied(&meta.annotations), object.content.digest());
-        let content = extras.terms.digest(&object.content).unwrap_or(whole);
+        let content = terms.and_then(|terms| terms.digest(&object.content)).unwrap_or(whole);
         let shape = Digest::of(&(content, copied(&meta.labels), &annotations));
-        // Agents and plugins of every release must agree on the version, so it covers what format 1 copied.
+        // Stored reports quote the version, so what it covers is fixed.
         let quoted = Digest::of(&(whole, copied_at_first(&meta.labels), copied_at_first(&meta.annotations)));
         let steering: Vec<_> = meta.annotations.iter().filter(|(name, _)| name.contains(annotation::PREFIX)).collect();
         Self {
@@ -57,11 +65,14 @@ impl Algorithm {
             labels: meta.labels.clone(),
             annotations,
             references,
-            controls: problem.map_or_else(|| AlgorithmControls::read(&meta.annotations), Err),
+            provided,
+            controls: slip(meta).or(problem).map_or(controls, Err),
             resync: Token::read(&meta.annotations),
             says_paused: meta.annotations.contains_key(annotation::PAUSED),
             data_keys,
-            extras: (!extras.is_empty()).then(|| Box::new(extras)),
+            tentative,
+            templated: templated.map(Into::into),
+            run: runs_once.then(|| Digest::of(&(&meta.uid, &object.content))),
             identity: Digest::of(&meta.uid),
             content,
             shape,
@@ -75,37 +86,32 @@ impl Algorithm {
 
     /// Gives it the pause that the plugin keeps for it, or none, unless it has its own word on that.
     pub(crate) fn keep_pause(&mut self, kept: &Tags) {
-        let (Ok(controls), false) = (&mut self.controls, self.says_paused) else { return };
-        controls.pause = Pause::kept(kept);
-        let paused_on = PausedOn::read(kept).unwrap_or_default();
-        if paused_on.is_some() || self.extras.is_some() {
-            self.extras.get_or_insert_default().paused_on = paused_on;
+        if let (Ok(controls), false) = (&mut self.controls, self.says_paused) {
+            let controls = Arc::make_mut(controls);
+            (controls.pause, controls.paused_on) = (Pause::kept(kept), PausedOn::read(kept).unwrap_or_default());
         }
     }
 
     /// Where its pause holds, if not everywhere.
     pub fn paused_on(&self) -> Option<&PausedOn> {
-        self.extras.as_ref()?.paused_on.as_ref()
+        self.controls.as_ref().ok()?.paused_on.as_ref()
     }
 
-    /// What each shard has its own of. None of it is among its `references`.
-    pub fn provided(&self) -> &[Reference] {
-        self.extras.as_ref().map_or(&[], |extras| &extras.provided)
-    }
-
-    /// Whether it names this dependency only in a way that format 1 did not follow, so that a lack of it is a warning.
+    /// Whether it names this dependency only in a field that may mean something else, so that a lack of it is a warning.
     pub fn is_tentative(&self, dependency: &Key) -> bool {
-        self.extras.as_ref().is_some_and(|extras| extras.tentative.binary_search(dependency).is_ok())
+        self.tentative.binary_search(dependency).is_ok()
     }
 
     pub fn runs_once(&self) -> bool {
-        self.run().is_some()
+        self.run.is_some()
     }
 
     /// What its author should know of its references.
     pub fn caution(&self) -> Option<String> {
-        let Extras { templated, terms, .. } = &**self.extras.as_ref()?;
-        let name = templated.as_ref().filter(|_| terms.uses.is_empty() && terms.provided.is_empty())?;
+        let name = self
+            .templated
+            .as_ref()
+            .filter(|_| self.terms().is_none_or(|it| it.uses.is_empty() && it.provided.is_empty()))?;
         Some(format!(
             "{} refers to {name}, a template, which is not synced; name what it stands for in {}",
             self.key,
@@ -113,20 +119,16 @@ impl Algorithm {
         ))
     }
 
-    pub(crate) fn run(&self) -> Option<Digest> {
-        self.extras.as_ref()?.run
-    }
-
     pub(crate) fn terms(&self) -> Option<&Terms> {
-        self.extras.as_ref().map(|extras| &extras.terms).filter(|terms| **terms != Terms::default())
+        self.controls.as_ref().ok().map(|controls| &controls.terms).filter(|terms| **terms != Terms::default())
     }
 
-    /// Digests of the versions of its dependencies: of those that format 1 knows, and of the tentative ones if any.
-    pub(crate) fn inputs(&self, input: impl Fn(&Key) -> Input) -> (Digest, Option<Digest>) {
+    /// A digest of the versions of its dependencies. Reports quote it, so it is part of the stored format.
+    pub(crate) fn inputs<T: serde::Serialize>(&self, input: impl Fn(&Key) -> T) -> Digest {
         let keys = self.references.iter().map(|reference| &reference.key).filter(|key| !is_shard_local(key));
         let (tentative, firm): (Vec<_>, Vec<_>) = keys.partition(|key| self.is_tentative(key));
         let digest = |keys: Vec<&Key>| Digest::of(&Vec::from_iter(keys.into_iter().map(&input)));
-        (digest(firm), (!tentative.is_empty()).then(|| digest(tentative)))
+        if tentative.is_empty() { digest(firm) } else { Digest::of(&(digest(firm), digest(tentative))) }
     }
 
     pub(crate) fn keys_of(&self, dependency: &Key) -> impl Iterator<Item = &Box<str>> {

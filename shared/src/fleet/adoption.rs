@@ -13,10 +13,10 @@ use crate::{
 /// With `adopt`, every user becomes an owner. Without it, that happens only to a source that has an algorithm as
 /// owner already, which would otherwise be deleted from under its newer users.
 pub fn source_owners(view: &View, adopt: bool) -> Vec<(Key, Vec<OwnerReference>)> {
-    let is_algorithm = |owner: &OwnerReference| view.topology.api_version(&Key::of_owner(owner).kind).is_some();
+    let is_algorithm = |owner: &OwnerReference| view.catalog.topology.api_version(&Key::of_owner(owner).kind).is_some();
     // Referring to a withheld Secret must not give an author the power to delete it.
     let candidates = view.dependencies.iter().filter(|(key, found)| {
-        found.owners.iter().any(is_algorithm) || adopt && found.dependency.may_leave() && !is_shard_local(key)
+        found.owners.iter().any(is_algorithm) || adopt && view.may_leave(key) && !is_shard_local(key)
     });
     let mut users: BTreeMap<&Key, Vec<&Source>> = candidates.map(|(key, _)| (key, Vec::new())).collect();
     for source in view.algorithms.values().filter(|_| !view.dependencies.is_empty()) {
@@ -36,7 +36,7 @@ pub fn source_owners(view: &View, adopt: bool) -> Vec<(Key, Vec<OwnerReference>)
         let listed: BTreeSet<_> = present.iter().map(|owner| &owner.uid).collect();
         let lacking = users.iter().filter(|user| !user.terminating && !listed.contains(&user.uid)).filter_map(|user| {
             let key = &user.algorithm.key;
-            Some(key.to_owner(view.topology.api_version(&key.kind)?, &user.uid))
+            Some(key.to_owner(view.catalog.topology.api_version(&key.kind)?, &user.uid))
         });
         owners.extend(lacking.take(limits::OWNERS.saturating_sub(owners.len())));
         (owners != *present).then(|| (key.clone(), owners))

@@ -7,8 +7,10 @@ use jiff::Timestamp;
 use super::{Among, Item, Scope, ShardItem, View};
 use crate::{
     api::{Reason, State},
+    catalog::Presence,
     desired::{Algorithm, Reference, is_shard_local},
     model::Key,
+    resolve::Wanted,
 };
 
 impl View {
@@ -17,7 +19,10 @@ impl View {
         if is_shard_local(key) {
             return Some("each shard uses its own".into());
         }
-        let Some(source) = self.dependency(key, now)? else { return Some("does not exist".into()) };
+        if self.presence(key, now) == Presence::Absent {
+            return Some("does not exist".into());
+        }
+        let source = self.dependency(key, now)?;
         let withheld = source.withheld.as_ref().map(|why| format!("{why}, so it never leaves the controller cluster"));
         withheld.or(source.unreadable.as_deref().or(source.pause(now).map(|_| "is paused")).map(Into::into))
     }
@@ -33,20 +38,16 @@ impl View {
         for user in self.users(key) {
             for mut row in self.item_among(&user.key, among, now).shards.into_iter().filter(|row| !row.leftover) {
                 let (Some(key), Some(shard)) =
-                    (self.reference_to(key, user, row.name), self.topology.shards.get(row.name))
+                    (self.reference_to(key, user, row.name), self.catalog.topology.shards.get(row.name))
                 else {
                     continue;
                 };
-                let is_beyond = self.has_old_agent(shard)
-                    && (user.is_tentative(key) || row.entry.is_none() && row.state == State::Failed);
-                let holds = row.holds(key).filter(|_| !is_beyond);
+                let holds = row.holds(key);
                 (row.state, row.reason, row.message) = match (holds, row.state) {
                     (Some(true), _) => (State::Synced, Some(Reason::Synced), None),
                     (_, State::Unknown | State::Paused) => (row.state, row.reason, row.message),
                     (_, State::Synced) => (State::Pending, None, row.message),
-                    _ if is_beyond || self.culprit(user, &row, now) == Some(key) => {
-                        (row.state, row.reason, row.message)
-                    }
+                    _ if self.culprit(user, &row, now) == Some(key) => (row.state, row.reason, row.message),
                     _ => (State::Pending, None, None),
                 };
                 (row.current, row.ready_at) = (holds == Some(true), None);
@@ -71,7 +72,9 @@ impl View {
         };
         let unused = match self.users(key).next() {
             None => shards.is_empty().then(|| "no algorithm uses it".into()),
-            Some(_) => (shards.is_empty() && self.names_of(key).len() > 1).then(|| "it is no shard's variant".into()),
+            Some(_) => {
+                (shards.is_empty() && self.catalog.names_of(key).len() > 1).then(|| "it is no shard's variant".into())
+            }
         };
         // No shard lacks it.
         let state = if unused.is_some() { State::Synced } else { state };
@@ -82,13 +85,13 @@ impl View {
     /// no field that names it, so this is the first that is behind and best fits the entry's reason.
     pub fn culprit<'a>(&self, user: &'a Algorithm, row: &ShardItem<'_>, now: Timestamp) -> Option<&'a Key> {
         row.message.as_ref().and(row.entry?.inputs)?;
+        let shard = self.catalog.topology.shards.get(row.name)?;
         let behind = user.references.iter().filter(|reference| row.holds(&reference.key) != Some(true));
         let best = behind.min_by_key(|Reference { key, optional }| {
-            let route = self.topology.shards.get(row.name).and_then(|shard| self.route(key, shard));
-            let routed = route.map(|route| route.source(|key| self.dependency(key, now).flatten()));
-            let source = routed.as_ref().map_or_else(|| self.dependency(key, now), |routed| Some(routed.as_ref()));
-            let is_absent = source.is_some_and(|source| source.is_none_or(|source| source.withheld.is_some()));
-            let is_frozen = source.flatten().is_some_and(|source| source.pause(now).is_some());
+            let resolution = self.resolve(key, shard, now);
+            let is_absent =
+                matches!(resolution.wanted, Wanted::Absent | Wanted::Lacking | Wanted::Deleted | Wanted::Withdraw(_));
+            let is_frozen = resolution.pause.is_some_and(|pause| pause.holds_at(now));
             match row.reason {
                 Some(Reason::ErrResourceMissing) => (*optional, !is_absent, user.keys_of(key).next().is_none()),
                 _ => (is_absent, is_frozen || !self.freezers(key, now).is_empty(), false),

@@ -7,10 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::View;
 use crate::{
-    api::{DependencyIndexSpec, GRANTS_TENTATIVE, IndexEntry},
-    desired::is_shard_local,
-    model::{Digest, Key, Kind, limits, names},
-    placement::{Member, Origin, Target},
+    catalog::{Member, Presence},
+    model::{Key, Kind, limits, names},
+    resolve::{Target, Wanted, resolve},
 };
 
 /// Of the longest names, this many fit in an object.
@@ -29,64 +28,30 @@ pub struct Rule<'a> {
 /// Every dependency of the fleet, and the algorithms that use them, ready to be asked about many shards.
 pub struct Grants<'a> {
     view: &'a View,
-    /// Sorted.
-    dependencies: Vec<(&'a Key, Reach)>,
+    /// Sorted, each with whether it is the same for every shard.
+    dependencies: Vec<(&'a Key, bool)>,
     algorithms: Vec<(Target<'a>, Vec<usize>)>,
-}
-
-#[derive(Clone, Copy)]
-enum Reach {
-    Everywhere,
-    Nowhere,
-    ByRoute,
-}
-
-/// A name that does not exist is granted to nobody: it may yet be created as withheld.
-fn may_leave(view: &View, key: &Key) -> bool {
-    view.dependencies.get(key).is_some_and(|found| found.dependency.may_leave())
-}
-
-fn is_barred(view: &View, key: &Key) -> bool {
-    view.dependencies.contains_key(key) && !may_leave(view, key)
 }
 
 impl<'a> Grants<'a> {
     pub fn new(view: &'a View) -> Self {
         let keys = view.referenced();
         let algorithms = view.algorithms.values().filter_map(|source| {
-            let target = view.topology.place(&source.algorithm).ok()?;
+            let target = view.catalog.topology.place(&source.algorithm).ok()?;
             let references = source.algorithm.references.iter();
             Some((target, references.filter_map(|reference| keys.binary_search(&&reference.key).ok()).collect()))
         });
         let algorithms = algorithms.collect();
-        let reach = |key: &Key| match view.is_routed(key) {
-            true => Reach::ByRoute,
-            false if may_leave(view, key) => Reach::Everywhere,
-            false => Reach::Nowhere,
-        };
-        Self { view, dependencies: keys.into_iter().map(|key| (key, reach(key))).collect(), algorithms }
+        let is_uniform = |key: &Key| view.dependencies.contains_key(key) && view.catalog.is_plain(key);
+        Self { view, dependencies: keys.into_iter().map(|key| (key, is_uniform(key))).collect(), algorithms }
     }
 
-    /// The entry of the index by which agents know to wait for the grant of a tentative reference, if any needs it.
-    pub fn announcement(&self) -> Option<(String, Digest)> {
-        (!self.view.topology.fleet.kinds.is_empty()).then(|| (GRANTS_TENTATIVE.into(), Digest::default()))
-    }
-
-    /// The one object that the shard may get for a routed dependency.
-    fn on_route(&self, key: &Key, shard: &Member) -> Option<Key> {
-        let Some(route) = self.view.route(key, shard) else { return may_leave(self.view, key).then(|| key.clone()) };
-        route.sources.iter().all(|source| !is_barred(self.view, source)).then_some(())?;
-        let Some(source) = route.origin.staged() else {
-            return route.object().filter(|it| may_leave(self.view, it)).cloned();
-        };
-        let (version, assignment) =
-            (self.view.dependencies.get(source)?.dependency.resource_version, self.view.assignment(source)?);
-        let is_lent = source == key && assignment.source_version == version && assignment.lent.contains(&shard.id());
-        match &route.origin {
-            Origin::Revision { number, .. } if is_lent && *number == assignment.newest => Some(source.clone()),
-            Origin::Revision { object, .. } if self.view.dependencies.contains_key(object) => Some(object.clone()),
-            _ => None,
-        }
+    /// The one object that the shard may get for a dependency. What does not exist is granted to nobody.
+    fn object(&self, key: &Key, shard: &Member) -> Option<Key> {
+        let presence = |key: &Key| Presence::known(self.view.dependencies.get(key).map(|found| found.version));
+        let resolution = resolve(&self.view.catalog, key, shard, presence);
+        let is_granted = resolution.wanted == Wanted::Copy && self.view.outdated_for(key, shard).is_none();
+        resolution.object(key).filter(|_| is_granted).cloned()
     }
 
     pub fn dependencies(&self) -> usize {
@@ -100,10 +65,9 @@ impl<'a> Grants<'a> {
             uses.iter().for_each(|index| needed[*index] = true);
         }
         let needed = self.dependencies.iter().zip(needed).filter(|(_, needed)| *needed);
-        let granted = needed.filter_map(|((key, reach), _)| match reach {
-            Reach::Everywhere => Some(Cow::Borrowed(*key)),
-            Reach::Nowhere => None,
-            Reach::ByRoute => self.on_route(key, shard).map(Cow::Owned),
+        let granted = needed.filter_map(|((key, is_uniform), _)| match is_uniform {
+            true => Some(Cow::Borrowed(*key)),
+            false => self.object(key, shard).map(Cow::Owned),
         });
         let mut granted: Vec<_> = granted.collect();
         granted.sort();
@@ -149,26 +113,6 @@ pub fn subjects(shard: &Member, namespace: &str) -> Vec<Subject> {
     subjects.into_iter().map(defaulted).collect()
 }
 
-impl View {
-    /// Every dependency that an algorithm refers to and that is copied, sorted.
-    pub fn referenced(&self) -> Vec<&Key> {
-        let references = self.algorithms.values().flat_map(|source| source.algorithm.references.iter());
-        let mut keys: Vec<_> = references.map(|reference| &reference.key).filter(|key| !is_shard_local(key)).collect();
-        keys.sort_unstable();
-        keys.dedup();
-        keys
-    }
-
-    /// What the index must say of `keys`, which are sorted.
-    pub fn index_slice(&self, keys: &[Key]) -> DependencyIndexSpec {
-        let entry = |key: &Key| IndexEntry {
-            name: key.clone(),
-            source: self.dependencies.get(key).map(|found| found.dependency.clone()),
-        };
-        DependencyIndexSpec { entries: keys.iter().map(entry).collect(), grants: BTreeMap::new() }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -198,7 +142,7 @@ mod tests {
 
         let grants = Grants::new(&view);
         let granted = |shard: &str| {
-            let rules = grants.rules(&view.topology.shards[shard]).into_values().flatten();
+            let rules = grants.rules(&view.catalog.topology.shards[shard]).into_values().flatten();
             rules.map(|rule| rule.resource_names.join(",")).collect::<Vec<_>>()
         };
         assert_eq!(granted("eu"), ["a"]);

@@ -1,15 +1,16 @@
 //! The guards in force as the controller cluster shows them, and what the coordinator must write to remember them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::{SourceDependency, View};
+use super::View;
 use crate::{
-    api::{Access, IndexRoute, Page, Remembered, index_name},
-    desired::{Guard, Guards, Reading},
-    model::{Change, Digest, Key, Kind, Scope, Stream, Tags, Version, limits, names, text},
-    placement::{KeptPauses, Member, StoredPage},
+    api::{Access, Page, Remembered},
+    catalog::{Member, StoredPage},
+    desired::{Guard, Guards},
+    model::{Digest, Key, Kind, Scope, Tags, Version, names, text},
+    resolve::Wanted,
 };
 
 /// Every agent that watches ConfigMaps is sent a page at each change, so a new source goes to one with less than this.
@@ -38,93 +39,18 @@ fn size(entry: &impl serde::Serialize) -> usize {
 }
 
 impl View {
-    pub(super) fn observe_dependencies(&mut self, kind: &Kind, change: Change<(Key, Reading, SourceDependency)>) {
-        let (mut touched, mut gone) = (BTreeSet::new(), BTreeSet::new());
-        let found = match change {
-            Change::Listed(found, _) => {
-                gone.extend(self.dependencies.keys().filter(|key| key.kind == *kind).cloned());
-                touched.extend(self.book.guarded().into_iter().filter(|key| key.kind == *kind).cloned());
-                found
-            }
-            Change::Applied(found) => vec![found],
-            Change::Deleted((key, ..)) => {
-                gone.insert(key);
-                Vec::new()
-            }
-        };
-        for (key, reading, source) in found {
-            gone.remove(&key);
-            self.dependencies.insert(key.clone(), source);
-            touched.extend(self.book.note(&key, Some(reading)));
-            self.reguard(&key);
-        }
-        for key in gone {
-            self.dependencies.remove(&key);
-            self.book.note(&key, None);
-            touched.insert(key);
-        }
-        touched.iter().for_each(|key| self.reguard(key));
-    }
-
-    fn sees(&self, kind: &Kind) -> bool {
-        self.listing(&Stream::Sources(kind.clone())) == Some(Ok(()))
-    }
-
-    fn reguard(&mut self, key: &Key) {
-        let version = self.dependencies.get(key).map(|found| found.dependency.resource_version);
-        let (dependency, routing) = self.book.in_force(key, version, &self.topology);
-        // What cannot be seen is not known to be deleted.
-        let routing = routing.filter(|_| version.is_some() || self.sees(&key.kind));
-        self.rollouts.are_in_use |= names::of_revision(&key.name).is_some()
-            || routing.as_ref().is_some_and(|routing| routing.rollout.is_some());
-        self.routes.set(key, routing);
-        self.routes.note_existence(key, version.is_some());
-        if let Some((found, dependency)) = self.dependencies.get_mut(key).zip(dependency) {
-            found.dependency = dependency;
-        }
-    }
-
-    /// Whoever may not list ConfigMaps has the record only as the index repeats it.
-    pub(super) fn note_published(&mut self, slice: &str) {
-        let is_hidden = |kind| matches!(self.listing(&Stream::Sources(kind)), Some(Err(_)));
-        if !Kind::DEPENDENCIES.into_iter().any(is_hidden) {
-            return;
-        }
-        let entries = self.index.get(slice).into_iter().flat_map(|slice| &slice.entries);
-        let entries =
-            Vec::from_iter(entries.map(|it| (it.name.clone(), it.source.as_ref().map(|it| it.resource_version))));
-        for (key, version) in entries {
-            self.published_routes.note_existence(&key, version.is_some());
-            if self.sees(&key.kind) && !self.sees(&Kind::ConfigMap) {
-                let route = self.published_route(&key).cloned();
-                self.book.note_published(&key, route.as_ref(), version);
-                self.reguard(&key);
-            }
-        }
-    }
-
-    fn published_route(&self, key: &Key) -> Option<&IndexRoute> {
-        let routes = &self.index_routes.get(&index_name(key.slice(limits::INDEX_SLICES)))?.routes;
-        routes.binary_search_by(|route| route.name.cmp(key)).ok().map(|index| &routes[index])
-    }
-
-    pub(super) fn note_kept_pauses(&mut self, earlier: &KeptPauses) {
-        for scope in self.topology.pauses.changed_since(earlier) {
-            let Scope::Object(key) = &scope else { continue };
-            if key.kind.is_dependency() {
-                self.reguard(key);
-            } else if let Some(source) = self.algorithms.get_mut(key) {
-                source.algorithm.keep_pause(&self.topology.pauses.annotations(&scope));
-            }
+    /// The pause that the plugin keeps for it has changed.
+    pub(super) fn note_kept_pause(&mut self, key: &Key) {
+        if key.kind.is_dependency() {
+            self.refresh(key);
+        } else if let Some(source) = self.algorithms.get_mut(key) {
+            self.catalog.topology.renew_pause(&mut source.algorithm);
         }
     }
 
     /// What a source says, releases included, and what is in force besides.
     pub fn said_and_remembered(&self, key: &Key) -> (Guards, Guards) {
-        match self.sees(&key.kind) {
-            true => (self.book.said(key), self.book.remembered(key, &self.topology)),
-            false => self.published_route(key).map(|it| (it.guards.clone(), it.remembered.clone())).unwrap_or_default(),
-        }
+        (self.catalog.book.said(key), self.catalog.book.remembered(key, &self.catalog.topology))
     }
 
     pub fn guards(&self, key: &Key, now: Timestamp) -> Vec<GuardInForce> {
@@ -140,15 +66,15 @@ impl View {
 
     /// The sources that exist and do not show all their guards.
     pub fn with_remembered_guards(&self) -> Vec<&Key> {
-        let guarded = self.book.guarded().into_iter().filter(|key| self.dependencies.contains_key(key));
-        guarded.filter(|key| !self.book.remembered(key, &self.topology).is_empty()).collect()
+        let guarded = self.catalog.book.guarded().into_iter().filter(|key| self.dependencies.contains_key(key));
+        guarded.filter(|key| !self.catalog.book.remembered(key, &self.catalog.topology).is_empty()).collect()
     }
 
     /// The guards that agents saw come and go while no coordinator was there to record them.
     pub(super) fn known_to_shards_alone(&self, key: &Key) -> Vec<String> {
         let mut shards = BTreeMap::<_, Vec<_>>::new();
         for shard in self.members(None) {
-            let seen = self.addendum(shard, key).and_then(|addendum| addendum.unrecorded.as_deref());
+            let seen = self.any_entry(shard, key).and_then(|entry| entry.unrecorded.as_deref());
             for (guard, _) in seen.iter().flat_map(|seen| seen.guards.iter()) {
                 shards.entry(guard).or_default().push(&shard.name);
             }
@@ -170,13 +96,7 @@ impl View {
 
     /// The shards that may not have a dependency any more, and learn of it late or never while no coordinator runs.
     pub fn awaits_withdrawal(&self, key: &Key, now: Timestamp) -> Vec<&str> {
-        let is_withheld = |shard: &&Member| {
-            let routed = self.route(key, shard).map(|route| route.source(|key| self.dependency(key, now).flatten()));
-            routed
-                .as_ref()
-                .map_or(self.dependency(key, now).flatten(), Option::as_ref)
-                .is_some_and(|it| it.withheld.is_some())
-        };
+        let is_withheld = |shard: &&Member| matches!(self.resolve(key, shard, now).wanted, Wanted::Withdraw(_));
         let has_not_heard = |shard: &&Member| {
             let mut entries = self.users(key).filter_map(|user| self.entry(shard, &user.key));
             entries.any(|entry| entry.inputs.is_some() && !entry.behind.contains(key))
@@ -188,7 +108,7 @@ impl View {
 
     /// The shards that may not read a staged source, and hear nothing of it while no coordinator runs.
     pub fn cut_off_from(&self, key: &Key, now: Timestamp) -> Vec<&str> {
-        let is_cut_off = self.policy_name(key).is_some() && !self.has_coordinator(now);
+        let is_cut_off = self.catalog.policy(key).is_some() && !self.has_coordinator(now);
         let shards = self.members(None).filter(|shard| is_cut_off && shard.spec.access == Access::Referenced);
         shards.map(|shard| &*shard.name).collect()
     }
@@ -196,36 +116,36 @@ impl View {
     /// Why the guards cannot be known.
     pub fn gap(&self) -> Option<String> {
         let listed = self.members(None).flat_map(|shard| &shard.guards_in);
-        self.sees(&Kind::ConfigMap).then(|| self.book.gap(listed))?
+        self.sees(&Kind::ConfigMap).then(|| self.catalog.book.gap(listed))?
     }
 
     /// What the record must say of each source that has guards, or had.
     fn wanted_record(&self, now: Timestamp) -> BTreeMap<Key, Option<Remembered>> {
         let referenced = std::cell::LazyCell::new(|| self.indexed());
-        let mut keys = self.book.guarded();
+        let mut keys = self.catalog.book.guarded();
         // A source that lost the annotation before there was a record has only its Rollout to show for it.
         let mut policies = BTreeMap::new();
         for stored in self.rollouts() {
             keys.insert(&stored.source);
-            if self.policy_name(&stored.source).is_none() && !self.is_let_go(&stored.source) {
+            if self.catalog.policy(&stored.source).is_none() && !self.is_let_go(&stored.source) {
                 let named = stored.spec.base.as_ref().unwrap_or(&stored.source);
                 policies.insert(named, Tags::from([(Guard::Rollout.annotation().into(), stored.spec.policy.clone())]));
                 keys.insert(named);
             }
         }
         let wanted = |key: &Key| {
-            let (old, version) =
-                (self.book.recorded(key), self.dependencies.get(key).map(|it| it.dependency.resource_version));
-            let guards = self.book.to_record(key).over(&policies.get(key).map(Guards::read).unwrap_or_default());
-            let history = self.policy_name(key).is_some()
+            let (old, version) = (self.catalog.book.recorded(key), self.dependencies.get(key).map(|it| it.version));
+            let guards =
+                self.catalog.book.to_record(key).over(&policies.get(key).map(Guards::read).unwrap_or_default());
+            let history = self.catalog.policy(key).is_some()
                 && (self.rollout(key).is_some_and(|it| it.spec.assignment.newest > 0)
                     || old.is_some_and(|it| it.history));
             let is_held =
-                || self.members(None).any(|shard| self.addendum(shard, key).is_some_and(|it| it.holding.is_some()));
+                || self.members(None).any(|shard| self.staged_on(shard, key).is_some_and(|it| it.holding.is_some()));
             let new = Remembered { guards, history, ..old.cloned().unwrap_or_default() };
             let mut new = new.aged(now, version.is_some(), || referenced.binary_search(key).is_ok() || is_held())?;
             if old.is_none_or(|old| old.guards != new.guards) {
-                new.version = version.or(self.book.unrecorded(key).map(|it| it.version)).unwrap_or(new.version);
+                new.version = version.or(self.catalog.book.unrecorded(key).map(|it| it.version)).unwrap_or(new.version);
             }
             Some(new)
         };
@@ -237,18 +157,18 @@ impl View {
         let base = self.rollout(source).and_then(|stored| stored.spec.base.as_ref());
         let said = [(Some(source), Guard::Rollout), (base, Guard::Rollout), (base, Guard::VariantBy)];
         let is_released =
-            |(key, guard): (Option<&Key>, _)| key.is_some_and(|key| self.book.to_record(key).releases(guard));
-        self.policy_name(source).is_none() && said.into_iter().any(is_released)
+            |(key, guard): (Option<&Key>, _)| key.is_some_and(|key| self.catalog.book.to_record(key).releases(guard));
+        self.catalog.policy(source).is_none() && said.into_iter().any(is_released)
     }
 
     /// Whether the record knows that a source has had a Rollout.
     pub fn had_history(&self, source: &Key) -> bool {
-        self.book.recorded(source).is_some_and(|it| it.history)
+        self.catalog.book.recorded(source).is_some_and(|it| it.history)
     }
 
     /// The pages to write. A source that moves to another page is on that before it leaves the first.
     pub fn record_writes(&self, now: Timestamp, new_id: impl Fn() -> Digest) -> Vec<PageWrite> {
-        let stored = self.book.pages();
+        let stored = self.catalog.book.pages();
         let draft = |(name, page): (&String, &StoredPage)| {
             let entries = page.entries.clone()?;
             Some((size(&entries), PageWrite { name: name.clone(), version: page.version, page: entries }))
@@ -281,12 +201,11 @@ impl View {
 
     /// The names of the record's pages, for each Shard to have.
     pub fn guards_in(&self) -> Vec<String> {
-        self.book.pages().keys().cloned().collect()
+        self.catalog.book.pages().keys().cloned().collect()
     }
 
-    /// Whether a change of this source can bear on the record.
-    pub fn is_guarded(&self, key: &Key) -> bool {
-        self.book.concerns(key)
+    pub fn bears_on_the_record(&self, key: &Key) -> bool {
+        self.catalog.book.concerns(key)
     }
 
     /// The pauses that the plugin keeps and that must change: `None` for one that has ended.
@@ -298,7 +217,7 @@ impl View {
             let left = kept.clone().aged(now, asked.is_some(), || false).filter(|_| !has_ended);
             (left.as_ref() != Some(kept)).then(|| (scope.clone(), left))
         };
-        self.topology.pauses.iter().filter_map(change).collect()
+        self.catalog.topology.pauses.iter().filter_map(change).collect()
     }
 }
 
@@ -310,7 +229,7 @@ mod tests {
     use crate::{
         fixtures::{at, mla_object, object, ours},
         fleet::{Seen, rollup::tests::feed},
-        model::Object,
+        model::{Change, Object, Stream},
     };
 
     const SECRETS: Stream = Stream::Sources(Kind::Secret);
@@ -342,7 +261,7 @@ mod tests {
             let sizes = record(&mut view, at(0));
             assert!(sizes.len() > 1 && sizes.iter().all(|size| *size <= most), "{sizes:?}");
         }
-        let entries = Vec::from_iter(view.book.pages().values().flat_map(|page| page.entries.iter().flatten()));
+        let entries = Vec::from_iter(view.catalog.book.pages().values().flat_map(|page| page.entries.iter().flatten()));
         assert_eq!(entries.len(), 600);
         assert!(entries.iter().all(|(_, it)| it.guards.has(Guard::Export) && it.guards.has(Guard::ExportTo)));
     }
@@ -361,7 +280,7 @@ mod tests {
             }
         }
         assert!(view.record_writes(at(4), Digest::random).is_empty());
-        assert_eq!(view.book.pages().values().flat_map(|page| page.entries.iter().flatten()).count(), 1);
+        assert_eq!(view.catalog.book.pages().values().flat_map(|page| page.entries.iter().flatten()).count(), 1);
     }
 
     #[test]
@@ -375,7 +294,7 @@ mod tests {
         }
         for (day, expected) in [(0, [true, true]), (30, [true, true]), (31, [true, false])] {
             record(&mut view, at(day * 86_400));
-            let is_recorded = |name| view.book.recorded(&Key::new(Kind::Secret, name)).is_some();
+            let is_recorded = |name| view.catalog.book.recorded(&Key::new(Kind::Secret, name)).is_some();
             assert_eq!(["used", "unused"].map(is_recorded), expected, "day {day}");
         }
     }

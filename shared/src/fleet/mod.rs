@@ -2,22 +2,25 @@
 //! both work from a [`View`].
 
 mod adoption;
+mod cautions;
 mod departure;
 mod dependency;
 mod grants;
 mod guards;
+mod index;
 mod nexus_status;
 mod notice;
 mod partitions;
 mod pauses;
 mod progress;
+mod protocol;
 mod resync;
 pub mod rollout;
 mod rollup;
 mod rotation;
-mod routes;
 mod scope;
 mod seen;
+mod sources;
 mod view;
 
 pub use adoption::source_owners;

@@ -99,7 +99,7 @@ impl View {
         let copied = |kind: Kind| {
             let keys = source.algorithm.references.iter().map(|reference| &reference.key);
             let keys = keys.filter(|key| key.kind == kind && !is_shard_local(key) && !synced.is_empty());
-            let keys = keys.filter(|key| self.dependency(key, now).flatten().is_some_and(|found| found.may_leave()));
+            let keys = keys.filter(|key| self.dependency(key, now).is_some_and(|found| found.may_leave()));
             keys.map(|key| key.name.to_string()).collect()
         };
         let status = NexusStatus {

@@ -2,20 +2,20 @@
 
 use std::time::{Duration, Instant};
 
-use k8s_openapi::api::coordination::v1::LeaseSpec;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Object, limits, names::annotation, text};
+use crate::model::{Object, is_default, limits, names::annotation, text};
 
 /// JSON in an annotation of the coordinator's Lease, for as long as something is wrong.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Notice {
-    /// Who leads, also while the Lease's own holder is blank.
-    pub holder: String,
     /// Why the index may be out of date.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub index: Option<String>,
+    /// That has lasted for [`Self::LASTING`], so agents poll as if no coordinator ran.
+    #[serde(skip_serializing_if = "is_default")]
+    pub lasting: bool,
     /// Why grants are not kept.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub grants: Option<String>,
@@ -24,15 +24,10 @@ pub struct Notice {
 impl Notice {
     /// The index may lag by this much before the Lease says so.
     pub const PATIENCE: Duration = Duration::from_secs(2);
-    /// Once the index has been out of date for this long, the Lease's holder is left blank. Agents of every release
-    /// read that as "no coordinator", and poll.
-    pub const AWAY_AFTER: Duration = Duration::from_secs(6);
+    pub const LASTING: Duration = Duration::from_secs(6);
 
-    /// A coordinator that knows no notices leaves its predecessor's in place, so one under another name is void.
     pub fn read(lease: &Object) -> Option<Self> {
-        let notice: Self = serde_json::from_str(lease.meta.annotation(annotation::NOTICE)?).ok()?;
-        let holder = lease.spec::<LeaseSpec>().ok()?.holder_identity.unwrap_or_default();
-        (holder.is_empty() || holder == notice.holder).then(|| notice.capped())
+        serde_json::from_str(lease.meta.annotation(annotation::NOTICE)?).ok().map(Self::capped)
     }
 
     fn capped(self) -> Self {
@@ -62,23 +57,20 @@ impl Duties {
         Self { blind, index_failure: None, index_behind: None, grants_failure: None, responsive: now }
     }
 
-    pub fn notice(&self, holder: &str, now: Instant) -> Option<Notice> {
+    pub fn notice(&self, now: Instant) -> Option<Notice> {
         let is_over = |since, limit| now.saturating_duration_since(since) > limit;
         let is_late = self.index_behind.is_some_and(|since| is_over(since, Notice::PATIENCE));
         let late = is_late.then(|| "its writes hang, or have no effect".into());
         let busy = is_over(self.responsive, Self::LONGEST_BUSY).then(|| "it is overloaded".into());
         let index = self.blind.clone().or_else(|| self.index_failure.clone()).or(late).or(busy);
-        let notice = Notice { holder: holder.into(), index, grants: self.grants_failure.clone() };
+        let notice = Notice { index, lasting: false, grants: self.grants_failure.clone() };
         (notice.index.is_some() || notice.grants.is_some()).then(|| notice.capped())
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
-    use crate::fixtures::object;
 
     #[test]
     fn whatever_keeps_the_index_from_following_the_sources_is_a_notice() {
@@ -94,17 +86,8 @@ mod tests {
             (&Duties { index_failure: Some("denied".into()), ..behind.clone() }, 0, Some("denied")),
             (&Duties { grants_failure: Some("denied".into()), ..well.clone() }, 0, None),
         ] {
-            let notice = duties.notice("me", start + Duration::from_secs(second));
+            let notice = duties.notice(start + Duration::from_secs(second));
             assert_eq!(notice.and_then(|notice| notice.index).as_deref(), expected, "{duties:?} at {second}");
-        }
-    }
-
-    #[test]
-    fn a_notice_is_void_under_another_holder() {
-        for (holder, counts) in [("me", true), ("", true), ("successor", false)] {
-            let annotations = json!({annotation::NOTICE: r#"{"holder":"me","index":"denied"}"#});
-            let lease = object(json!({"metadata": {"annotations": annotations}, "spec": {"holderIdentity": holder}}));
-            assert_eq!(Notice::read(&lease).is_some(), counts, "{holder}");
         }
     }
 }

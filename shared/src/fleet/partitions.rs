@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     api::{PartitionSetSpec, PartitionSpec},
+    catalog::Topology,
     model::{
         Digest, Selector, Tags, names,
         selector::{is_label_key, is_label_value},
     },
-    placement::Topology,
 };
 
 /// By name.

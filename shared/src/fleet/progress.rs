@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use super::{Among, Scope, ShardItem, View};
 use crate::{
     api::{Entry, State, Summary},
+    catalog::Member,
     desired::{Algorithm, Pause},
     model::Version,
-    placement::Member,
 };
 
 #[derive(Debug, Default)]
@@ -48,8 +48,7 @@ impl View {
     ) -> impl FnOnce(Version) -> Vec<(Scope, Version, Among)> + use<> {
         let (mut under, mut new) = (Among::from_iter([]), among.clone());
         if let (Scope::Object(key), true) = (scope, self.is_paused_alike(scope, pause, now)) {
-            // An agent of format 1 is paused wherever it is.
-            let is_under = |shard: &&Member| self.has_old_agent(shard) || self.is_paused_on_any(key, &[&shard.name]);
+            let is_under = |shard: &&Member| self.is_paused_on_any(key, &[&shard.name]);
             under = self.among(among).filter(is_under).map(|shard| shard.name.clone()).collect();
             new = self.among(among).filter(|shard| !is_under(shard)).map(|shard| shard.name.clone()).collect();
         }
@@ -105,10 +104,10 @@ impl View {
                 });
                 let has_stopped = |entry: &Entry| is_seen == Some(true) && entry.inputs.is_some() && !entry.busy;
                 // With no coordinator, an agent may learn of the pause only from where the plugin keeps it.
-                let pauses = &self.topology.pauses;
+                let pauses = &self.catalog.topology.pauses;
                 let kept_in = pauses.of(scope).filter(|kept| kept.version >= version).and(pauses.version_for(scope));
                 let heeds_kept = |user: &Algorithm, name: &str| {
-                    let shard = self.topology.shards.get(name).filter(|_| self.offline(name, now).is_none())?;
+                    let shard = self.catalog.topology.shards.get(name).filter(|_| self.offline(name, now).is_none())?;
                     Some(self.summary(shard)?.pauses_version? >= kept_in? && !self.entry(shard, &user.key)?.busy)
                 };
                 let answer = |(user, row): (_, ShardItem<'a>)| {
@@ -126,7 +125,7 @@ impl View {
                     let is_current = entry.version == item.algorithm.map(|source| source.version);
                     is_current && !entry.busy && entry.state != State::Pending && entry.paused_in >= Some(version)
                 };
-                let entry = |name| self.entry(self.topology.shards.get(name)?, key);
+                let entry = |name| self.entry(self.catalog.topology.shards.get(name)?, key);
                 Ok(item.shards.iter().map(|row| (row.name, entry(row.name).is_some_and(has_stopped))).collect())
             }
             Scope::Fleet | Scope::Shard(_) => {

@@ -15,7 +15,7 @@ impl View {
     /// A dependency stands for its users. Fails, with the fix, if a resync of any of them could do nothing.
     pub fn resync_targets(&self, scopes: Vec<Scope>, now: Timestamp) -> Result<Vec<Scope>, String> {
         self.may_resync(&Scope::Fleet, now)?;
-        if self.topology.shards.is_empty() {
+        if self.catalog.topology.shards.is_empty() {
             return Err("the fleet has no shards; add one with `kubectl nexus join`".into());
         }
         let (mut targets, mut keys) = (Vec::new(), BTreeSet::new());
@@ -52,9 +52,9 @@ impl View {
     }
 
     fn may_resync(&self, scope: &Scope, now: Timestamp) -> Result<(), String> {
-        let shards = &self.topology.shards;
+        let shards = &self.catalog.topology.shards;
         let frozen = match scope {
-            Scope::Fleet => self.topology.fleet.steering.freeze("the fleet", now),
+            Scope::Fleet => self.catalog.topology.fleet.steering.freeze("the fleet", now),
             Scope::Shard(name) => shards.get(name).and_then(|it| it.steering.freeze(&format!("shard {name}"), now)),
             // It goes to the shards that are not under the pause.
             Scope::Object(key) if self.paused_on(key).is_some() => None,
@@ -121,7 +121,7 @@ impl Progress {
             let is_held_back = !matches!(shard.state, State::Synced | State::Unknown)
                 && references.any(|reference| view.holding_back(&reference.key, shard, now).is_some());
             // A shard that may not read the source knows its version only from the coordinator, which may be away.
-            let dated = || view.entry(view.topology.shards.get(shard.name).filter(|_| is_held_back)?, key);
+            let dated = || view.entry(view.catalog.topology.shards.get(shard.name).filter(|_| is_held_back)?, key);
             let entry = shard.entry.or_else(dated);
             let done = entry.and_then(|entry| entry.resync.as_ref());
             let has_answered = tokens.is_none_or(|tokens| done.is_some_and(|done| tokens.contains(&done)));

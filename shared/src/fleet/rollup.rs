@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{View, routes::Inputs};
+use super::View;
 use crate::{
     api::{Access, Entry, Reason, State},
+    catalog::Member,
     desired::{Algorithm, Pause},
     model::{Digest, Key, Kind, is_default, limits, text},
-    placement::{Member, Placement},
+    resolve::Placement,
 };
 
 #[derive(Clone, Debug, Serialize)]
@@ -113,13 +114,13 @@ impl ShardItem<'_> {
 impl View {
     /// Every algorithm, and everything of which only a copy is left.
     pub fn keys(&self) -> BTreeSet<Key> {
-        let entries = self.topology.shards.values().flat_map(|shard| self.entries(shard));
-        let leftovers = entries.filter(|entry| entry.version.is_none() && entry.state != State::Synced);
+        let entries = self.catalog.topology.shards.values().flat_map(|shard| self.entries(shard));
+        let leftovers = entries.filter(|entry| entry.version.is_none());
         self.algorithms.keys().chain(leftovers.map(|entry| &entry.name)).cloned().collect()
     }
 
     pub fn among<'a>(&'a self, among: &Among) -> impl Iterator<Item = &'a Member> {
-        self.topology.shards.values().filter(|shard| among.has(&shard.name))
+        self.catalog.topology.shards.values().filter(|shard| among.has(&shard.name))
     }
 
     /// `only` narrows it to one shard.
@@ -129,21 +130,16 @@ impl View {
 
     pub fn item_among(&self, key: &Key, among: &Among, now: Timestamp) -> Item<'_> {
         let algorithm = self.algorithms.get(key).map(|source| &source.algorithm);
-        let target = algorithm.map(|algorithm| self.topology.place(algorithm));
-        let routed = algorithm.filter(|it| it.references.iter().any(|reference| self.is_routed(&reference.key)));
+        let target = algorithm.map(|algorithm| self.catalog.topology.place(algorithm));
+        let routed =
+            algorithm.filter(|it| it.references.iter().any(|reference| self.catalog.is_routed(&reference.key)));
         let everywhere = algorithm.filter(|_| routed.is_none()).and_then(|algorithm| self.inputs(algorithm, None, now));
         let on_shard = |shard| {
             let inputs = routed.map_or(everywhere, |algorithm| self.inputs(algorithm, Some(shard), now));
             let mut row = match algorithm.zip(target.as_ref()) {
                 Some((_, Err(problem))) => failed(shard, problem.0.clone()),
                 Some((algorithm, Ok(target))) if target.on(shard) == Placement::Here => {
-                    let is_new = routed.is_some() || algorithm.extras.is_some();
-                    let mut row =
-                        match (is_new && self.has_old_agent(shard)).then(|| self.beyond_old_agent(algorithm, shard)) {
-                            Some(Some(why)) => failed(shard, why),
-                            Some(None) => self.placed_on_old_agent(algorithm, shard, now),
-                            None => self.placed(algorithm, inputs, shard),
-                        };
+                    let mut row = self.placed(algorithm, inputs, shard);
                     for reference in routed.iter().flat_map(|algorithm| algorithm.references.iter()) {
                         self.stage_row(&reference.key, shard, &mut row, now);
                     }
@@ -157,6 +153,12 @@ impl View {
                 let message = Some(format!("may lack a rotation, as the coordinator cannot publish versions: {why}"));
                 row = ShardItem { message, ..blank(shard, State::Unknown) };
             }
+            let mut references = algorithm.iter().flat_map(|algorithm| algorithm.references.iter());
+            if let Some(why) =
+                references.find_map(|reference| self.outdated_for(&reference.key, shard)).filter(|_| !row.leftover)
+            {
+                row = ShardItem { message: Some(why), ..blank(shard, State::Unknown) };
+            }
             if let Some(why) = self.offline(&shard.name, now) {
                 (row.state, row.reason, row.message) = (State::Unknown, None, Some(why));
             }
@@ -165,7 +167,9 @@ impl View {
         let shards: Vec<_> = self.among(among).filter_map(on_shard).collect();
         let (floor, problem) = match &target {
             Some(Err(problem)) => (State::Failed, Some(problem.0.clone())),
-            Some(Ok(_)) if self.topology.shards.is_empty() => (State::Pending, Some("the fleet has no shards".into())),
+            Some(Ok(_)) if self.catalog.topology.shards.is_empty() => {
+                (State::Pending, Some("the fleet has no shards".into()))
+            }
             Some(Ok(_)) if shards.is_empty() => {
                 let names = among.0.as_ref().map(|names| text::some_of(names, 3));
                 let problem = names.map_or("no shard takes it".into(), |names| format!("it is not placed on {names}"));
@@ -177,32 +181,20 @@ impl View {
         Item { key: key.clone(), algorithm, state, problem, shards }
     }
 
-    /// It knows nothing of routes, and does not follow tentative references.
-    fn placed_on_old_agent<'a>(&'a self, algorithm: &Algorithm, shard: &'a Member, now: Timestamp) -> ShardItem<'a> {
-        let mut row = self.placed(algorithm, self.inputs(algorithm, None, now).map(|(firm, _)| (firm, None)), shard);
-        if let Some(key) = algorithm.extras.as_ref().and_then(|extras| extras.tentative.first()) {
-            row.message.get_or_insert_with(|| format!("warning: its agent is too old to copy {}", key.described()));
-        }
-        row
-    }
-
-    fn placed<'a>(&'a self, algorithm: &Algorithm, inputs: Option<Inputs>, shard: &'a Member) -> ShardItem<'a> {
+    fn placed<'a>(&'a self, algorithm: &Algorithm, inputs: Option<Digest>, shard: &'a Member) -> ShardItem<'a> {
         if self.is_report_malformed(shard, &algorithm.key) {
             return ShardItem { message: Some("its report cannot be read".into()), ..blank(shard, State::Unknown) };
         }
         let entry = self.entry(shard, &algorithm.key).filter(|entry| entry.version == Some(algorithm.version));
         let Some(entry) = entry else { return blank(shard, State::Pending) };
         let up_to_date = match entry.inputs {
-            Some(reported) => inputs.is_none_or(|(firm, tentative)| {
-                firm == reported
-                    && (tentative.is_none() || tentative == self.addendum(shard, &entry.name).and_then(|it| it.inputs))
-            }),
+            Some(reported) => inputs.is_none_or(|inputs| inputs == reported),
             None => entry.state != State::Synced,
         };
         let has_seen_scope = |summary: &crate::api::Summary| {
             summary.shard_version == shard.resource_version
-                && summary.fleet_version == self.topology.fleet.resource_version
-                && summary.pauses_version.is_none_or(|seen| Some(seen) == self.topology.pauses.version())
+                && summary.fleet_version == self.catalog.topology.fleet.resource_version
+                && summary.pauses_version.is_none_or(|seen| Some(seen) == self.catalog.topology.pauses.version())
         };
         let may_be_resumed = match entry.paused_in {
             Some(_) => algorithm.pause(Timestamp::MIN).is_none(),
@@ -243,8 +235,8 @@ impl View {
     pub fn misplaced(&self, key: &Key) -> Option<String> {
         let template = self.algorithms.get(key).filter(|_| key.kind == Kind::Template)?;
         let workgroup = Key::new(Kind::Workgroup, template.runs_on.as_ref()?);
-        let shard = self.topology.shards.get(self.algorithms.get(&workgroup)?.runs_on.as_ref()?)?;
-        (self.topology.place(&template.algorithm).ok()?.on(shard) != Placement::Here).then(|| {
+        let shard = self.catalog.topology.shards.get(self.algorithms.get(&workgroup)?.runs_on.as_ref()?)?;
+        (self.catalog.topology.place(&template.algorithm).ok()?.on(shard) != Placement::Here).then(|| {
             format!("{key} runs on {} through {workgroup}, but its placement leaves that shard out", shard.name)
         })
     }

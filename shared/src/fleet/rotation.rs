@@ -51,7 +51,7 @@ impl View {
     /// On how many shards a source is used, if every one of them has its content.
     pub fn arrival(&self, source: &Key, users: &Users<'_>, now: Timestamp) -> Option<usize> {
         let mut shards = BTreeMap::<_, bool>::new();
-        for user in self.names_of(source).iter().flat_map(|name| users.of(name)) {
+        for user in self.catalog.names_of(source).iter().flat_map(|name| users.of(name)) {
             for row in self.item(&user.key, None, now).targeted() {
                 let Some(key) = self.reference_to(source, user, row.name) else { continue };
                 *shards.entry(row.name).or_default() |=

@@ -23,16 +23,17 @@ impl View {
     pub(super) fn asked(&self, scope: &Scope, now: Timestamp) -> Option<Asked<'_>> {
         let (version, pause, resync, unreadable) = match scope {
             Scope::Fleet => {
-                let (version, it) = (self.topology.fleet.resource_version, &self.topology.fleet.steering);
+                let (version, it) =
+                    (self.catalog.topology.fleet.resource_version, &self.catalog.topology.fleet.steering);
                 (version, it.pause(now), &it.resync, it.unreadable.is_some())
             }
             Scope::Shard(name) => {
-                let it = self.topology.shards.get(name)?;
+                let it = self.catalog.topology.shards.get(name)?;
                 (it.resource_version, it.steering.pause(now), &it.steering.resync, it.steering.unreadable.is_some())
             }
             Scope::Object(key) if key.kind.is_dependency() => {
-                let it = self.dependency(key, now)??;
-                (it.resource_version, it.pause(now), &None, it.unreadable.is_some())
+                let it = self.catalog.dependency(key);
+                (self.version(key, now)?, it.pause(now), &None, it.unreadable.is_some())
             }
             Scope::Object(key) => {
                 let it = &self.algorithms.get(key)?.algorithm;
@@ -61,7 +62,10 @@ impl View {
 
     /// The object, and the bases and variants that its routes to these shards pass.
     fn covering(&self, key: &Key, shards: &[&str]) -> BTreeSet<Key> {
-        let shards = shards.iter().filter(|_| self.is_routed(key)).filter_map(|name| self.topology.shards.get(*name));
+        let shards = shards
+            .iter()
+            .filter(|_| self.catalog.is_routed(key))
+            .filter_map(|name| self.catalog.topology.shards.get(*name));
         shards.filter_map(|shard| self.route(key, shard)).flat_map(|route| route.sources).chain([key.clone()]).collect()
     }
 
@@ -73,19 +77,19 @@ impl View {
     }
 
     pub fn bypasses_pauses(&self, dependency: &Key) -> bool {
-        self.names_of(dependency).iter().any(|name| self.routes_of(&name.kind).bypasses_pauses(name, None))
+        self.catalog.names_of(dependency).iter().any(|name| self.catalog.dependency(name).bypass_pauses)
     }
 
     /// Where the pause of an algorithm or a dependency holds, if not everywhere.
     pub fn paused_on(&self, key: &Key) -> Option<&PausedOn> {
         let of_algorithm = self.algorithms.get(key).and_then(|source| source.algorithm.paused_on());
-        of_algorithm.or_else(|| self.routing(key)?.paused_on.as_ref())
+        of_algorithm.or_else(|| self.catalog.dependency(key).paused_on.as_ref())
     }
 
     /// Whether a pause of the object would hold on one of these shards, or there are none.
     pub fn is_paused_on_any(&self, key: &Key, shards: &[&str]) -> bool {
         let Some(on) = self.paused_on(key).filter(|_| !shards.is_empty()) else { return true };
-        shards.iter().filter_map(|name| self.topology.shards.get(*name)).any(|shard| shard.is_under(Some(on)))
+        shards.iter().filter_map(|name| self.catalog.topology.shards.get(*name)).any(|shard| shard.is_under(Some(on)))
     }
 
     /// Everything paused that freezes all or part of the scope.
@@ -100,8 +104,9 @@ impl View {
             let references = item.algorithm.iter().flat_map(|algorithm| algorithm.references.iter());
             for key in references.map(|reference| &reference.key).chain([&item.key]) {
                 let users = named.into_iter().flat_map(|_| self.users(key)).map(|user| &user.key);
-                let shards =
-                    Vec::from_iter(self.members(only).filter(|_| self.is_routed(key)).map(|shard| &*shard.name));
+                let shards = Vec::from_iter(
+                    self.members(only).filter(|_| self.catalog.is_routed(key)).map(|shard| &*shard.name),
+                );
                 near.extend(users.cloned().chain(self.covering(key, &shards)).map(Scope::Object));
             }
         }

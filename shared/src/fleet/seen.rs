@@ -4,9 +4,9 @@ use serde::Deserialize;
 
 use super::{NexusStatus, TimedPause, rollout::Stored};
 use crate::{
-    api::{Addenda, Addendum, Entry, Record, ShardReportSpec},
-    desired::{Algorithm, Dependency, Reading},
-    model::{Key, Kind, Object, OwnerReference, Stream, limits, names},
+    api::{Entry, Record, ShardReportSpec, stored},
+    desired::{Algorithm, Reading},
+    model::{Key, Kind, Object, OwnerReference, Stream, Version, limits, names},
 };
 
 pub struct Source {
@@ -20,7 +20,7 @@ pub struct Source {
 }
 
 pub struct SourceDependency {
-    pub dependency: Dependency,
+    pub version: Version,
     pub owners: Vec<OwnerReference>,
     /// Of a revision.
     pub record: Option<Box<Record>>,
@@ -38,19 +38,18 @@ pub(super) enum Part {
     Whole(Box<Object>),
 }
 
-/// One report, with both of its lists sorted by name.
+/// One report, with its entries sorted by name.
 pub(super) struct Slice {
     pub spec: ShardReportSpec,
-    pub addenda: Vec<Addendum>,
     /// Of the entries' names, sorted. Most shards lack most algorithms, which this tells without comparing names.
     hashes: Box<[u32]>,
 }
 
 impl Slice {
-    fn new(spec: ShardReportSpec, addenda: Vec<Addendum>) -> Self {
+    fn new(spec: ShardReportSpec) -> Self {
         let mut hashes: Box<[_]> = spec.entries.iter().map(|entry| entry.name.name_hash()).collect();
         hashes.sort_unstable();
-        Self { spec, addenda, hashes }
+        Self { spec, hashes }
     }
 
     pub fn entry(&self, key: &Key) -> Option<&Entry> {
@@ -69,8 +68,8 @@ impl Seen {
             Stream::Sources(_) if stream.kind().is_none() => Part::Whole(Box::new(object)),
             Stream::Sources(kind) if kind.is_dependency() => {
                 let (reading, record) = (Reading::new(kind, &object), Record::of(&object).map(Box::new));
-                let (dependency, owners) = (reading.dependency.clone(), object.meta.owner_references);
-                let found = SourceDependency { dependency, owners, record };
+                let (version, owners) = (object.meta.resource_version, object.meta.owner_references);
+                let found = SourceDependency { version, owners, record };
                 Part::Dependency(Key::new(kind.clone(), &object.meta.name), reading, Box::new(found))
             }
             Stream::Sources(kind) => Part::Algorithm(Box::new(Source {
@@ -82,18 +81,12 @@ impl Seen {
                 uid: object.meta.uid,
             })),
             Stream::Reports => {
-                let mut slice = object.spec::<ShardReportSpec>().ok();
+                let mut slice = stored::report(&object);
                 if let Some((slice, (_, number))) = slice.as_mut().zip(names::shard_of_report(&object.meta.name)) {
                     // An entry in another slice than its own would be listed but never found.
                     slice.entries.retain(|entry| entry.name.slice(limits::REPORT_SLICES) == number);
-                    slice.entries.sort_by(|a, b| a.name.cmp(&b.name));
                 }
-                let mut addenda = object.spec_part::<Addenda>("addenda").ok().map(|it| it.addenda);
-                addenda.iter_mut().for_each(|addenda| addenda.sort_by(|a, b| a.name.cmp(&b.name)));
-                Part::Report(
-                    object.meta.name,
-                    slice.zip(addenda).map(|(slice, addenda)| Box::new(Slice::new(slice, addenda))),
-                )
+                Part::Report(object.meta.name, slice.map(|slice| Box::new(Slice::new(slice))))
             }
             _ => Part::Whole(Box::new(object)),
         };

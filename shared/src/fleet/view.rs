@@ -10,15 +10,15 @@ use super::{
     seen::{Part, Slice},
 };
 use crate::{
-    api::{Addendum, DependencyIndexSpec, Entry, Heartbeat, IndexRoutes, STALE_AFTER, ShardReportSpec, Summary},
-    desired::{Algorithm, Dependency},
+    api::{DependencyIndexSpec, Entry, Heartbeat, STALE_AFTER, ShardReportSpec, Staged, Summary},
+    catalog::{Catalog, Member, Topology},
+    desired::Algorithm,
     model::{Change, Key, Kind, Listings, Object, Outage, Stream, limits, names},
-    placement::{Book, Member, Routes, Topology},
 };
 
 #[derive(Default)]
 pub struct View {
-    pub topology: Topology,
+    pub catalog: Catalog,
     pub algorithms: BTreeMap<Key, Box<Source>>,
     pub dependencies: BTreeMap<Key, SourceDependency>,
     pub index: BTreeMap<String, DependencyIndexSpec>,
@@ -27,13 +27,8 @@ pub struct View {
     pub coordinator: Option<Timestamp>,
     /// By shard and slice.
     reports: BTreeMap<String, BTreeMap<usize, Option<Box<Slice>>>>,
-    pub(super) book: Book,
-    /// As the sources say, and as the index does.
-    pub(super) routes: Routes,
-    pub(super) published_routes: Routes,
-    pub(super) index_routes: BTreeMap<String, IndexRoutes>,
     pub(super) rollouts: Rollouts,
-    listings: Listings,
+    pub(super) listings: Listings,
     /// With the time of the renewal that carried it.
     notice: Option<(Notice, Timestamp)>,
     timed_pauses: BTreeMap<Stream, BTreeMap<String, TimedPause>>,
@@ -66,7 +61,7 @@ fn changed<T>(change: &mut Change<T>, forget: impl FnOnce()) -> (&mut [T], bool)
 impl View {
     /// What it must be fed. The set changes with `Fleet.spec.kinds`.
     pub fn streams(&self) -> Vec<Stream> {
-        let kinds = Kind::DEPENDENCIES.into_iter().chain(self.topology.kinds()).map(Stream::Sources);
+        let kinds = Kind::DEPENDENCIES.into_iter().chain(self.catalog.topology.kinds()).map(Stream::Sources);
         Topology::STREAMS.into_iter().chain([Stream::Reports, Stream::Leases, Stream::Index]).chain(kinds).collect()
     }
 
@@ -98,7 +93,7 @@ impl View {
             Stream::Sources(kind) => {
                 let keyed = |seen: Seen| {
                     let Part::Algorithm(mut source) = seen.0 else { return None };
-                    self.topology.keep_pause(&mut source.algorithm);
+                    self.catalog.topology.keep_pause(&mut source.algorithm);
                     Some((source.algorithm.key.clone(), source))
                 };
                 apply_kind(&mut self.algorithms, kind, change.filter_map(keyed));
@@ -110,33 +105,17 @@ impl View {
 
     fn observe_whole(&mut self, stream: &Stream, mut change: Change<Object>) {
         match stream {
-            Stream::Index => {
-                let (slices, gone) =
-                    changed(&mut change, || (self.published_routes, self.index_routes) = Default::default());
-                self.published_routes.note_shards(&self.topology);
-                slices.iter().for_each(|slice| self.observe_index_routes(slice, gone));
-                if matches!(change, Change::Listed(..)) {
-                    Vec::from_iter(self.routes.assigned().cloned()).iter().for_each(|source| self.reassign(source));
-                }
-                let names = Vec::from_iter(changed(&mut change, || ()).0.iter().map(|slice| slice.meta.name.clone()));
-                change.apply_to(&mut self.index, |o| Some((o.meta.name.clone(), o.spec().unwrap_or_default())));
-                names.iter().for_each(|slice| self.note_published(slice));
-            }
+            Stream::Index => self.observe_index(change),
             Stream::Leases => {
                 let forget = || (self.heartbeats, self.coordinator, self.notice) = Default::default();
                 let (leases, gone) = changed(&mut change, forget);
                 leases.iter().for_each(|lease| self.observe_lease(lease, gone));
             }
             _ => {
-                let pauses = (*stream == Stream::Fleet).then(|| self.topology.pauses.clone());
-                self.topology.observe(stream, change);
-                pauses.iter().for_each(|earlier| self.note_kept_pauses(earlier));
-                [&mut self.routes, &mut self.published_routes]
-                    .into_iter()
-                    .for_each(|it| it.note_shards(&self.topology));
+                self.catalog.observe(stream, change).iter().for_each(|key| self.note_kept_pause(key));
                 if *stream == Stream::Fleet {
                     let streams = self.streams();
-                    self.algorithms.retain(|key, _| self.topology.api_version(&key.kind).is_some());
+                    self.algorithms.retain(|key, _| self.catalog.topology.api_version(&key.kind).is_some());
                     self.listings.retain(|stream| stream.kind().is_none() || streams.contains(stream));
                     self.timed_pauses.retain(|stream, _| streams.contains(stream));
                 }
@@ -179,6 +158,9 @@ impl View {
             self.timed_pauses.remove(stream);
         }
         self.listings.note_outage(stream, outage);
+        if stream.kind().is_some_and(Kind::is_dependency) {
+            self.make_do_with_the_index();
+        }
     }
 
     /// `None` until its first list succeeds or fails.
@@ -204,25 +186,15 @@ impl View {
         self.timed_pauses.values().flat_map(BTreeMap::values)
     }
 
-    /// The source of a dependency, or `Some(None)` if it does not exist. `None` if that is not known: to a viewer who
-    /// may not list Secrets, while no coordinator publishes their versions.
-    pub fn dependency(&self, key: &Key, now: Timestamp) -> Option<Option<&Dependency>> {
-        if self.listing(&Stream::Sources(key.kind.clone())) == Some(Ok(())) {
-            return Some(self.dependencies.get(key).map(|found| &found.dependency));
-        }
-        let slice = self.index.get(&crate::api::index_name(key.slice(limits::INDEX_SLICES)));
-        let entries = &slice.filter(|_| self.has_coordinator(now) && self.index_trouble(now).is_none())?.entries;
-        entries.binary_search_by(|entry| entry.name.cmp(key)).ok().map(|index| entries[index].source.as_ref())
-    }
-
     /// Every shard, or only the one named.
     pub fn members<'a>(&'a self, only: Option<&str>) -> impl Iterator<Item = &'a Member> {
-        self.topology.shards.values().filter(move |shard| only.is_none_or(|name| name == shard.name))
+        self.catalog.topology.shards.values().filter(move |shard| only.is_none_or(|name| name == shard.name))
     }
 
     /// The algorithms that refer to a dependency, or to the base of a variant.
     pub fn users<'a>(&'a self, dependency: &Key) -> impl Iterator<Item = &'a Algorithm> {
-        let (algorithms, names) = (self.algorithms.values().map(|source| &source.algorithm), self.names_of(dependency));
+        let (algorithms, names) =
+            (self.algorithms.values().map(|source| &source.algorithm), self.catalog.names_of(dependency));
         algorithms.filter(move |algorithm| algorithm.references.iter().any(|reference| names.contains(&reference.key)))
     }
 
@@ -239,21 +211,28 @@ impl View {
         self.whole_slice(shard, slice).map(|slice| &slice.spec)
     }
 
-    pub fn addendum(&self, shard: &Member, key: &Key) -> Option<&Addendum> {
-        let addenda = &self.whole_slice(shard, key.slice(limits::REPORT_SLICES))?.addenda;
-        addenda.binary_search_by(|addendum| addendum.name.cmp(key)).ok().map(|index| &addenda[index])
-    }
-
     pub fn summary(&self, shard: &Member) -> Option<&Summary> {
         self.slice(shard, 0)?.summary.as_ref()
     }
 
+    /// The entry that says how an item stands on a shard.
     pub fn entry(&self, shard: &Member, key: &Key) -> Option<&Entry> {
+        self.any_entry(shard, key).filter(|entry| entry.has_state())
+    }
+
+    /// Also one that has no state.
+    pub fn any_entry(&self, shard: &Member, key: &Key) -> Option<&Entry> {
         self.whole_slice(shard, key.slice(limits::REPORT_SLICES))?.entry(key)
     }
 
+    pub(super) fn staged_on(&self, shard: &Member, key: &Key) -> Option<&Staged> {
+        self.any_entry(shard, key)?.staged.as_deref()
+    }
+
+    /// Those with a state.
     pub fn entries(&self, shard: &Member) -> impl Iterator<Item = &Entry> {
-        (0..limits::REPORT_SLICES).filter_map(move |slice| self.slice(shard, slice)).flat_map(|slice| &slice.entries)
+        let slices = (0..limits::REPORT_SLICES).filter_map(move |slice| self.slice(shard, slice));
+        slices.flat_map(|slice| &slice.entries).filter(|entry| entry.has_state())
     }
 
     pub fn has_malformed_report(&self, shard: &Member) -> bool {

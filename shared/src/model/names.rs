@@ -54,15 +54,11 @@ pub mod annotation {
     pub const ADOPT: &str = "nexus.sneaksanddata.com/adopt";
     pub const READINESS: &str = "nexus.sneaksanddata.com/readiness";
     pub const RECONCILE_INTERVAL: &str = "nexus.sneaksanddata.com/reconcile-interval";
-    pub const EXPORT: &str = "nexus.sneaksanddata.com/export";
-    pub const EXPORT_TO: &str = "nexus.sneaksanddata.com/export-to";
-    pub const VARIANT_BY: &str = "nexus.sneaksanddata.com/variant-by";
     pub const PROVIDED: &str = "nexus.sneaksanddata.com/provided";
     pub const USES: &str = "nexus.sneaksanddata.com/uses";
     pub const SHARD_OWNED: &str = "nexus.sneaksanddata.com/shard-owned";
     pub const RUN_ONCE: &str = "nexus.sneaksanddata.com/run-once";
     pub const FAILURE: &str = "nexus.sneaksanddata.com/failure";
-    pub const ROLLOUT: &str = "nexus.sneaksanddata.com/rollout";
     pub const PROMOTE: &str = "nexus.sneaksanddata.com/promote";
     pub const UNDO: &str = "nexus.sneaksanddata.com/undo";
     pub const UNDO_REASON: &str = "nexus.sneaksanddata.com/undo-reason";
@@ -70,54 +66,13 @@ pub mod annotation {
 
     pub const OF_ANY_PAUSE: &[&str] = &[PAUSED, PAUSED_REASON, PAUSED_BY, PAUSED_UNTIL, PAUSED_ON];
 
-    /// What users may set on an algorithm for an agent of any release.
-    pub const ON_ALGORITHMS: [&str; 11] = [
+    /// What users may set on an algorithm.
+    pub const ON_ALGORITHMS: &[&str] = &[
         PAUSED,
         PAUSED_REASON,
         PAUSED_BY,
         PAUSED_UNTIL,
         RESYNC,
-        SHARD_SELECTOR,
-        PARTITION,
-        DELETION_STRATEGY,
-        ADOPT,
-        READINESS,
-        RECONCILE_INTERVAL,
-    ];
-
-    /// What they may also set on an algorithm, and an agent of format 1 ignores.
-    pub const ON_ALGORITHMS_SINCE_2: &[&str] = &[PROVIDED, USES, SHARD_OWNED, RUN_ONCE, FAILURE, PAUSED_ON];
-
-    /// What users may set on a Secret or ConfigMap.
-    pub const ON_DEPENDENCIES: &[&str] = &[
-        PAUSED,
-        PAUSED_REASON,
-        PAUSED_BY,
-        PAUSED_UNTIL,
-        EXPORT,
-        EXPORT_TO,
-        VARIANT_BY,
-        ROLLOUT,
-        PAUSED_ON,
-        BYPASS_PAUSES,
-        ACCEPT_OLDER,
-    ];
-
-    /// What users may set on anything.
-    pub const BY_USERS: &[&str] = &[
-        EXPORT,
-        EXPORT_TO,
-        VARIANT_BY,
-        ROLLOUT,
-        PAUSED,
-        PAUSED_REASON,
-        PAUSED_BY,
-        PAUSED_UNTIL,
-        PAUSED_ON,
-        BYPASS_PAUSES,
-        ACCEPT_OLDER,
-        RESYNC,
-        PRUNE,
         SHARD_SELECTOR,
         PARTITION,
         DELETION_STRATEGY,
@@ -129,10 +84,11 @@ pub mod annotation {
         SHARD_OWNED,
         RUN_ONCE,
         FAILURE,
-        PROMOTE,
-        UNDO,
-        UNDO_REASON,
+        PAUSED_ON,
     ];
+
+    /// What they may set only on a Shard or a Rollout.
+    pub const ON_OUR_KINDS: &[&str] = &[PRUNE, PROMOTE, UNDO, UNDO_REASON];
 
     /// What only we write.
     pub const BY_US: &[&str] = &[MARKS, ORPHANED, HEARTBEAT, LEDGER, NOTICE, CHANGED, RECORD, GUARDS, GUARDS_IN];

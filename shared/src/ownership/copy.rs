@@ -1,17 +1,15 @@
 //! An object in a shard: whose it is, and what is kept of it.
 
 use jiff::Timestamp;
-use serde::Deserialize;
 
 pub use super::marks::{Hold, HoldReason, Marks};
-pub(crate) use super::marks::{Notes, Stamp};
 use crate::{
     desired::{Needs, References, Terms, untouchable},
     model::{
         Digest, Key, Kind, Meta, Object, OwnerReference, Tags, Version,
         names::{AGENT_MANAGER, NCC, annotation, label},
     },
-    ownership::Admitted,
+    ownership::{Admitted, Lineage, MadeFrom},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -75,8 +73,6 @@ pub struct Observed {
     pub terminating: bool,
     pub ownership: Ownership,
     pub marks: Option<Marks>,
-    pub(crate) notes: Notes,
-    pub(crate) terms: Option<Box<Terms>>,
     pub(crate) provenance: Provenance,
     pub(crate) has_labels: bool,
     pub(crate) has_annotations: bool,
@@ -89,20 +85,10 @@ impl Observed {
     }
 
     pub(crate) fn of(kind: Option<&Kind>, meta: &Meta, owner: &str) -> Self {
-        #[derive(Default, Deserialize)]
-        struct Naming {
-            of: Option<Key>,
-            terms: Option<Box<Terms>>,
-        }
-        fn read<T: serde::de::DeserializeOwned>(json: Option<&str>) -> Option<T> {
-            serde_json::from_str(json?).ok()
-        }
-        let json = meta.annotation(annotation::MARKS);
-        let Naming { of: named, terms } = read(json).unwrap_or_default();
-        let named = named.map(|key| *key.name == meta.name && kind.is_none_or(|kind| key.kind == *kind));
-        let provenance = Provenance::of(meta, named);
-        let json = json.filter(|_| provenance.is_some());
-        let marks = read(json);
+        let marks: Option<Marks> = meta.annotation(annotation::MARKS).and_then(|json| serde_json::from_str(json).ok());
+        let is_own = |key: &Key| *key.name == meta.name && kind.is_none_or(|kind| key.kind == *kind);
+        let provenance = Provenance::of(meta, marks.as_ref().and_then(|marks| marks.of.as_ref()).map(is_own));
+        let marks = marks.filter(|_| provenance.is_some());
         Self {
             uid: meta.uid.as_str().into(),
             resource_version: meta.resource_version,
@@ -112,8 +98,6 @@ impl Observed {
                 ownership => ownership,
             },
             marks,
-            notes: read(json).unwrap_or_default(),
-            terms: terms.filter(|_| provenance.is_some()),
             provenance: provenance.unwrap_or(Provenance::Unproven),
             has_labels: !meta.labels.is_empty(),
             has_annotations: !meta.annotations.is_empty(),
@@ -137,10 +121,20 @@ impl Observed {
         self.marks.as_ref().and_then(|marks| marks.held).or(unmarked)
     }
 
-    pub(crate) fn has(&self, stamp: &Stamp) -> bool {
-        let is_named = self.provenance == Provenance::Named;
-        (self.marks.as_ref(), is_named, self.notes) == (Some(&stamp.marks), stamp.of.is_some(), stamp.notes)
-            && self.terms == stamp.terms
+    pub(crate) fn terms(&self) -> Option<&Terms> {
+        self.marks.as_ref()?.terms.as_deref()
+    }
+
+    pub(crate) fn made_from(&self) -> Option<&MadeFrom> {
+        self.marks.as_ref()?.source.as_ref()
+    }
+
+    pub(crate) fn lineage(&self) -> Option<Lineage> {
+        if let MadeFrom::Dependency(lineage) = self.made_from()? { Some(**lineage) } else { None }
+    }
+
+    pub(crate) fn is_cleared(&self) -> bool {
+        self.marks.as_ref().is_some_and(|marks| marks.cleared)
     }
 
     /// Names this one hold, so that a leftover `prune` annotation releases no later one.
@@ -170,7 +164,7 @@ impl AlgorithmCopy {
         let others = meta.annotations.iter().filter(|(name, _)| *name != annotation::MARKS);
         let annotations: Tags = others.map(|(name, value)| (name.clone(), value.clone())).collect();
         let observed = Observed::of(Some(kind), meta, owner);
-        let terms = observed.terms.as_deref();
+        let terms = observed.terms();
         let content = terms.and_then(|terms| terms.digest(&object.content)).unwrap_or_else(|| object.content.digest());
         let Needs { references, .. } = Needs::of(Some(kind), &object.content, &annotations, terms);
         Self {

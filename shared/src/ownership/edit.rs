@@ -10,7 +10,7 @@ use crate::{
         Content, Object, OwnerReference, Tags, Version,
         names::{NCC, annotation, label},
     },
-    ownership::{Marks, Observed, Ownership, Stamp},
+    ownership::{Marks, Observed, Ownership},
 };
 
 /// `None` removes the key.
@@ -73,13 +73,13 @@ impl Edit {
     }
 
     /// Sets the ownership labels and the marks, where they differ.
-    pub(crate) fn claim(&mut self, copy: Option<&Observed>, stamp: &Stamp) {
+    pub(crate) fn claim(&mut self, copy: Option<&Observed>, marks: &Marks) {
         if copy.is_none_or(|copy| copy.ownership != Ownership::Ours) {
             self.labels.insert(label::APP.into(), Some(NCC.into()));
-            self.labels.insert(label::OWNER.into(), Some(stamp.marks.owner.to_string()));
+            self.labels.insert(label::OWNER.into(), Some(marks.owner.to_string()));
         }
-        if copy.is_none_or(|copy| !copy.has(stamp)) {
-            self.annotations.insert(annotation::MARKS.into(), serde_json::to_string(stamp).ok());
+        if copy.is_none_or(|copy| copy.marks.as_ref() != Some(marks)) {
+            self.annotations.insert(annotation::MARKS.into(), serde_json::to_string(marks).ok());
         }
     }
 

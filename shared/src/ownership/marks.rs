@@ -9,46 +9,13 @@ use crate::{
     model::{Digest, Key, Version, is_default},
 };
 
-/// The part of the marks that the first release did not write.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Notes {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub source: Option<MadeFrom>,
-    /// Of a dependency: the removal of its last user was allowed, and that covers its own.
-    #[serde(skip_serializing_if = "is_default")]
-    pub cleared: bool,
-    /// A version that an unanswered write named. Writing it makes a new one, so that write can no longer land.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub fence: Option<Version>,
-}
-
 /// The source that the content came from.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub(crate) enum MadeFrom {
     /// A digest of its UID.
     Algorithm(Digest),
-    Dependency(Lineage),
-}
-
-impl Notes {
-    pub fn lineage(&self) -> Option<Lineage> {
-        if let MadeFrom::Dependency(lineage) = self.source? { Some(lineage) } else { None }
-    }
-}
-
-/// The whole annotation.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub(crate) struct Stamp {
-    #[serde(flatten)]
-    pub marks: Marks,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub of: Option<Key>,
-    #[serde(flatten)]
-    pub notes: Notes,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub terms: Option<Box<Terms>>,
+    Dependency(Box<Lineage>),
 }
 
 /// What a restarted agent must know of a copy, as JSON in one annotation. Nothing in it derives from the content.
@@ -73,6 +40,19 @@ pub struct Marks {
     pub orphan: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held: Option<Hold>,
+    /// The copy's own kind and name, since backups and operators put its annotations on other objects.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) of: Option<Key>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) source: Option<MadeFrom>,
+    /// Of a dependency: the removal of its last user was allowed, and that covers its own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) cleared: bool,
+    /// A version that an unanswered write named. Writing it makes a new one, so that write can no longer land.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) fence: Option<Version>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) terms: Option<Box<Terms>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -15,6 +15,7 @@ use crate::{
     desired::{Algorithm, is_shard_local},
     model::{Key, Stream},
     ownership::{HoldReason, Observed, Ownership, Provenance},
+    resolve::Wanted,
 };
 
 /// The dependencies that an algorithm waits for, each with how it stands.
@@ -38,28 +39,25 @@ pub fn dependency(known: Known<'_>, key: &Key, item: &DependencyItem) -> depende
             }
             0 => Need::Nothing,
         },
-        freeze: freeze(known, key, item),
+        freeze: freeze(known, item),
         has_jobs: counts.jobs > 0,
     }
 }
 
 fn source(known: Known<'_>, key: &Key, item: &DependencyItem) -> Source {
-    let staging = item.detour.as_ref().and_then(|detour| detour.staging);
-    let is_ungranted = staging.is_some_and(|it| it.is_assigned) && !known.cache.watches_dependencies();
-    match item.source() {
+    let is_ungranted = item.staging().is_some_and(|it| it.is_assigned) && !known.cache.watches_dependencies();
+    match known.cache.wanted(key, item) {
         _ if is_shard_local(key) => Source::ShardsOwn,
         _ if known.cache.awaits_the_index(item) => Source::Unpublished,
-        Some(source) if source.withheld.is_some() => Source::Withheld,
-        Some(source) if source.unreadable.is_some() => Source::Unreadable,
-        Some(_) if is_ungranted && item.is_unreleased() => Source::Unreleased,
-        Some(_) => Source::Present,
-        None if staging.is_some_and(|it| it.is_deleted) => Source::Deleted,
-        None => match &item.detour {
-            Some(detour) if detour.is_heard && detour.route.object() == Some(key) => Source::Absent,
-            Some(detour) if detour.is_heard => Source::Lacking,
-            None if item.namesake.is_heard() || known.cache.watches_dependencies() => Source::Absent,
-            _ => Source::Unknown,
-        },
+        Wanted::Unreleased if is_ungranted => Source::Unreleased,
+        // Whoever may read the source compares it, to report whether a first revision would change anything.
+        Wanted::Copy | Wanted::Unreleased => Source::Present,
+        Wanted::Withdraw(_) => Source::Withheld,
+        Wanted::Unreadable(_) => Source::Unreadable,
+        Wanted::Absent => Source::Absent,
+        Wanted::Lacking => Source::Lacking,
+        Wanted::Deleted => Source::Deleted,
+        Wanted::Unknown => Source::Unknown,
     }
 }
 
@@ -75,9 +73,9 @@ fn copy(item: &DependencyItem) -> Copy {
     }
 }
 
-fn freeze(known: Known<'_>, key: &Key, item: &DependencyItem) -> Freeze {
+fn freeze(known: Known<'_>, item: &DependencyItem) -> Freeze {
     match known.cache.frozen.is_some() || item.intent().is_paused(known.now) {
-        _ if known.cache.is_frozen_by_a_user(key, item) => Freeze::ByAlgorithm,
+        _ if item.is_frozen_by_a_user() => Freeze::ByAlgorithm,
         true => Freeze::Paused,
         false if item.is_unreleased() && item.counts.wanted > 0 => Freeze::Unreleased,
         false => Freeze::No,
@@ -95,12 +93,7 @@ pub fn standing(known: Known<'_>, user: &Algorithm, key: &Key) -> Standing {
     };
     let facts = dependency(known, key, item);
     let keys = user.keys_of(key).filter(|_| facts.content != Content::Unknown).filter_map(|name| item.keys.get(name));
-    let will_be_granted =
-        || known.cache.grants_tentative || !user.is_tentative(key) || known.cache.watches_dependencies();
-    match standing::decide(&facts, effort, keys.map(|required| required.found)) {
-        Standing::Ungranted if !will_be_granted() => Standing::NeverGranted,
-        standing => standing,
-    }
+    standing::decide(&facts, effort, keys.map(|required| required.found))
 }
 
 pub fn provided(known: Known<'_>, key: &Key) -> Standing {
@@ -133,7 +126,7 @@ pub fn algorithm(known: Known<'_>, key: &Key, item: &AlgorithmItem) -> (algorith
             let can_do_without = (reference.optional || source.is_tentative(&reference.key)) && !awaits_stage;
             blockers.extend(standing.blocks(can_do_without).then(|| (reference.key.clone(), standing)));
         }
-        for reference in source.provided() {
+        for reference in source.provided.iter() {
             let standing = provided(known, &reference.key);
             blockers.extend(standing.blocks(reference.optional).then(|| (reference.key.clone(), standing)));
         }
@@ -159,7 +152,7 @@ pub fn holding_on(known: Known<'_>, item: &AlgorithmItem) -> Blockers {
     let owned = owned.filter(|key| dependency(key).is_some_and(|it| is_ours(it) || it.progress.in_doubt.is_some()));
     // What allows its removal also allows theirs, and they must note that while it is still there.
     let is_unmarked = |item: &DependencyItem| {
-        let lacks_note = |copy: &Observed| !cache.seen_in_this_epoch(copy) || copy.notes.cleared != item.is_cleared();
+        let lacks_note = |copy: &Observed| !cache.seen_in_this_epoch(copy) || copy.is_cleared() != item.is_cleared();
         item.observed().is_some_and(lacks_note)
             && is_ours(item)
             && item.awaits_upkeep()

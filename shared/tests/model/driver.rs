@@ -119,6 +119,8 @@ pub struct Model {
     pub agent: Agent,
     pub record: Record,
     pub entries: BTreeMap<Key, Entry>,
+    /// The entries that say nothing of a state.
+    pub stateless: BTreeMap<Key, Entry>,
     pub summary: Summary,
     pub budget: Budget,
     /// Off for large fleets: the invariants look at every object.
@@ -136,6 +138,7 @@ impl Model {
             world,
             record: Record::default(),
             entries: BTreeMap::new(),
+            stateless: BTreeMap::new(),
             summary: Summary::default(),
             budget,
             checked: true,
@@ -152,7 +155,9 @@ impl Model {
         self.record.note_if(self.agent.workers.iter().any(|worker| worker.sending().is_some()), Situation::CrashInPass);
         self.record.restarted();
         self.agent = Agent::new(&self.world, self.budget, self.ledger.clone());
-        self.agent.planner.recall(self.entries.values().cloned().collect(), &self.summary);
+        self.agent
+            .planner
+            .recall(self.entries.values().chain(self.stateless.values()).cloned().collect(), &self.summary);
         self.follow_streams();
     }
 
@@ -396,10 +401,11 @@ impl Model {
         let (entries, summary) = self.agent.planner.take_report(self.world.now);
         note_move(|| serde_json::to_string(&(&entries, &summary)).unwrap());
         for (key, entry) in entries {
-            match entry {
-                Some(entry) => self.entries.insert(key, entry),
-                None => self.entries.remove(&key),
-            };
+            self.entries.remove(&key);
+            self.stateless.remove(&key);
+            if let Some(entry) = entry {
+                if entry.has_state() { &mut self.entries } else { &mut self.stateless }.insert(key, entry);
+            }
         }
         let vouched = summary.is_some();
         self.summary = summary.unwrap_or_else(|| self.summary.clone());

@@ -1,6 +1,7 @@
 //! What objects mean, worked out apart from the planner so that the invariants do not share its mistakes.
 
 use jiff::Timestamp;
+use nexus_shared::desired::Guard;
 use nexus_shared::{
     model::names::{AGENT_MANAGER, DEFAULT_OWNER, NCC, annotation, label},
     ownership::copy::{Hold, Observed},
@@ -70,7 +71,7 @@ pub fn forbids_change(object: &Stored, now: Timestamp) -> bool {
 }
 
 pub fn is_withheld(source: &Stored) -> bool {
-    source.meta.annotation(annotation::EXPORT) == Some("false")
+    source.meta.annotation(Guard::Export.annotation()) == Some("false")
 }
 
 pub fn is_exported(source: &Stored) -> bool {

@@ -4,6 +4,7 @@
 
 use std::{cell::RefCell, collections::BTreeSet, time::Duration};
 
+use nexus_shared::desired::Guard;
 use nexus_shared::{
     api::{Access, ledger::Budget},
     model::{Kind, Stream, Tags, names::annotation},
@@ -43,13 +44,13 @@ enum Event {
 
 fn event() -> impl Strategy<Value = Event> {
     const SAID: &[(&str, &str)] = &[
-        (annotation::EXPORT, "false"),
-        (annotation::EXPORT, "true"),
-        (annotation::EXPORT, "true"),
-        (annotation::EXPORT_TO, "region=eu"),
-        (annotation::EXPORT_TO, "none"),
-        (annotation::VARIANT_BY, "region"),
-        (annotation::VARIANT_BY, "none"),
+        (Guard::Export.annotation(), "false"),
+        (Guard::Export.annotation(), "true"),
+        (Guard::Export.annotation(), "true"),
+        (Guard::ExportTo.annotation(), "region=eu"),
+        (Guard::ExportTo.annotation(), "none"),
+        (Guard::VariantBy.annotation(), "region"),
+        (Guard::VariantBy.annotation(), "none"),
         (annotation::PAUSED, "true"),
         (annotation::PAUSED, "false"),
         (annotation::PAUSED, "false"),

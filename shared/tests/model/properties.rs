@@ -2,6 +2,7 @@
 
 use std::{cell::RefCell, collections::BTreeMap};
 
+use nexus_shared::desired::Guard;
 use nexus_shared::{
     api::{Access, ledger::Budget},
     model::names::annotation,
@@ -83,7 +84,7 @@ fn steering() -> impl Strategy<Value = Operation> {
         3 => annotate(algorithm(), annotation::SHARD_SELECTOR, selectors),
         4 => annotate(algorithm(), annotation::ADOPT, &[None, Some("true"), Some("true")]),
         3 => annotate(algorithm(), annotation::DELETION_STRATEGY, &[None, Some("orphan"), Some("orphan")]),
-        2 => annotate(dependency(), annotation::EXPORT, &[Some("true"), Some("false")]),
+        2 => annotate(dependency(), Guard::Export.annotation(), &[Some("true"), Some("false")]),
         2 => (algorithm(), any::<bool>()).prop_map(|(name, on)| Operation::Niche(name, on)),
         2 => select(&["eu", "us"][..]).prop_map(Operation::Region),
         1 => any::<bool>().prop_map(Operation::DeclineNiche),

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use nexus_shared::desired::Guard;
 use nexus_shared::{
     api::{Access, State, ledger::Budget},
     model::{
@@ -494,7 +495,7 @@ fn a_pause_does_not_let_a_dependency_be_taken_from_under_an_orphan() {
     let mut model = Model::synced(Access::Namespace);
     let orphan = Annotate("mla/a", annotation::DELETION_STRATEGY, Some("orphan"));
     model.apply_all([orphan, Annotate(SECRET, annotation::PAUSED, Some("true")), Rest, Delete("mla/a"), Rest]);
-    model.apply_all([Annotate(SECRET, annotation::EXPORT, Some("false")), Rest, Prune, Rest]);
+    model.apply_all([Annotate(SECRET, Guard::Export.annotation(), Some("false")), Rest, Prune, Rest]);
     assert!(model.has("mla/a") && model.has(SECRET));
 }
 
@@ -503,7 +504,7 @@ fn a_copy_that_ncc_made_of_a_withheld_source_is_withdrawn() {
     let _writes = on_record!();
     let given = [Dependency(SECRET, Flavour::Plain), Algorithm("mla/a", vec![(SECRET, false)]), Rest];
     let mut model = Model::with(Access::Namespace, Budget::Auto, given);
-    model.apply_all([Annotate(SECRET, annotation::EXPORT, Some("false")), Rest]);
+    model.apply_all([Annotate(SECRET, Guard::Export.annotation(), Some("false")), Rest]);
     model.apply_all([Ncc("mla/a", vec![(SECRET, false)]), Crash, Rest]);
     assert!(!model.has(SECRET));
 }

@@ -2,10 +2,8 @@
 
 use std::{cell::RefCell, collections::BTreeSet};
 
-use nexus_shared::{
-    api::{Access, ledger::Budget},
-    model::names::annotation,
-};
+use nexus_shared::api::{Access, ledger::Budget};
+use nexus_shared::desired::Guard;
 use proptest::{collection::vec, prelude::*, sample::select};
 
 use crate::{
@@ -28,9 +26,9 @@ fn operation() -> impl Strategy<Value = Operation> {
     prop_oneof![
         8 => (select(SOURCES), flavour).prop_map(|(name, flavour)| Operation::Dependency(name, flavour)),
         8 => select(&["eu", "us", "eu", "us", "ap", ""][..]).prop_map(Operation::Region),
-        5 => annotate(base(), annotation::VARIANT_BY, &[Some("region"), Some("region"), Some("regoin"), Some("none")]),
-        2 => annotate(base(), annotation::EXPORT_TO, &[Some("none"), Some("none"), Some("region=eu"), Some("region=moon")]),
-        1 => annotate(base(), annotation::EXPORT, &[Some("true"), Some("true"), Some("false")]),
+        5 => annotate(base(), Guard::VariantBy.annotation(), &[Some("region"), Some("region"), Some("regoin"), Some("none")]),
+        2 => annotate(base(), Guard::ExportTo.annotation(), &[Some("none"), Some("none"), Some("region=eu"), Some("region=moon")]),
+        1 => annotate(base(), Guard::Export.annotation(), &[Some("true"), Some("true"), Some("false")]),
         2 => (select(SOURCES), pause).prop_map(|(name, pause)| Operation::Pause(Scope::Item(name), pause)),
         2 => select(&SOURCES[1..]).prop_map(Operation::Delete),
         2 => select(SOURCES).prop_map(Operation::Recreate),
@@ -50,7 +48,7 @@ fn explore(access: Access) {
         let mut model = Model::new(World::new(access, false), Budget::Unlimited);
         (model.checked, model.world.has_routes) = (false, true);
         model.apply_all(SOURCES.iter().map(|name| Operation::Dependency(name, Flavour::Plain)));
-        model.apply(Operation::Annotate("secret/s", annotation::VARIANT_BY, Some("region")));
+        model.apply(Operation::Annotate("secret/s", Guard::VariantBy.annotation(), Some("region")));
         model.apply(Operation::Algorithm("mla/a", vec![("secret/s", false)]));
         for (operation, burst) in
             steps.into_iter().map(|(it, burst)| (it, Some(burst))).chain([(Operation::Rest, None)])

@@ -6,8 +6,9 @@ use std::{
 };
 
 use jiff::Timestamp;
+use nexus_shared::desired::Guard;
 use nexus_shared::{
-    api::{Access, DependencyIndexSpec, Extended, GRANTS_INDEX, index_name},
+    api::{Access, DependencyIndexSpec, GRANTS_INDEX, index_name},
     fleet::{Grants, Seen, View},
     model::{
         Change, Digest, Manager, Object, Stream, Tags, Version,
@@ -175,7 +176,7 @@ impl World {
         object.content = content(fields);
         if !stream.is_in_shard() && stream.kind().is_some_and(Kind::is_dependency) {
             if old.is_none() && self.said.is_none() {
-                let released = [(annotation::EXPORT, "true"), (annotation::PAUSED, "false")];
+                let released = [(Guard::Export.annotation(), "true"), (annotation::PAUSED, "false")];
                 object.meta.annotations.extend(released.map(|(name, value)| (name.into(), value.into())));
             }
             let created = old.map_or(self.second(), |old| self.created[&old.meta.uid]);
@@ -322,8 +323,11 @@ impl World {
 
     fn granted_by_route(&self) -> BTreeSet<Key> {
         let view = self.view();
-        let rules =
-            Grants::new(&view).rules(&view.topology.shards[SHARD]).into_values().flatten().map(|rule| json!(rule));
+        let rules = Grants::new(&view)
+            .rules(&view.catalog.topology.shards[SHARD])
+            .into_values()
+            .flatten()
+            .map(|rule| json!(rule));
         let names = rules.flat_map(|rule| rule["resourceNames"].as_array().cloned().unwrap());
         names.map(|name| Key::new(Kind::Secret, name.as_str().unwrap())).collect()
     }
@@ -375,12 +379,12 @@ impl World {
             let indexed = view.indexed();
             for key in self.dependencies().into_iter().chain(indexed.clone()) {
                 let keys = Vec::from_iter(indexed.contains(&key).then(|| key.clone()));
-                let spec = Extended::new(view.index_slice(&keys), view.index_routes(&keys));
+                let spec = view.index_slice(&keys);
                 self.define(&Stream::Index, &key.name, &json!({"spec": spec}));
             }
         } else if self.access == Access::Referenced && !self.has_routes && self.has_coordinator {
             let (view, keys) = (self.view(), Vec::from_iter(self.referenced(|_| true)));
-            let spec = Extended::new(view.index_slice(&keys), view.index_routes(&keys));
+            let spec = view.index_slice(&keys);
             self.define(&Stream::Index, &index_name(0), &json!({"spec": spec}));
         }
     }

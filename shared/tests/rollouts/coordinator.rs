@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use nexus_shared::{
-    api::{Extended, RolloutSpec, index_name},
+    api::{RolloutSpec, index_name},
     fleet::{
         Seen, View,
         rollout::{Chore, Finding, Users},
@@ -76,7 +76,7 @@ impl Coordinator {
 
     fn store(&self, store: &mut Store, oracle: &mut Oracle, source: &Key, new: &RolloutSpec, now: Timestamp) {
         let request = self.view.rollout(source).and_then(|stored| stored.request.as_ref());
-        oracle.storing(store, &self.view.assignment(source).cloned().unwrap_or_default(), request, new);
+        oracle.storing(store, &self.view.catalog.assignment(source).cloned().unwrap_or_default(), request, new);
         store.put("Rollout", json!({"metadata": {"name": names::rollout(source)}, "spec": new}), now);
     }
 
@@ -90,7 +90,7 @@ impl Coordinator {
         let slice = source.slice(limits::INDEX_SLICES);
         let keys =
             Vec::from_iter(self.view.indexed().into_iter().filter(|key| key.slice(limits::INDEX_SLICES) == slice));
-        let spec = Extended::new(self.view.index_slice(&keys), self.view.index_routes(&keys));
+        let spec = self.view.index_slice(&keys);
         if !keys.is_empty() || store.get("DependencyIndex", &index_name(slice)).is_some() {
             store.put("DependencyIndex", json!({"metadata": {"name": index_name(slice)}, "spec": spec}), now);
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use nexus_shared::{
-    api::{AGENT_FORMAT, Access, Addendum, Budget, Entry},
+    api::{Access, Budget, Entry, PROTOCOL},
     model::{Digest, Key, limits, names},
     sync::{Planner, Seen, Settings, Side, Step, Work, Write},
 };
@@ -21,7 +21,7 @@ pub struct Site {
 struct Agent {
     planner: Planner,
     watch: Watch,
-    report: BTreeMap<Key, (Option<Entry>, Option<Addendum>)>,
+    report: BTreeMap<Key, Option<Entry>>,
 }
 
 impl Agent {
@@ -79,17 +79,14 @@ impl Agent {
 
     fn write_report(&mut self, controller: &mut Store, now: Timestamp) {
         let (entries, summary) = self.planner.take_report(now);
-        for (key, entry) in entries {
-            self.report.insert(key.clone(), (entry, self.planner.addendum(&key)));
-        }
+        self.report.extend(entries);
         let Settings { shard, shard_uid, .. } = self.planner.settings();
         for slice in 0..limits::REPORT_SLICES {
             let own = self.report.iter().filter(|(key, _)| key.slice(limits::REPORT_SLICES) == slice);
-            let (entries, addenda): (Vec<_>, Vec<_>) = own.map(|(_, both)| both.clone()).unzip();
+            let entries = Vec::from_iter(own.map(|(_, entry)| entry));
             if slice == 0 || !entries.is_empty() {
-                let (entries, addenda) = (entries.iter().flatten(), addenda.iter().flatten());
-                let (entries, addenda) = (Vec::from_iter(entries), Vec::from_iter(addenda));
-                let spec = json!({"shardUid": shard_uid, "entries": entries, "addenda": addenda, "summary": summary});
+                let entries = Vec::from_iter(entries.into_iter().flatten());
+                let spec = json!({"shardUid": shard_uid, "entries": entries, "summary": summary});
                 controller.put(
                     "ShardReport",
                     json!({"metadata": {"name": names::report(shard, slice)}, "spec": spec}),
@@ -124,7 +121,7 @@ impl Site {
             work.into_values().for_each(|work| agent.pass(work, controller, &mut self.store, now));
         }
         agent.write_report(controller, now);
-        let annotations = json!({names::annotation::HEARTBEAT: json!({"format": AGENT_FORMAT}).to_string()});
+        let annotations = json!({names::annotation::HEARTBEAT: json!({"format": PROTOCOL}).to_string()});
         controller.put(
             "Lease",
             json!({"metadata": {"name": names::heartbeat(self.name), "annotations": annotations}}),

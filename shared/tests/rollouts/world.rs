@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
+use nexus_shared::desired::Guard;
 use nexus_shared::{
     api::{Phase, RolloutSpec},
     fleet::rollout::{Promotion, Request},
@@ -71,7 +72,7 @@ impl World {
     }
 
     fn apply_source(&mut self) {
-        let metadata = json!({"name": "db", "annotations": {annotation::ROLLOUT: "careful"}});
+        let metadata = json!({"name": "db", "annotations": {Guard::Rollout.annotation(): "careful"}});
         self.put("Secret", json!({"metadata": metadata, "data": {"value": self.value}}));
     }
 

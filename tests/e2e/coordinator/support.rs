@@ -160,18 +160,3 @@ pub fn fleet_with(kinds: &[Kind]) -> Value {
     let kinds: Vec<_> = kinds.iter().map(|(version, kind)| json!({"apiVersion": version, "kind": kind})).collect();
     object(FLEET, "default", json!({"spec": {"kinds": kinds}}))
 }
-
-/// Has the heartbeat of a shard, whose agent has been stopped, say that it is of format 1.
-pub async fn pass_for_format_1(fleet: &Fleet, shard: &str) {
-    let (client, name, beat) =
-        (&fleet.controller.client, format!("nexus-shard-{shard}"), "nexus.sneaksanddata.com/heartbeat");
-    let lease = client.get(LEASE, &name).await.unwrap();
-    let old = lease["metadata"]["annotations"][beat].as_str().unwrap().replace("\"format\":2", "\"format\":1");
-    let patch = json!({"metadata": {"annotations": {beat: old}}}).to_string();
-    fleet
-        .kubectl
-        .command(&format!("patch lease {name} --type merge --field-manager nexus-agent -p"))
-        .arg(patch)
-        .run()
-        .success();
-}

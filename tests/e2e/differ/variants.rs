@@ -144,22 +144,3 @@ async fn a_variant_is_polled_for_while_the_coordinator_is_away() {
     fleet.nexus("wait a --timeout 80s").success();
     assert_eq!(values(&fleet).await, ["eu-1", "us-2"]);
 }
-
-#[tokio::test]
-async fn an_agent_of_format_1_is_never_synced_on_a_value_that_differs_by_shard() {
-    let fleet = installed();
-    let (mut agent, source) = (joined(&fleet, "eu").await, &fleet.controller.client);
-    source.apply(&secret("db", "base")).await;
-    source.apply(&mla("a", "v1", &["secret/db"])).await;
-    fleet.reaches("a", "Synced").await;
-    agent.terminate();
-    pass_for_format_1(&fleet, "eu").await;
-    assert_eq!(fleet.item("a")["state"], "Synced");
-    source.apply(&annotated(secret("db", "base"), "variant-by", "region")).await;
-    source.apply(&annotated(mla("b", "v1", &[]), "run-once", "true")).await;
-    let status = fleet.nexus("status a b secret/db").stdout;
-    assert_has(
-        &status,
-        &["secret/db  Failed", "too old to know how Secret \"db\" differs", "too old to know annotation"],
-    );
-}

@@ -1,24 +1,6 @@
-//! Agents of format 1, and fleets that stage nothing.
+//! Fleets that stage nothing.
 
 use super::*;
-
-#[tokio::test]
-async fn an_old_agent_is_held_back_by_its_grants_or_said_to_be_unprotected() {
-    let mut it = Staged::with_canary("eu").await;
-    for (agent, shard) in it.agents.iter_mut().zip(["eu", "us"]) {
-        agent.terminate();
-        pass_for_format_1(&it.fleet, shard).await;
-    }
-    // It has to read the source, and the source is what its stage has.
-    can_read(&it.fleet, "us", &["db"], &["db"]).await;
-    it.rotate("two").await;
-    let item = it.reaches("Progressing", 2).await;
-    can_read(&it.fleet, "us", &["db", "nexus-revision.db.2"], &[]).await;
-    assert_eq!([&item["shards"][0]["protected"], &item["shards"][1]["protected"]], [false, true]);
-    assert_has(&it.fleet.nexus("doctor").expect_code(1).stdout, &["secret/db reaches eu at once"]);
-    it.fleet.nexus("rollout promote db --full").success();
-    can_read(&it.fleet, "us", &["db"], &["db"]).await;
-}
 
 #[tokio::test]
 async fn a_fleet_that_stages_nothing_asks_nothing_about_rollouts() {

@@ -1,20 +1,16 @@
-//! Today's programs take over what the first release left in both clusters.
+//! Today's programs take over what earlier releases left in both clusters.
 
 mod digests;
-mod record;
+mod format_1;
+mod format_2;
+mod outdated;
+mod release;
 mod stored;
 
-use nexus_tests::{CONFIG_MAP, SECRET, audit::Mark, eventually_eq, objects::*};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use self::stored::Stored;
-use crate::{
-    common::private,
-    coordinator::support::{BINDING, ROLE, can_read, coordinator_writes},
-    sync::scene::{Scene, assert_none},
-};
-
-const SYNCED: &str = "forecast keyed leaving";
+use crate::sync::scene::{Moment, Scene, assert_none};
 
 /// What an upgrade must leave as it is. The marks may gain `of` and `source`.
 fn lasting(copy: &Value) -> Value {
@@ -28,80 +24,13 @@ fn lasting(copy: &Value) -> Value {
     copy
 }
 
-/// The release spread the names over three Roles.
-async fn assert_grants_were_merged_without_a_gap(scene: &Scene, since: Mark) {
-    let merged = "nexus-shard-eu:dependencies-0";
-    for kind in [ROLE, BINDING] {
-        let granting =
-            async || Vec::from_iter(scene.source.names(kind).await.into_iter().filter(|it| it.contains(':')));
-        eventually_eq("one grant", [merged], granting).await;
-    }
-    let writes = coordinator_writes(&scene.fleet, since).filter(|request| request.resource.starts_with("role"));
-    let writes = Vec::from_iter(writes.iter().map(|request| (&*request.verb, request.name == merged)));
-    assert_eq!(writes[0], ("update", true));
-    assert!(writes.iter().all(|it| matches!(it, ("update", true) | ("delete", false))), "{writes:?}");
-    can_read(&scene.fleet, "eu", &["db", "frozen-db", "leaving-db"], &["db", "frozen-db", "leaving-db"]).await;
-}
-
-#[tokio::test]
-async fn what_the_first_release_left_is_taken_over_as_it_is() {
-    if let Some(folder) = std::env::var_os("NEXUS_RECORD_FROM") {
-        record::left_by(folder.as_ref()).await.save();
-    }
-    let recorded = Stored::fixtures();
-    // The definitions that the loading relies on are those that the release used.
-    digests::assert_format_1(&recorded);
-    let fleet = private();
-    recorded.load(&fleet).await;
-    let before = Stored::read(&fleet).await;
-    digests::assert_format_1(&before);
-
-    fleet.install();
-    let scene = Scene::of(fleet, "referenced").await;
-    let (start, before_upgrade) = (scene.mark(), scene.fleet.controller.plane.audit().mark());
-    let coordinator = scene.fleet.coordinator().await.start();
-    coordinator.says(200, "coordinating").await;
-    let mut agent = scene.start().await;
-    scene.reported().await;
-    scene.synced(SYNCED).await;
-    let marks = async |kind, name| stored::json_in(&scene.copy(kind, name).await, "marks");
-    for (kind, name) in [(MLA, "forecast"), (MLA, "keyed"), (MLA, "leaving"), (SECRET, "db"), (CONFIG_MAP, "cfg")] {
-        eventually_eq(&format!("the marks to name {name}"), true, async || marks(kind, name).await["of"].is_string())
-            .await;
-    }
-    scene.settle().await;
-    scene.shows("held", "Held", "paused").await;
-    scene.frozen("mla/frozen", "secret/frozen-db").await;
-    scene.reported().await;
-
-    let after = Stored::read(&scene.fleet).await;
+/// Each copy is the same object with the same content, and at most its marks were written, once.
+#[track_caller]
+fn assert_untouched(scene: &Scene, since: Moment, [before, after]: [&Stored; 2]) {
     assert_eq!(Vec::from_iter(after.copies().map(lasting)), Vec::from_iter(before.copies().map(lasting)));
     for name in before.copies().map(stored::name) {
-        let writes = || scene.on_shard(start).writes().name(name).filter(|request| !request.dry_run);
+        let writes = || scene.on_shard(since).writes().name(name).filter(|request| !request.dry_run);
         assert_none(&writes().filter(|request| request.verb != "patch"));
         assert!(writes().filter(|request| request.code == Some(200)).len() <= 1, "{name} was written twice");
     }
-    digests::assert_format_1(&after);
-    assert_eq!(after.epoch(), before.epoch());
-    let kept = |stored: &Stored| {
-        let fields = ["name", "state", "version", "inputs", "behind", "hold", "ready", "resync"];
-        Vec::from_iter(stored.entries().map(|entry| fields.map(|field| entry[field].clone())))
-    };
-    assert_eq!(kept(&after), kept(&before));
-    assert_grants_were_merged_without_a_gap(&scene, before_upgrade).await;
-
-    let restart = scene.mark();
-    agent.terminate();
-    let _agent = scene.start().await;
-    scene.nexus(&format!("resync {SYNCED}"), 0, "resynced");
-    assert_none(&scene.on_shard(restart).writes().filter(|request| !request.dry_run));
-
-    scene.source.delete(MLA, "leaving").await;
-    scene.gone(MLA, "leaving").await;
-    scene.gone(SECRET, "leaving-db").await;
-    scene.nexus("prune held --yes", 0, "removed 1 copy");
-    scene.gone(SECRET, "held-db").await;
-    scene.nexus("resume frozen", 0, "resumed");
-    scene.becomes(MLA, "frozen", "/spec/imageTag", json!("v2")).await;
-    assert_eq!(scene.shard.secret_value("frozen-db").await.unwrap(), "two");
 }

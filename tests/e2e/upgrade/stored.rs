@@ -5,13 +5,16 @@ use std::{fs, path::PathBuf};
 use nexus_tests::{CONFIG_MAP, Client, Fleet, Kind, NAMESPACE, SECRET, SYSTEM_NAMESPACE, objects::*, workspace_root};
 use serde_json::{Value, json};
 
-use super::digests;
 use crate::sync::scene::list;
 
 pub const INDEX: Kind = ("nexus.sneaksanddata.com/v1", "DependencyIndex");
+const POLICY: Kind = ("nexus.sneaksanddata.com/v1", "RolloutPolicy");
+const ROLLOUT: Kind = ("nexus.sneaksanddata.com/v1", "Rollout");
 const ROLE: Kind = ("rbac.authorization.k8s.io/v1", "Role");
 const BINDING: Kind = ("rbac.authorization.k8s.io/v1", "RoleBinding");
 const COPIED: [Kind; 3] = [MLA, SECRET, CONFIG_MAP];
+
+type Digested = fn(&Value, &Stored) -> Value;
 
 /// In each cluster, an object comes after those whose UID or version it quotes.
 #[derive(Default)]
@@ -33,8 +36,8 @@ pub fn json_in(object: &Value, annotation: &str) -> Value {
     serde_json::from_str(object["metadata"]["annotations"][ours(annotation)].as_str().unwrap()).unwrap()
 }
 
-fn file(cluster: &str) -> PathBuf {
-    workspace_root().join(format!("tests/e2e/upgrade/fixtures/{cluster}.jsonl"))
+fn file(format: u32, cluster: &str) -> PathBuf {
+    workspace_root().join(format!("tests/e2e/upgrade/fixtures/format-{format}/{cluster}.jsonl"))
 }
 
 fn find<'a>(objects: &'a [Value], kind: Kind, wanted: &str) -> Option<&'a Value> {
@@ -77,35 +80,55 @@ async fn create(client: &Client, old: &Value, uids: &mut Vec<[String; 2]>) -> Va
 
 impl Stored {
     pub async fn read(fleet: &Fleet) -> Self {
-        let of_controller = [FLEET, SHARD, MLA, SECRET, CONFIG_MAP, ROLE, BINDING, LEASE, INDEX, REPORT];
+        let mut kinds =
+            vec![FLEET, SHARD, POLICY, MLA, SECRET, CONFIG_MAP, ROLLOUT, ROLE, BINDING, LEASE, INDEX, REPORT];
+        let has_rollouts = fleet.kubectl.run("get crd rollouts.nexus.sneaksanddata.com").code == 0;
+        kinds.retain(|kind| has_rollouts || ![POLICY, ROLLOUT].contains(kind));
         Self {
-            controller: read_cluster(&fleet.controller.client, &of_controller).await,
+            controller: read_cluster(&fleet.controller.client, &kinds).await,
             shard: read_cluster(&fleet.shard("eu").client, &[MLA, SECRET, CONFIG_MAP, LEASE]).await,
         }
     }
 
-    pub fn fixtures() -> Self {
+    pub fn fixtures(format: u32) -> Self {
         let [controller, shard] = ["controller", "shard"].map(|cluster| {
-            fs::read_to_string(file(cluster)).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+            fs::read_to_string(file(format, cluster))
+                .unwrap()
+                .lines()
+                .map(|line| serde_json::from_str(line).unwrap())
+                .collect()
         });
         Self { controller, shard }
     }
 
-    pub fn save(&self) {
+    pub fn save(&self, format: u32) {
         for (cluster, objects) in [("controller", &self.controller), ("shard", &self.shard)] {
-            fs::write(file(cluster), String::from_iter(objects.iter().map(|object| format!("{object}\n")))).unwrap();
+            fs::write(file(format, cluster), String::from_iter(objects.iter().map(|object| format!("{object}\n"))))
+                .unwrap();
         }
     }
 
+    pub fn without(mut self, algorithm: &str) -> Self {
+        self.controller.retain(|object| name(object) != algorithm);
+        self
+    }
+
     /// Fills empty clusters. Their servers assign UIDs and versions anew, so whatever quotes or digests one is
-    /// rewritten to what the release would have stored there.
-    pub async fn load(&self, fleet: &Fleet) {
+    /// rewritten to what the release would have stored there. `digested` does that for the entry of a report.
+    pub async fn load(&self, fleet: &Fleet, digested: Digested) {
         let (controller, shard) = (&fleet.controller.client, &fleet.shard("eu").client);
         controller.install_crds_from(workspace_root().join("manifests/crds")).await;
         for client in [controller, shard] {
             client.install_crds_from(workspace_root().join("manifests/mla")).await;
         }
         let (mut loaded, mut uids) = (Self::default(), Vec::new());
+        // A ledger of format 2 quotes the UID of the CRD.
+        let lease = find(&self.shard, LEASE, "nexus-agent").unwrap();
+        if lease["metadata"]["annotations"][ours("definitions")].is_string() {
+            let crd = fleet.kubectl.run("get crd machinelearningalgorithms.science.sneaksanddata.com -o json").json();
+            let old = json_in(lease, "definitions")["uids"].as_object().unwrap().values().next().unwrap().clone();
+            uids.push([&old, &crd["metadata"]["uid"]].map(|uid| uid.as_str().unwrap().to_owned()));
+        }
         let quotes_the_rest = |object: &&Value| [LEASE, INDEX, REPORT].iter().any(|kind| object["kind"] == kind.1);
         let (late, early): (Vec<_>, Vec<_>) = self.controller.iter().partition(quotes_the_rest);
         for object in early {
@@ -115,12 +138,12 @@ impl Stored {
             loaded.shard.push(create(shard, object, &mut uids).await);
         }
         for object in late {
-            create(controller, &loaded.requoted(object.clone()), &mut uids).await;
+            create(controller, &loaded.requoted(object.clone(), digested), &mut uids).await;
         }
     }
 
     /// A report or a slice of the index, made to speak of these objects.
-    fn requoted(&self, mut object: Value) -> Value {
+    fn requoted(&self, mut object: Value, digested: Digested) -> Value {
         let version =
             |source: Option<&Value>| source.map_or(json!("0"), |it| it["metadata"]["resourceVersion"].clone());
         if let Some(summary) = object.pointer_mut("/spec/summary") {
@@ -134,7 +157,7 @@ impl Stored {
                 entry.pointer_mut(pointer).into_iter().for_each(|quoted| *quoted = version(source));
             }
             if is_report {
-                *entry = digests::recomputed(entry, self);
+                *entry = digested(entry, self);
             }
         }
         object

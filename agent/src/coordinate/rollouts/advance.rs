@@ -41,7 +41,7 @@ pub async fn store(
             coordinator.writer()?.merge_patch(&rollouts, &name, &patch).await?
         }
     };
-    coordinator.metrics.wrote("Rollout", if stored.is_some() { "update" } else { "create" });
+    coordinator.wrote("Rollout", if stored.is_some() { "update" } else { "create" });
     let old = stored.map(|stored| stored.spec).unwrap_or_default();
     // The Rollout says the same, so an Event that cannot be written is dropped.
     if let Err(error) = announce::change(coordinator, key, &written.meta, [&old, &new]).await {

@@ -8,7 +8,7 @@ use nexus_shared::{
 };
 use serde_json::json;
 
-use super::{Coordinator, all};
+use crate::coordinate::session::{Coordinator, all};
 use crate::{
     coordinate::{condition::ready, events},
     telemetry::{labels, set_count},
@@ -29,12 +29,12 @@ pub async fn change(
     }
     let message = format!("Revision {revision} of {source} is {phase}: {}", new.message);
     tracing::info!("{}", nexus_shared::model::text::printable(&message));
-    coordinator.metrics.rollout_transitions.get_or_create(&labels([("phase", &phase.to_string())])).inc();
-    coordinator.journal.add(message.clone());
+    coordinator.process.metrics.rollout_transitions.get_or_create(&labels([("phase", &phase.to_string())])).inc();
+    coordinator.process.journal.add(message.clone());
     let about =
         events::About { api_version: names::API_VERSION, kind: "Rollout", name: &stored.name, uid: &stored.uid };
     let is_warning = matches!(phase, Phase::Halted | Phase::Undone) || new.unstaged;
-    events::send(coordinator, about.event(is_warning, &format!("Rollout{phase}"), &message)).await
+    coordinator.send_event(about.event(is_warning, &format!("Rollout{phase}"), &message)).await
 }
 
 /// Those that are `lost` count as halted.
@@ -44,7 +44,7 @@ pub fn phases(coordinator: &Coordinator, lost: usize) {
     for phase in Phase::ALL {
         let count = view.rollouts().filter(|stored| phase_of(&stored.spec) == *phase).count();
         let count = if *phase == Phase::Halted { count + lost } else { count };
-        set_count(&coordinator.metrics.rollouts, ("phase", &phase.to_string()), count);
+        set_count(&coordinator.process.metrics.rollouts, ("phase", &phase.to_string()), count);
     }
 }
 
@@ -59,7 +59,7 @@ pub async fn policies(coordinator: &Coordinator) -> Result<(), Error> {
         if stored.ready.as_ref() != Some(&condition) {
             let patch = json!({"metadata": {"resourceVersion": stored.version}, "status": {"conditions": [condition]}});
             coordinator.writer()?.merge_status(&coordinator.collection("RolloutPolicy"), name, &patch).await?;
-            coordinator.metrics.wrote("RolloutPolicy", "status");
+            coordinator.wrote("RolloutPolicy", "status");
         }
         Ok(())
     }))

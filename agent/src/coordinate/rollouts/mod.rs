@@ -20,7 +20,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use self::advance::store;
-use super::{Coordinator, Turn, all, is_race};
+use crate::coordinate::session::{Coordinator, Turn, all, is_race};
 
 /// How many sources get requests in one turn, so that a promote never waits long.
 const BATCH: usize = 32;
@@ -74,7 +74,7 @@ async fn examine(
             Err(why)
         }
     };
-    let new = coordinator.store.lock().view.stepped(examination, recorded, coordinator.reader.now());
+    let new = coordinator.store.lock().view.stepped(examination, recorded, coordinator.now());
     store(coordinator, &source, version, new).await
 }
 
@@ -125,7 +125,7 @@ impl Rollouts {
 
     /// What to do for each source. `None` while there is nothing to go by.
     fn plan(&mut self, coordinator: &Coordinator) -> Result<Option<Vec<Task>>, Error> {
-        let (mut store, started, now) = (coordinator.store.lock(), Instant::now(), coordinator.reader.now());
+        let (mut store, started, now) = (coordinator.store.lock(), Instant::now(), coordinator.now());
         let streams = store.view.rollout_streams();
         for stream in &streams {
             match store.view.listing(stream) {

@@ -8,10 +8,10 @@ use nexus_shared::{
 };
 use serde_json::json;
 
-use super::Coordinator;
+use crate::coordinate::session::Coordinator;
 
 async fn get(coordinator: &Coordinator, key: &Key, detail: Detail) -> Result<Option<Object>, Error> {
-    coordinator.reader.get(&coordinator.collection(key.kind.name()), &key.name, detail).await
+    coordinator.process.reader.get(&coordinator.collection(key.kind.name()), &key.name, detail).await
 }
 
 /// Sees to it that a revision has what the source now has, or says why that is in doubt.
@@ -25,7 +25,7 @@ pub async fn record(coordinator: &Coordinator, it: &Examination) -> Result<Resul
     let (source, kind) = (source.ok_or(Error::Conflict)?, it.source.kind.name());
     let was_released = coordinator.store.lock().changes.was_released(&it.source, content_of(&source));
     let collection = coordinator.collection(kind);
-    match it.find(&source, [last.as_ref(), floor.as_ref()], was_released, coordinator.reader.now()) {
+    match it.find(&source, [last.as_ref(), floor.as_ref()], was_released, coordinator.now()) {
         Finding::Stale => Err(Error::Conflict),
         Finding::Doubt(why) => Ok(Err(why)),
         Finding::Same(recorded, None) => Ok(Ok(recorded)),
@@ -33,12 +33,12 @@ pub async fn record(coordinator: &Coordinator, it: &Examination) -> Result<Resul
             let patch =
                 json!({"metadata": {"resourceVersion": meta.resource_version, "annotations": meta.annotations}});
             coordinator.writer()?.merge_patch(&collection, &meta.name, &patch).await?;
-            coordinator.metrics.wrote(kind, "bookkeeping");
+            coordinator.wrote(kind, "bookkeeping");
             Ok(Ok(recorded))
         }
         Finding::New(recorded, revision) => {
             coordinator.writer()?.create(&collection, &revision.manifest("v1", kind), Mode::Real).await?;
-            coordinator.metrics.wrote(kind, "create");
+            coordinator.wrote(kind, "create");
             Ok(Ok(recorded))
         }
     }

@@ -1,6 +1,6 @@
 //! Never deletes on doubt: before anything is removed, asks both clusters whether what the caches show is really so.
 
-pub mod definitions;
+mod definitions;
 
 use std::time::Duration;
 
@@ -8,6 +8,7 @@ use futures::future::join_all;
 use nexus_shared::{cluster::Detail, model::Stream, sync::Side};
 use tokio::time::{sleep, timeout};
 
+use self::definitions::Doubt;
 use super::session::Session;
 use crate::logging::Complaint;
 
@@ -15,18 +16,6 @@ use crate::logging::Complaint;
 const CATCH_UP: Duration = Duration::from_secs(20);
 const LONGEST_CATCH_UP: Duration = Duration::from_mins(10);
 const PAUSE_AFTER_DOUBT: Duration = Duration::from_secs(5);
-
-pub enum Doubt {
-    Passing(String),
-    /// A new epoch has begun, so the session must end.
-    EndsEpoch(String),
-}
-
-impl From<String> for Doubt {
-    fn from(why: String) -> Self {
-        Self::Passing(why)
-    }
-}
 
 /// Ends with the epoch, and says why.
 pub async fn run(session: &Session) -> String {
@@ -68,7 +57,7 @@ async fn check_listed(session: &Session) -> Result<(), Doubt> {
 }
 
 async fn confirm(session: &Session, patience: &mut Duration) -> Result<(), Doubt> {
-    let agent = &session.agent;
+    let fleet = &session.fleet;
     let streams = session.inspect(|planner| planner.followed_streams());
     // Both at once and afterwards: an agent that may not read CRDs can only catch one while it is gone.
     let caught_up = session.feeds.lock().catch_up(&streams);
@@ -78,9 +67,9 @@ async fn confirm(session: &Session, patience: &mut Duration) -> Result<(), Doubt
     proven.map_err(|_| "the watches could not be shown to be up to date".to_owned())?;
     let (crds, namespace, shard, beat) = tokio::join!(
         check_crds(session, &streams),
-        agent.namespace_uid(Side::Source),
+        fleet.namespace_uid(Side::Source),
         check_shard(session),
-        session.heart.beat(agent)
+        session.heart.beat(fleet)
     );
     beat.as_ref().err().inspect(|_| session.heart.hurry());
     crds?;
@@ -88,8 +77,9 @@ async fn confirm(session: &Session, patience: &mut Duration) -> Result<(), Doubt
 }
 
 async fn check_shard(session: &Session) -> Result<(), String> {
-    let agent = &session.agent;
-    let shard = agent.controller.get(&agent.in_controller("Shard"), &agent.args.shard, Detail::Metadata).await;
+    let fleet = &session.fleet;
+    let shard =
+        fleet.process.controller.get(&fleet.in_controller("Shard"), &fleet.process.args.shard, Detail::Metadata).await;
     let shard = shard.map_err(|error| format!("cannot see the Shard: {error}"))?;
     let uid = session.inspect(|planner| planner.settings().shard_uid.clone());
     let is_same = shard.is_some_and(|shard| shard.meta.uid == uid && shard.meta.deletion_timestamp.is_none());

@@ -7,10 +7,10 @@ mod render;
 use std::collections::BTreeSet;
 
 use nexus_shared::{
-    api::{Assignment, State},
+    api::{Assignment, Entry, State},
     desired::Shards,
+    fleet::Among,
     model::{Tags, names, text},
-    sync::Action,
 };
 
 use self::rehearsal::{Premise, Rehearsal};
@@ -47,7 +47,7 @@ pub struct Args {
     #[arg(long, value_name = "SELECTOR", conflicts_with = "shard")]
     shard_selector: Option<Shards>,
     /// Suppose that the Shard has this label; can be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = crate::cli::label)]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = crate::flags::label)]
     label: Vec<(String, String)>,
     /// The agent's --owner [default: the running agent's, else controller-cluster]
     #[arg(long, value_name = "NAME", value_parser = names::parse_owner)]
@@ -64,20 +64,9 @@ impl Args {
         let fleet = Fleet::snapshot(controller).await;
         let presence = Presence::find(&fleet, &shard).await?;
         let among = OnShards { shard: None, shard_selector: self.shard_selector.clone() }.among(&fleet)?;
-        let picked = match among.names() {
-            Some(names) if names.len() == 1 => names.first(),
-            // The cluster itself says which of them it is.
-            Some(names) => Some(presence.shard.as_ref().filter(|name| names.contains(*name)).ok_or_else(|| {
-                let names = text::some_of(names, 5);
-                Failure::Error(format!(
-                    "that selects {names}, and {} has joined as none of them; use --shard",
-                    self.shard_context
-                ))
-            })?),
-            None => self.shard.as_ref(),
-        };
-        let name = picked.or(presence.shard.as_ref()).unwrap_or(&self.shard_context);
-        let member = fleet.view.topology.shards.get(name);
+        let name = self.shard_meant(&among, presence.shard.as_deref())?.to_owned();
+        let name = &name;
+        let member = fleet.view.catalog.topology.shards.get(name);
         if member.is_none() {
             output::note(&format!(
                 "{name} has not joined; supposing a new Shard with {}",
@@ -89,9 +78,9 @@ impl Args {
         let named = select::resolve(&self.names, &fleet, Shared::All)?;
         let sources = named.iter().filter_map(|key| fleet.view.algorithms.get(key));
         let references =
-            sources.flat_map(|source| source.algorithm.references.iter().chain(source.algorithm.provided()));
+            sources.flat_map(|source| source.algorithm.references.iter().chain(&*source.algorithm.provided));
         let references: Vec<_> = references.map(|reference| reference.key.clone()).collect();
-        let named: Vec<_> = named.iter().flat_map(|key| fleet.view.names_of(key)).collect();
+        let named: Vec<_> = named.iter().flat_map(|key| fleet.view.catalog.names_of(key)).collect();
         let only: BTreeSet<_> = references.into_iter().chain(named.iter().cloned()).collect();
         let owner = self.owner.clone().unwrap_or_else(|| presence.owner(&fleet, name));
         let budget = budget::of_agent(&shard, member.is_some()).await?;
@@ -100,31 +89,11 @@ impl Args {
         let Rehearsal { changes, mut entries } = rehearsal::run(&fleet, &shard, &premise).await?;
         // What is wrong with a dependency is told in the entries of its users.
         entries.retain(|entry| premise.concerns(&entry.name) || entry.behind.iter().any(|key| named.contains(key)));
-        let mut is_frozen = false;
-
-        let mut page = Page::new();
-        changes.iter().try_for_each(|change| render::change(change, &mut page))?;
-        let mut differs = !changes.is_empty();
-        for entry in entries {
-            let is_new_hold = changes.iter().any(|change| change.key == entry.name && change.action == Action::Hold);
-            let lead = match entry.state {
-                State::Failed => Tone::Bad.of("refuse "),
-                State::Held => Tone::Warning.of("hold "),
-                State::Paused if !entry.behind.is_empty() || entry.inputs.is_none() => Tone::Notice.of("frozen "),
-                _ => continue,
-            };
-            is_frozen |= entry.state == State::Paused;
-            differs |= entry.state != State::Held || is_new_hold;
-            page.hanging(vec![lead], &format!("{}: {}", entry.name, entry.message.unwrap_or_default()).into());
-        }
-        page.print()?;
-        if is_frozen {
-            output::note("pass --resumed to see the changes that the pause holds back");
-        }
+        let differs = show(&changes, &entries)?;
         let behind = fleet.view.staged().into_iter().filter(|key| {
             let is_behind = |it: &Assignment| member.is_none_or(|member| member.revision_in(it) != Some(it.newest));
-            fleet.view.names_of(key).iter().any(|name| premise.concerns(name))
-                && fleet.view.assignment(key).is_none_or(is_behind)
+            fleet.view.catalog.names_of(key).iter().any(|name| premise.concerns(name))
+                && fleet.view.catalog.assignment(key).is_none_or(is_behind)
         });
         if let behind @ [_, ..] = &*Vec::from_iter(behind) {
             let names = text::some_of(behind, 5);
@@ -137,5 +106,100 @@ impl Args {
         }
         output::note(&format!("no differences in {}", shard.place));
         Ok(())
+    }
+
+    /// `joined_as` is the Shard that the cluster's agent syncs.
+    fn shard_meant<'a>(&'a self, among: &'a Among, joined_as: Option<&'a str>) -> Outcome<&'a str> {
+        match among.names() {
+            Some(names) if names.len() == 1 => Ok(names.first().map_or("", |name| name)),
+            // The cluster itself says which of them it is.
+            Some(names) => joined_as.filter(|name| names.contains(*name)).ok_or_else(|| {
+                let (names, context) = (text::some_of(names, 5), &self.shard_context);
+                Failure::Error(format!("that selects {names}, and {context} has joined as none of them; use --shard"))
+            }),
+            None => Ok(self.shard.as_deref().or(joined_as).unwrap_or(&self.shard_context)),
+        }
+    }
+}
+
+/// Why the agent would leave something as it is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Obstacle {
+    Refused,
+    Held,
+    Frozen,
+}
+
+fn obstacle(entry: &Entry) -> Option<Obstacle> {
+    match entry.state {
+        State::Failed => Some(Obstacle::Refused),
+        State::Held => Some(Obstacle::Held),
+        State::Paused if !entry.behind.is_empty() || entry.inputs.is_none() => Some(Obstacle::Frozen),
+        _ => None,
+    }
+}
+
+/// Returns whether the shard differs. A hold that stands already is no difference, and a new one is among the changes.
+fn show(changes: &[rehearsal::Change], entries: &[Entry]) -> Outcome<bool> {
+    let mut page = Page::new();
+    changes.iter().try_for_each(|change| render::change(change, &mut page))?;
+    let obstacles = Vec::from_iter(entries.iter().filter_map(|entry| Some((obstacle(entry)?, entry))));
+    for (obstacle, entry) in &obstacles {
+        let lead = match obstacle {
+            Obstacle::Refused => Tone::Bad.of("refuse "),
+            Obstacle::Held => Tone::Warning.of("hold "),
+            Obstacle::Frozen => Tone::Notice.of("frozen "),
+        };
+        page.hanging(vec![lead], &format!("{}: {}", entry.name, entry.message.as_deref().unwrap_or_default()).into());
+    }
+    page.print()?;
+    if obstacles.iter().any(|(obstacle, _)| *obstacle == Obstacle::Frozen) {
+        output::note("pass --resumed to see the changes that the pause holds back");
+    }
+    Ok(!changes.is_empty() || obstacles.iter().any(|(obstacle, _)| *obstacle != Obstacle::Held))
+}
+
+#[cfg(test)]
+mod tests {
+    use nexus_shared::model::Digest;
+
+    use super::*;
+    use crate::fixtures::{among, key};
+
+    #[test]
+    fn the_shard_is_the_one_that_is_named_or_else_the_one_that_the_cluster_joined_as() {
+        for (named, selected, joined_as, expected) in [
+            (Some("eu"), "", Some("us"), Some("eu")),
+            (None, "", Some("us"), Some("us")),
+            (None, "", None, Some("context")),
+            (None, "eu", Some("us"), Some("eu")),
+            (None, "eu us", Some("us"), Some("us")),
+            (None, "eu us", Some("ap"), None),
+        ] {
+            let args = Args {
+                names: Vec::new(),
+                shard_context: "context".into(),
+                shard: named.map(Into::into),
+                shard_selector: None,
+                label: Vec::new(),
+                owner: None,
+                resumed: false,
+            };
+            assert_eq!(args.shard_meant(&among(selected), joined_as).ok(), expected, "{named:?} {selected}");
+        }
+    }
+
+    #[test]
+    fn a_pause_is_an_obstacle_only_if_it_keeps_something_back() {
+        for (state, behind, expected) in [
+            (State::Synced, None, None),
+            (State::Paused, None, None),
+            (State::Paused, Some("secret/db"), Some(Obstacle::Frozen)),
+            (State::Failed, None, Some(Obstacle::Refused)),
+            (State::Held, None, Some(Obstacle::Held)),
+        ] {
+            let (inputs, behind) = (Some(Digest::default()), Vec::from_iter(behind.map(key)));
+            assert_eq!(obstacle(&Entry { inputs, behind, ..Entry::new(key("mla/a"), state) }), expected, "{state}");
+        }
     }
 }

@@ -8,9 +8,9 @@ use std::{
 use futures::{StreamExt, TryStreamExt, stream};
 use nexus_shared::{
     api::{Access, Budget, Entry, Ledger, ShardSpec},
+    catalog::Member,
     cluster::{self, Collection, Detail, Error, Mode},
     model::{self, Digest, Key, Object, Outage, Stream, Tags, Version, names::annotation},
-    placement::Member,
     sync::{self, Action, Pass, Planner, Seen, Settings, Side, Step, Write},
 };
 use serde_json::{Value, json};
@@ -110,14 +110,10 @@ pub async fn run(fleet: &Fleet, shard: &Connection, premise: &Premise<'_>) -> Ou
         unchecked: RefCell::default(),
     };
     if let Some(member) = premise.member {
-        let addenda = fleet.view.algorithms.keys().filter_map(|key| fleet.view.addendum(member, key));
+        let entries = fleet.view.algorithms.keys().filter_map(|key| fleet.view.any_entry(member, key));
         // With the resyncs that are done, since a new one starts a run again.
-        let done = addenda.clone().filter_map(|addendum| fleet.view.entry(member, &addendum.name));
-        stage
-            .planner
-            .get_mut()
-            .recall(done.map(|entry| Entry { proof: None, ..entry.clone() }).collect(), &Default::default());
-        stage.planner.get_mut().recall_addenda(addenda.cloned().collect());
+        let runs = entries.filter(|entry| entry.run.is_some()).map(|entry| Entry { proof: None, ..entry.clone() });
+        stage.planner.get_mut().recall(runs.collect(), &Default::default());
     }
     let mut listed = BTreeSet::new();
     for _ in 0..MOST_ROUNDS {
@@ -139,7 +135,7 @@ pub async fn run(fleet: &Fleet, shard: &Connection, premise: &Premise<'_>) -> Ou
         output::warn(&format!("the shard's defaults and refusals are not all shown: {why}"));
     }
     let (entries, _) = stage.planner.borrow_mut().take_report(fleet.now());
-    let entries = entries.into_iter().filter_map(|(_, entry)| entry).collect();
+    let entries = entries.into_iter().filter_map(|(_, entry)| entry).filter(Entry::has_state).collect();
     Ok(Rehearsal { changes: stage.changes.into_inner().into_values().collect(), entries })
 }
 

@@ -13,7 +13,7 @@ use nexus_shared::{
     },
 };
 
-use super::{Check, serious, warning};
+use super::finding::{Check, serious, warning};
 use crate::{
     fleet::Fleet,
     permission,
@@ -41,7 +41,7 @@ async fn denied(
 }
 
 pub async fn of_caller(fleet: &Fleet) -> Check {
-    let mut steered = crds::served(&fleet.connection, &fleet.view.topology).await?;
+    let mut steered = crds::served(&fleet.connection, &fleet.view.catalog.topology).await?;
     steered.extend(["Shard", "Fleet"].map(cluster::resource));
     let denied = denied(fleet, None, "patch", &steered).await?;
     let what = format!("you cannot pause, resume or resync {}", text::some_of(&denied, 6));
@@ -50,9 +50,9 @@ pub async fn of_caller(fleet: &Fleet) -> Check {
 
 pub async fn of_shards(fleet: &Fleet) -> Check {
     let (mut findings, secrets) = (Vec::new(), cluster::resource("Secret"));
-    let kinds = crds::served(&fleet.connection, &fleet.view.topology).await?;
+    let kinds = crds::served(&fleet.connection, &fleet.view.catalog.topology).await?;
     // With `access: Namespace` we do not know which identity the agent has.
-    for shard in fleet.view.topology.shards.values().filter(|shard| shard.spec.access == Access::Referenced) {
+    for shard in fleet.view.catalog.topology.shards.values().filter(|shard| shard.spec.access == Access::Referenced) {
         let name = &shard.name;
         let join = format!("kubectl nexus join {name} --shard-context CONTEXT");
         for who in &subjects(shard, &fleet.connection.namespace) {
@@ -87,7 +87,7 @@ async fn without_definitions(fleet: &Fleet) -> Check {
     let (connection, mut findings) = (&fleet.connection, Vec::new());
     let crds = cluster::resource("CustomResourceDefinition").cluster_wide();
     let role = Names { namespace: &connection.namespace, shard: "" }.system_name("definitions");
-    for shard in fleet.view.topology.shards.values() {
+    for shard in fleet.view.catalog.topology.shards.values() {
         for who in &subjects(shard, &connection.namespace) {
             if !permission::may(connection, Some(who), "get", &crds, "").await? {
                 let what =
@@ -110,7 +110,7 @@ async fn without_shard(fleet: &Fleet) -> Check {
         listed => listed?,
     };
     let shards = roles.iter().filter_map(|role| names::parse_shard(role.label(label::SHARD)?).ok());
-    let absent: BTreeSet<_> = shards.filter(|shard| !fleet.view.topology.shards.contains_key(shard)).collect();
+    let absent: BTreeSet<_> = shards.filter(|shard| !fleet.view.catalog.topology.shards.contains_key(shard)).collect();
     let finding = |shard| {
         let fix = format!("apply the Shard, or run `kubectl nexus leave {shard}`");
         warning(format!("there is no Shard {shard}, but its Roles still give access"), fix)
@@ -127,7 +127,7 @@ pub async fn of_coordinator(fleet: &Fleet) -> Check {
     if !may(fleet, Some(&who), "watch", &cluster::resource("Shard"), "").await? {
         return Ok(Vec::new());
     }
-    let kinds = crds::served(&fleet.connection, &fleet.view.topology).await?;
+    let kinds = crds::served(&fleet.connection, &fleet.view.catalog.topology).await?;
     let denied = denied(fleet, Some(&who), "watch", &kinds).await?;
     let what =
         format!("the coordinator may not watch {}, so it grants none of their Secrets", text::some_of(&denied, 5));

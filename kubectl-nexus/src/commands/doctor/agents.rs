@@ -1,8 +1,8 @@
 //! Checks of the running processes, from their Leases.
 
-use nexus_shared::{api::Access, model::text, placement::Member};
+use nexus_shared::{api::Access, catalog::Member, model::text};
 
-use super::{Check, Inside, serious, warning};
+use super::finding::{Check, Inside, serious, warning};
 use crate::fleet::Fleet;
 
 fn join_again(shard: &str) -> String {
@@ -11,10 +11,10 @@ fn join_again(shard: &str) -> String {
 
 pub fn heartbeats(fleet: &Fleet) -> Check {
     let (view, now) = (&fleet.view, fleet.now());
-    if view.topology.shards.is_empty() {
+    if view.catalog.topology.shards.is_empty() {
         return Ok(vec![warning("the fleet has no shards", join_again("NAME"))]);
     }
-    let offline = view.topology.shards.keys().filter_map(|name| {
+    let offline = view.catalog.topology.shards.keys().filter_map(|name| {
         let why = view.offline(name, now)?;
         let age = view.heartbeats.get(name).and_then(|heartbeat| heartbeat.age(now));
         let age = age.map(|age| format!(" (last heartbeat {} ago)", text::span(age))).unwrap_or_default();
@@ -26,7 +26,7 @@ pub fn heartbeats(fleet: &Fleet) -> Check {
 }
 
 pub fn reports(fleet: &Fleet) -> Check {
-    let unreadable = fleet.view.topology.shards.values().filter(|shard| fleet.view.has_malformed_report(shard));
+    let unreadable = fleet.view.catalog.topology.shards.values().filter(|shard| fleet.view.has_malformed_report(shard));
     let finding = |shard: &Member| {
         let fix = "restart its agent; if that does not last, someone else is using its credential";
         serious(format!("the report of shard {} cannot be read", shard.name), fix)
@@ -36,7 +36,7 @@ pub fn reports(fleet: &Fleet) -> Check {
 
 pub fn coordinator(fleet: &Fleet) -> Check {
     let logs = format!("kubectl -n nexus-system logs deployment/{}-coordinator", fleet.connection.namespace);
-    let is_needed = fleet.view.topology.shards.values().any(|shard| shard.spec.access == Access::Referenced);
+    let is_needed = fleet.view.catalog.topology.shards.values().any(|shard| shard.spec.access == Access::Referenced);
     let faults = fleet.coordinator_faults();
     if !faults.is_empty() || fleet.view.has_coordinator(fleet.now()) {
         let fix = format!("remove that cause; for more, read `{logs}`");
@@ -81,7 +81,8 @@ pub fn credentials(fleet: &Fleet) -> Check {
 }
 
 pub fn membership(fleet: &Fleet, inside: &Inside) -> Check {
-    let is_member = inside.presence.shard.as_ref().is_some_and(|name| fleet.view.topology.shards.contains_key(name));
+    let is_member =
+        inside.presence.shard.as_ref().is_some_and(|name| fleet.view.catalog.topology.shards.contains_key(name));
     let what = format!("{} is no shard of this fleet, so nothing is synced there", inside.connection.place);
     Ok(Vec::from_iter((!is_member).then(|| warning(what, "kubectl nexus join NAME --shard-context CONTEXT"))))
 }

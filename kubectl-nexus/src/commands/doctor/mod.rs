@@ -2,6 +2,7 @@
 
 mod access;
 mod agents;
+mod finding;
 mod ncc;
 mod neighbours;
 mod rollouts;
@@ -12,6 +13,7 @@ mod surroundings;
 
 use nexus_shared::model::{Outage, Stream, text};
 
+use self::finding::{Check, Finding, Inside, MOST_SHOWN, serious};
 use crate::{
     connection::{Connection, ConnectionArgs},
     failure::{Failure, Outcome},
@@ -19,9 +21,6 @@ use crate::{
     output::{Page, Tone},
     setup::Presence,
 };
-
-/// Of one check, so that a large fleet with one fault stays readable.
-const MOST_SHOWN: usize = 10;
 
 /// Check the fleet and say how to fix what is wrong; exit 1 if anything is serious
 #[derive(clap::Args)]
@@ -32,29 +31,6 @@ pub struct Args {
     /// The kubeconfig context of a shard to look inside
     #[arg(long, value_name = "CONTEXT")]
     shard_context: Option<String>,
-}
-
-struct Finding {
-    serious: bool,
-    what: String,
-    fix: String,
-}
-
-fn serious(what: impl Into<String>, fix: impl Into<String>) -> Finding {
-    Finding { serious: true, what: what.into(), fix: fix.into() }
-}
-
-fn warning(what: impl Into<String>, fix: impl Into<String>) -> Finding {
-    Finding { serious: false, ..serious(what, fix) }
-}
-
-/// An error means that the check could not be made, which is shown as such.
-type Check = Result<Vec<Finding>, Box<dyn std::error::Error>>;
-
-/// A shard that the caller can look inside.
-struct Inside {
-    connection: Connection,
-    presence: Presence,
 }
 
 impl Args {

@@ -13,7 +13,10 @@ use nexus_shared::{
 };
 use serde_json::Value;
 
-use super::{Check, Inside, serious, sources::Sources, warning};
+use super::{
+    finding::{Check, Inside, serious, warning},
+    sources::Sources,
+};
 use crate::{fleet::Fleet, setup::crds};
 
 const LATELY: SignedDuration = SignedDuration::from_mins(5);
@@ -51,7 +54,7 @@ async fn on_shard(fleet: &Fleet, inside: &Inside, ago: impl Fn(Timestamp) -> Opt
     let Inside { connection: shard, presence } = inside;
     let (mut owners, mut last_write) = (BTreeMap::<String, usize>::new(), None);
     let dependencies = Kind::DEPENDENCIES.map(|kind| cluster::resource(kind.name()));
-    for resource in crds::served(shard, &fleet.view.topology).await?.into_iter().chain(dependencies) {
+    for resource in crds::served(shard, &fleet.view.catalog.topology).await?.into_iter().chain(dependencies) {
         let labelled = Filter::Labelled(format!("{}={NCC}", label::APP));
         for meta in shard.metadata(&resource.within(&shard.namespace), &labelled).await? {
             *owners.entry(meta.label(label::OWNER).unwrap_or_default().into()).or_default() += 1;

@@ -1,18 +1,13 @@
 //! Checks of the platform, and of what a GitOps tool is about to undo.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
-use nexus_shared::{
-    fleet::Scope,
-    model::{Meta, names::annotation},
-};
+use nexus_shared::{fleet::Scope, model::names::annotation};
 
-use super::{Check, Inside, serious, sources::Sources};
-use crate::{
-    connection::Connection,
-    failure::Failure,
-    fleet::Fleet,
-    setup::{Foundation, Keeper},
+use super::{
+    finding::{Check, Inside, serious},
+    sources::Sources,
 };
+use crate::{connection::Connection, failure::Failure, fleet::Fleet, setup::Foundation};
 
 /// Each cluster, with what messages call it and our Deployment in it.
 fn clusters<'a>(
@@ -48,12 +43,6 @@ pub async fn namespaces(fleet: &Fleet, inside: Option<&Inside>) -> Check {
     Ok(findings)
 }
 
-pub fn is_flux_and_kubectls(meta: &Meta) -> bool {
-    matches!(Keeper::of(meta), Some(Keeper::Flux(_)))
-        && meta.annotations.keys().any(|name| name.starts_with(annotation::PREFIX))
-        && meta.written(|manager| manager.starts_with("kubectl")).is_some()
-}
-
 /// The managers of one annotation.
 pub fn writers<'a>(meta: &'a ObjectMeta, name: &str) -> impl Iterator<Item = &'a ManagedFieldsEntry> + use<'a> {
     let field = format!("f:{name}");
@@ -65,7 +54,7 @@ pub fn writers<'a>(meta: &'a ObjectMeta, name: &str) -> impl Iterator<Item = &'a
 /// Flux removes what only kubectl wrote.
 pub async fn annotations(fleet: &Fleet, sources: &Sources) -> Check {
     let mut findings = Vec::new();
-    for key in sources.of_flux_and_kubectl().take(super::MOST_SHOWN * 2) {
+    for key in sources.of_flux_and_kubectl().take(super::finding::MOST_SHOWN * 2) {
         let scope = Scope::Object(key.clone());
         let (collection, name) = fleet.locate(&scope).await.map_err(Failure::into_message)?;
         let meta = fleet.connection.cluster.find(&collection, name).await?.unwrap_or_default();

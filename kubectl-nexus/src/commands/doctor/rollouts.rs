@@ -6,7 +6,7 @@ use nexus_shared::{
     model::{Stream, limits, text},
 };
 
-use super::{Check, serious, warning};
+use super::finding::{Check, serious, warning};
 use crate::{commands::rollout::model::Rollout, fleet::Fleet};
 
 pub fn check(fleet: &Fleet) -> Check {
@@ -42,14 +42,6 @@ pub fn check(fleet: &Fleet) -> Check {
         if view.rollout(key).is_some_and(|stored| stored.spec.unstaged) && !it.shards.is_empty() {
             let what = format!("{key} was not staged: a Nexus algorithm moved to it from another name");
             findings.push(warning(what, "keep one name and change its content, so that a change goes by stages"));
-        }
-        let unprotected: Vec<_> = it.shards.iter().filter(|shard| !shard.protected).map(|shard| shard.name).collect();
-        if let Some(first) = unprotected.first() {
-            let what = format!(
-                "{key} reaches {} at once, as the agent there is too old for rollouts",
-                text::some_of(&unprotected, 3)
-            );
-            findings.push(serious(what, format!("kubectl nexus join {first} --shard-context CONTEXT")));
         }
         let history = view.rollout(key).map_or(&[][..], |stored| &stored.spec.history);
         if let (Ok(policy), [earlier @ .., before, last]) = (policy, history)

@@ -5,14 +5,14 @@ use nexus_shared::{
     model::{names, text},
 };
 
-use super::{Check, Inside, serious};
+use super::finding::{Check, Inside, serious};
 use crate::{
     fleet::Fleet,
     setup::{Names, Part, crds},
 };
 
 pub async fn check(fleet: &Fleet, inside: Option<&Inside>) -> Check {
-    let (controller, topology, mut findings) = (&fleet.connection, &fleet.view.topology, Vec::new());
+    let (controller, topology, mut findings) = (&fleet.connection, &fleet.view.catalog.topology, Vec::new());
     for ours in (Names { namespace: &controller.namespace, shard: "" }).render(&[Part::Crds]) {
         let kind = ours.0["spec"]["names"]["kind"].as_str().unwrap_or_default();
         let what = match crds::definition(controller, &cluster::resource(kind)).await? {

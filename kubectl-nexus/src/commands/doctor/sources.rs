@@ -4,21 +4,25 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use jiff::Timestamp;
+use nexus_shared::desired::Guard;
 use nexus_shared::{
     api::Access,
     cluster::{Detail, Target},
     desired::{Algorithm, is_shard_local, references::mentions, slip, surroundings},
     fleet::source_owners,
     model::{
-        Key, Kind, Object, Outage, Stream, Tags,
+        Key, Kind, Meta, Object, Outage, Stream, Tags,
         names::{self, annotation},
         text,
     },
 };
 use serde_json::Value;
 
-use super::{Check, neighbours, serious, warning};
-use crate::fleet::{DISCOVERY_AGE, Fleet};
+use super::finding::{Check, serious, warning};
+use crate::{
+    fleet::{DISCOVERY_AGE, Fleet},
+    setup::Keeper,
+};
 
 pub struct Sources {
     algorithms: Result<BTreeMap<Key, AlgorithmFacts>, String>,
@@ -43,8 +47,8 @@ struct DependencyFacts {
 
 fn known_annotations(kind: &Kind) -> Vec<&'static str> {
     match kind.is_dependency() {
-        true => annotation::ON_DEPENDENCIES.to_vec(),
-        false => [&annotation::ON_ALGORITHMS[..], annotation::ON_ALGORITHMS_SINCE_2].concat(),
+        true => nexus_shared::desired::on_dependencies().collect(),
+        false => annotation::ON_ALGORITHMS.to_vec(),
     }
 }
 
@@ -60,6 +64,12 @@ fn stray_annotations(kind: &Kind, object: &Object) -> Vec<String> {
         .collect()
 }
 
+fn is_flux_and_kubectls(meta: &Meta) -> bool {
+    matches!(Keeper::of(meta), Some(Keeper::Flux(_)))
+        && meta.annotations.keys().any(|name| name.starts_with(annotation::PREFIX))
+        && meta.written(|manager| manager.starts_with("kubectl")).is_some()
+}
+
 impl AlgorithmFacts {
     fn new(kind: &Kind, object: &Object) -> Self {
         let spec: Value = object.spec().unwrap_or_default();
@@ -70,7 +80,7 @@ impl AlgorithmFacts {
                 .collect(),
             surroundings: surroundings(&spec).into_iter().map(|(kind, name)| (kind, name.into())).collect(),
             stray_annotations: stray_annotations(kind, object),
-            is_flux_and_kubectls: neighbours::is_flux_and_kubectls(&object.meta),
+            is_flux_and_kubectls: is_flux_and_kubectls(&object.meta),
             written_by_ncc: object.meta.written(|manager| manager == names::NCC),
         }
     }
@@ -89,7 +99,7 @@ impl DependencyFacts {
         Self {
             is_kubeconfig: *kind == Kind::Secret
                 && (object.meta.name == names::NCC_SHARDS || data.values().any(is_kubeconfig)),
-            is_flux_and_kubectls: neighbours::is_flux_and_kubectls(&object.meta),
+            is_flux_and_kubectls: is_flux_and_kubectls(&object.meta),
             stray_annotations: stray_annotations(kind, object),
             keys: data.into_keys().chain(binary.into_keys()).collect(),
         }
@@ -123,7 +133,7 @@ async fn read<T>(
 
 impl Sources {
     pub async fn read(fleet: &Fleet) -> Self {
-        let algorithms = read(fleet, fleet.view.topology.kinds(), AlgorithmFacts::new).await;
+        let algorithms = read(fleet, fleet.view.catalog.topology.kinds(), AlgorithmFacts::new).await;
         Self { algorithms, dependencies: read(fleet, Kind::DEPENDENCIES, DependencyFacts::new).await }
     }
 
@@ -158,7 +168,7 @@ impl Sources {
 
     /// The sources that an algorithm's shards get for one of its references.
     fn behind(fleet: &Fleet, user: &Algorithm, reference: &Key) -> Vec<Key> {
-        if !fleet.view.is_routed(reference) {
+        if !fleet.view.catalog.is_routed(reference) {
             return vec![reference.clone()];
         }
         fleet.view.origins(reference, &[user]).keys().filter_map(|origin| origin.source().cloned()).collect()
@@ -210,7 +220,7 @@ impl Sources {
         let kubeconfigs = dependencies.iter().filter(|(_, facts)| facts.is_kubeconfig);
         let exposed = kubeconfigs.filter_map(|(key, _)| {
             let holds = format!("{} holds a kubeconfig", key.described());
-            let fix = fleet.connection.annotate_command(key, annotation::EXPORT, "false");
+            let fix = fleet.connection.annotate_command(key, Guard::Export.annotation(), "false");
             if !wide.is_empty() {
                 let what = format!("{holds}, and {} can read it (access: Namespace)", text::some_of(&wide, 3));
                 return Some(serious(
@@ -218,7 +228,7 @@ impl Sources {
                     format!("move it to another namespace, or join again with --access referenced and run {fix}"),
                 ));
             }
-            view.dependencies.get(key).filter(|found| found.dependency.may_leave())?;
+            view.may_leave(key).then_some(())?;
             Some(match view.users(key).next() {
                 Some(user) => {
                     serious(format!("{holds}, and shards can read it because {} refers to it", user.key), fix)
@@ -237,7 +247,7 @@ pub fn garbage_collection(fleet: &Fleet) -> Check {
     }
     let lacking: BTreeSet<_> = source_owners(view, false).into_iter().map(|(key, _)| key).collect();
     let owned = view.dependencies.iter().filter_map(|(key, found)| {
-        let is_algorithm = |owner: &&_| view.topology.api_version(&Key::of_owner(owner).kind).is_some();
+        let is_algorithm = |owner: &&_| view.catalog.topology.api_version(&Key::of_owner(owner).kind).is_some();
         let owners: Vec<_> = found.owners.iter().filter(is_algorithm).map(Key::of_owner).collect();
         let what = format!("Kubernetes will delete {} when {} is deleted", key.described(), text::some_of(&owners, 3));
         let disown = format!(

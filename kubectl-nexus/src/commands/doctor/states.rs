@@ -10,7 +10,10 @@ use nexus_shared::{
 };
 use serde::Deserialize;
 
-use super::{Check, serious, sources::Sources, warning};
+use super::{
+    finding::{Check, serious, warning},
+    sources::Sources,
+};
 use crate::fleet::Fleet;
 
 const OLD: SignedDuration = SignedDuration::from_hours(24);
@@ -30,9 +33,9 @@ pub fn failures(fleet: &Fleet, sources: &Sources) -> Check {
         findings
             .extend(view.misplaced(key).map(|what| warning(what, "widen its placement, or choose another workgroup")));
     }
-    let shards = view.topology.shards.values();
+    let shards = view.catalog.topology.shards.values();
     let steerings = shards.clone().map(|shard| (format!("shard/{}", shard.name), &shard.steering));
-    for (scope, steering) in steerings.chain([("fleet/default".into(), &view.topology.fleet.steering)]) {
+    for (scope, steering) in steerings.chain([("fleet/default".into(), &view.catalog.topology.fleet.steering)]) {
         findings.extend(steering.unreadable.iter().map(|why| {
             serious(
                 format!("{scope} is frozen: its {why}"),
@@ -45,7 +48,7 @@ pub fn failures(fleet: &Fleet, sources: &Sources) -> Check {
     for (what, count, limit) in [
         ("algorithms", view.algorithms.len(), limits::ALGORITHMS),
         ("dependencies", view.referenced().len(), limits::DEPENDENCIES),
-        ("shards", view.topology.shards.len(), limits::SHARDS),
+        ("shards", view.catalog.topology.shards.len(), limits::SHARDS),
     ] {
         findings.extend((count > limit).then(|| {
             serious(format!("the fleet has {count} {what}; the limit is {limit}"), "split it over namespaces")
@@ -79,11 +82,11 @@ pub fn holds(fleet: &Fleet) -> Check {
 /// Every pause that has no end, since those are the ones that get forgotten, and every one that is old.
 pub async fn pauses(fleet: &Fleet) -> Check {
     let (view, now) = (&fleet.view, fleet.now());
-    let shards = view.topology.shards.keys().cloned().map(Scope::Shard);
+    let shards = view.catalog.topology.shards.keys().cloned().map(Scope::Shard);
     let objects = view.algorithms.keys().chain(view.dependencies.keys()).cloned().map(Scope::Object);
     let mut findings = Vec::new();
     for (scope, pause) in view.paused([Scope::Fleet].into_iter().chain(shards).chain(objects), now) {
-        let since = if findings.len() < super::MOST_SHOWN { paused_since(fleet, &scope).await } else { None };
+        let since = if findings.len() < super::finding::MOST_SHOWN { paused_since(fleet, &scope).await } else { None };
         let age = since.map(|since| now.duration_since(since));
         if pause.until.is_none() || age.is_some_and(|age| age > OLD) {
             findings.push(warning(describe(&scope, pause, age, now), scope.resume_command()));

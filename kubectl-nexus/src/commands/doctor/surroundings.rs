@@ -7,7 +7,10 @@ use nexus_shared::{
     model::{Key, Kind, names::is_object_name, text},
 };
 
-use super::{Check, Inside, serious, sources::Sources};
+use super::{
+    finding::{Check, Inside, serious},
+    sources::Sources,
+};
 use crate::fleet::Fleet;
 
 pub async fn check(fleet: &Fleet, sources: &Sources, Inside { connection, presence }: &Inside) -> Check {

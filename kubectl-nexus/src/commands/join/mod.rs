@@ -44,7 +44,7 @@ pub struct Args {
     #[arg(long, value_name = "CONTEXT")]
     shard_context: String,
     /// A label of the Shard, for placement; can be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_delimiter = ',', value_parser = crate::cli::label)]
+    #[arg(long, value_name = "KEY=VALUE", value_delimiter = ',', value_parser = crate::flags::label)]
     label: Vec<(String, String)>,
     /// Which Secrets and ConfigMaps the shard may read [default: referenced]
     #[arg(long, ignore_case = true)]
@@ -52,7 +52,7 @@ pub struct Args {
     #[command(flatten)]
     issue: IssueArgs,
     /// The image of nexus-agent [default: the one chosen before, else this release's]
-    #[arg(long, value_name = "REF", value_parser = crate::cli::image)]
+    #[arg(long, value_name = "REF", value_parser = crate::flags::image)]
     image: Option<String>,
     /// The owner label of the copies; to take over from NCC, its alias [default: controller-cluster]
     #[arg(long, value_name = "NAME", value_parser = names::parse_owner)]
@@ -74,7 +74,7 @@ pub struct Args {
     #[arg(default_value = "true", default_missing_value = "true", value_parser = BoolishValueParser::new())]
     wait: bool,
     /// How long to wait
-    #[arg(long, default_value = "3m", value_parser = crate::cli::duration, value_name = "DURATION")]
+    #[arg(long, default_value = "3m", value_parser = crate::flags::duration, value_name = "DURATION")]
     timeout: Duration,
 }
 
@@ -118,7 +118,7 @@ impl Args {
         if !is_preview || self.prepare {
             self.check(&fleet, &shard, &presence, &stored).await?;
         }
-        let before = fleet.view.topology.shards.get(&self.shard);
+        let before = fleet.view.catalog.topology.shards.get(&self.shard);
         let plan = self.plan(&fleet, before).await?;
         let owner = self.owner.clone().unwrap_or_else(|| presence.owner(&fleet, &self.shard));
         let here = plan.for_controller();
@@ -148,7 +148,7 @@ impl Args {
                 connection.refuse_if_helms(object.address(), &also).await?;
             }
         }
-        if presence.is_other_than(&fleet, &self.shard) {
+        if presence.is_other_than(&fleet.view, &self.shard) {
             // The cluster that had this name holds a token, which ends only with its service account.
             let account = plan.names.render(&[Part::Account]);
             setup::remove(&controller, "controller", account.iter().map(Manifest::address)).await?;
@@ -180,7 +180,7 @@ impl Args {
 
     async fn check(&self, fleet: &Fleet, shard: &Connection, presence: &Presence, stored: &Stored) -> Outcome {
         let (is_foreign, name, shards) =
-            (presence.is_foreign(fleet, stored).await?, &self.shard, &fleet.view.topology.shards);
+            (presence.is_foreign(fleet, stored).await?, &self.shard, &fleet.view.catalog.topology.shards);
         if is_foreign && !self.issue.take_over {
             return Err(setup::refuse_foreign(shard, stored, "pass --take-over to move the shard to this one"));
         }

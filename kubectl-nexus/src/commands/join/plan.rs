@@ -3,9 +3,9 @@
 use k8s_openapi::api::rbac::v1::Subject;
 use nexus_shared::{
     api::Access,
+    catalog::Member,
     cluster::{Detail, Error, Resource},
     model::{Tags, text},
-    placement::Member,
 };
 use serde_json::json;
 
@@ -43,7 +43,7 @@ impl Args {
             },
             labels,
             subjects: if self.subject.is_empty() { earlier_subjects() } else { self.subject.clone() },
-            kinds: crds::served(&fleet.connection, &fleet.view.topology).await?,
+            kinds: crds::served(&fleet.connection, &fleet.view.catalog.topology).await?,
         })
     }
 
@@ -67,7 +67,8 @@ impl Args {
         shard: &Connection,
         owner: &str,
     ) -> Outcome<(Foundation, Vec<Manifest>)> {
-        let mut kinds = crds::served(shard, &fleet.view.topology).await.doing(format_args!("see {}", shard.place))?;
+        let mut kinds =
+            crds::served(shard, &fleet.view.catalog.topology).await.doing(format_args!("see {}", shard.place))?;
         let (mut foundation, mut manifests) = (Foundation::of(shard, "agent").await?, Vec::new());
         for resource in &plan.kinds {
             let is_same = |it: &&Resource| (&it.api_version, &it.kind) == (&resource.api_version, &resource.kind);

@@ -1,14 +1,16 @@
 //! `rollout`: shows and steers the stages in which a Secret or ConfigMap reaches the shards.
 
+mod gate;
 mod history;
 pub mod model;
 mod status;
 mod steer;
 mod targets;
 
+use nexus_shared::desired::Guard;
 use nexus_shared::{
     fleet::rollout::Stored,
-    model::{Key, Kind, Outage, Stream, names::annotation, text},
+    model::{Key, Kind, Outage, Stream, text},
 };
 
 use crate::{
@@ -81,10 +83,15 @@ impl Fleet {
         Err(match known {
             Some(key) if key.kind.is_dependency() => Failure::not_so(format!(
                 "{key} is not staged, so it has no revisions; to stage it, run `{}`",
-                self.connection.annotate_command(&key, annotation::ROLLOUT, "POLICY")
+                self.connection.annotate_command(&key, Guard::Rollout.annotation(), "POLICY")
             )),
             Some(key) => Failure::not_so(format!("{key} is an algorithm; only a Secret or ConfigMap has a rollout")),
-            None => select::unknown("staged object", typed, staged.iter().map(Key::to_string), &self.connection.place),
+            None => crate::spelling::unknown(
+                "staged object",
+                typed,
+                staged.iter().map(Key::to_string),
+                &self.connection.place,
+            ),
         })
     }
 

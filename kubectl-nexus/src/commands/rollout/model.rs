@@ -31,7 +31,7 @@ impl Unfinished {
         for source in view.staged().into_iter().filter(|_| is_seen) {
             let Stand { phase, message, stop, .. } = view.stand(&source, now);
             let it = Self { source, phase, message: text::capped(&message, limits::MESSAGE), stop };
-            let names = if phase == Phase::Complete { Vec::new() } else { view.names_of(&it.source) };
+            let names = if phase == Phase::Complete { Vec::new() } else { view.catalog.names_of(&it.source) };
             names.into_iter().for_each(|name| all.entry(name).or_default().push(it.clone()));
         }
         all
@@ -75,7 +75,7 @@ pub struct Shard<'a> {
     pub revision: Option<u32>,
     /// The one that it is to hold.
     pub target: Option<u32>,
-    /// Whether the rollout can hold it back.
+    /// Its agent is recent enough to follow a rollout.
     pub protected: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<&'static str>,
@@ -91,26 +91,21 @@ pub struct Shard<'a> {
 impl<'a> Rollout<'a> {
     pub fn new(view: &'a View, key: &Key, users: &Users<'a>, now: Timestamp) -> Self {
         let (spec, assignment) =
-            (view.rollout(key).map(|it| &it.spec), view.assignment(key).cloned().unwrap_or_default());
+            (view.rollout(key).map(|it| &it.spec), view.catalog.assignment(key).cloned().unwrap_or_default());
         let assignment = spec.map_or(&assignment, |spec| &spec.assignment);
-        let policy = view.policy_name(key).or(spec.map(|spec| &*spec.policy)).unwrap_or_default();
+        let policy = view.catalog.policy(key).or(spec.map(|spec| &*spec.policy)).unwrap_or_default();
         let shard = |it: Participant<'a>| {
-            let protected = !view.is_unprotected(it.shard);
-            let (revision, target) = (it.revision(assignment.newest), it.shard.revision_in(assignment));
-            let old = match protected {
-                true => "its agent is too old for revisions: it is held back, but cannot be repaired or undone",
-                false => "its agent is too old for rollouts, and takes the source at once",
-            };
+            let (revision, target) = (it.revision(), it.shard.revision_in(assignment));
             Shard {
                 name: &it.shard.name,
                 stage: view.policy(policy).ok().map(|policy| policy.stage_of(&it.shard.labels)),
                 revision,
                 target,
-                protected,
-                message: it.hindrance.or(it.is_old.then_some(old)),
+                protected: view.outdated(it.shard).is_none(),
+                message: it.hindrance,
                 // An undo may take a key from its users.
                 is_current: (it.is_current || !it.failed.is_empty()) && revision == target,
-                is_hindered: it.hindrance.is_some() || it.is_old,
+                is_hindered: it.hindrance.is_some(),
                 has_failed_jobs: it.holding.is_some_and(|it| it.revision == assignment.newest && !it.failed.is_empty()),
             }
         };

@@ -1,28 +1,22 @@
 //! `rollout status`.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
-use jiff::Timestamp;
 use nexus_shared::{
-    api::{self, Phase, StageState},
-    fleet::{
-        View,
-        rollout::{Stop, Users},
-    },
-    model::{Key, Stream, text},
+    api::{Phase, StageState},
+    fleet::rollout::Users,
+    model::{Key, text},
 };
 use tokio::time::Instant;
 
+use super::gate::Gate;
 use super::model::Rollout;
 use crate::{
     connection::Connection,
     failure::Outcome,
     fleet::Fleet,
     output::{self, Data, Page, Table, Tone},
-    waiting::{self, Progress},
+    waiting::{self},
 };
 
 /// Show where rollouts stand, what each waits for, and how to move it on
@@ -42,7 +36,7 @@ pub struct Args {
     #[arg(long)]
     wait: bool,
     /// How long to wait
-    #[arg(long, default_value = "5m", value_parser = crate::cli::duration, value_name = "DURATION")]
+    #[arg(long, default_value = "5m", value_parser = crate::flags::duration, value_name = "DURATION")]
     timeout: Duration,
 }
 
@@ -60,8 +54,7 @@ impl Args {
         let deadline = Instant::now() + self.timeout;
         fleet.await_index(keys.iter(), deadline).await;
         let left = deadline.saturating_duration_since(Instant::now());
-        let mut gate =
-            Gate { keys: &keys, revisions: BTreeMap::new(), trusts_index: !left.is_zero(), has_looked: false };
+        let mut gate = Gate::new(&keys, !left.is_zero());
         let waited = waiting::until(&mut fleet, left, |view, now| gate.look(view, now));
         let (waited, timeout) = (waited.await?, humantime::format_duration(self.timeout));
         self.show(&fleet, &keys)?;
@@ -94,60 +87,6 @@ impl Args {
             (None, _) => overview(&items, &fleet.connection, &mut page),
         }
         page.print().map(drop)
-    }
-}
-
-/// What `--wait` waits for.
-struct Gate<'a> {
-    keys: &'a [Key],
-    /// By source, the revision that has the content which it had at the start.
-    revisions: BTreeMap<Key, u32>,
-    /// The coordinator has had the time to vouch for the versions that it publishes.
-    trusts_index: bool,
-    /// Watches run apart, so after the first look a Rollout that seems lost may only be late.
-    has_looked: bool,
-}
-
-impl Gate<'_> {
-    fn look(&mut self, view: &View, now: Timestamp) -> Progress {
-        let (mut progress, users) = (Progress::default(), Users::new(view));
-        let all = Vec::from_iter(self.keys.iter().map(|key| Rollout::new(view, key, &users, now)));
-        let used = all.iter().filter(|it| !it.shards.is_empty());
-        let used: BTreeSet<_> = used.flat_map(|it| view.names_of(&it.key)).collect();
-        let is_stood_for = |key: &Key| view.names_of(key).iter().any(|name| used.contains(name));
-        for it in all {
-            let (key, said) = (&it.key, format!("{}, {}", it.phase, it.message));
-            let is_listed = view.listing(&Stream::Sources(key.kind.clone())) == Some(Ok(()));
-            let is_known = is_listed || self.trusts_index && view.dependency(key, now).is_some();
-            if is_known && !view.is_unexamined(key, now) {
-                self.revisions.entry(key.clone()).or_insert(it.revision);
-            }
-            let history = view.rollout(key).into_iter().flat_map(|stored| &stored.spec.history);
-            let mut complete = history.filter(|past| past.outcome == api::Outcome::Complete);
-            let outcome = match (self.revisions.get(key).copied(), it.phase) {
-                _ if !view.is_staged(key) => Err("it is staged no more".into()),
-                (Some(meant), _) if meant != it.revision => match complete.any(|past| past.record.revision == meant) {
-                    true => Ok(None),
-                    false => Err(format!("revision {meant} was superseded by revision {}", it.revision)),
-                },
-                (None, _) if !is_known => {
-                    Ok(Some("you may not see the source, and no coordinator has vouched for its version".into()))
-                }
-                _ if self.has_looked && it.stop == Some(Stop::Lost) => Ok(Some(said)),
-                (_, Phase::Halted | Phase::Undone) => Err(said),
-                (_, Phase::Complete) => view.obstacle(key, now).map_or(Ok(None), Err),
-                // A base whose variants are on every shard, or a variant that is on none, can pass no gate.
-                (_, Phase::Progressing) if it.stop.is_none() && it.shards.is_empty() && is_stood_for(key) => Ok(None),
-                _ => Ok(Some(said)),
-            };
-            match outcome {
-                Ok(awaited) => progress.waiting.extend(awaited.map(|why| (key.to_string(), why))),
-                Err(why) => progress.failed.push(format!("{key}: {why}")),
-            }
-        }
-        progress.waiting.retain(|_, _| progress.failed.is_empty());
-        self.has_looked = true;
-        progress
     }
 }
 

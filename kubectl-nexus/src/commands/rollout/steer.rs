@@ -220,19 +220,7 @@ impl Undo {
     /// Waits for the shards to go back. `before` has the revision that each held.
     async fn follow(&self, fleet: &mut Fleet, key: &Key, before: &BTreeMap<String, Option<u32>>) -> Outcome {
         let floor = fleet.rollout(key)?.spec.assignment.floor;
-        let waited = waiting::until(fleet, self.wait.timeout, |view, now| {
-            let mut progress = Progress::default();
-            for shard in Rollout::new(view, key, &Users::new(view), now).shards {
-                if shard.is_current || shard.is_hindered && shard.revision == Some(floor) {
-                    progress.asked.insert(shard.name.into());
-                } else if shard.is_hindered {
-                    progress.skipped.insert(format!("{} ({})", shard.name, shard.message.unwrap_or_default()));
-                } else {
-                    progress.awaits(view, shard.name, now, || format!("see `kubectl nexus status {key}`"));
-                }
-            }
-            progress
-        });
+        let waited = waiting::until(fleet, self.wait.timeout, |view, now| going_back(view, key, floor, now));
         let waited = waited.await?;
         let (Progress { asked, skipped, .. }, was_elsewhere) =
             (&waited.0, |it: &String| before.get(it) != Some(&Some(floor)));
@@ -246,5 +234,40 @@ impl Undo {
             None => {}
         }
         output::say(&format!("{key} is back at revision {floor} on {shards}, until the content of the source changes"))
+    }
+}
+
+/// `asked` gets the shards that have the revision `floor`, and `skipped` those that cannot move for now.
+fn going_back(view: &View, key: &Key, floor: u32, now: Timestamp) -> Progress {
+    let mut progress = Progress::default();
+    for shard in Rollout::new(view, key, &Users::new(view), now).shards {
+        if shard.is_current || shard.is_hindered && shard.revision == Some(floor) {
+            progress.asked.insert(shard.name.into());
+        } else if shard.is_hindered {
+            progress.skipped.insert(format!("{} ({})", shard.name, shard.message.unwrap_or_default()));
+        } else {
+            progress.awaits(view, shard.name, now, || format!("see `kubectl nexus status {key}`"));
+        }
+    }
+    progress
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{at, key, report, roll_out, view};
+
+    #[test]
+    fn an_undo_waits_for_a_shard_that_can_move_and_names_one_that_cannot() {
+        // What `eu` holds, and the second at which it is looked at. Its last heartbeat is of second 0.
+        for (revision, second, expected) in [(2, 1, [1, 0, 0]), (2, 99, [0, 0, 1]), (1, 99, [0, 1, 0])] {
+            let mut view = view("secret/db", &[("rollout", "careful")]);
+            view.catalog.topology.shards.remove("us");
+            roll_out(&mut view, "Undone", 2, json!({}));
+            let holding = json!({"source": "secret/db", "revision": revision, "since": at(0)});
+            report(&mut view, "eu", "secret/db", json!({"state": "Synced", "staged": {"holding": holding}}));
+            let Progress { waiting, asked, skipped, .. } = going_back(&view, &key("secret/db"), 1, at(second));
+            assert_eq!([waiting.len(), asked.len(), skipped.len()], expected, "{revision} {second}");
+        }
     }
 }

@@ -40,7 +40,7 @@ impl Targets {
         let mut staged = fleet.view.staged();
         if let Some(selector) = &self.selector {
             let names = labelled(fleet, selector).await?;
-            staged.retain(|key| fleet.view.names_of(key).iter().any(|name| names.contains(name)));
+            staged.retain(|key| fleet.view.catalog.names_of(key).iter().any(|name| names.contains(name)));
         }
         if staged.is_empty() {
             let what = if self.all { "nothing is staged" } else { "those labels select nothing that is staged" };

@@ -98,7 +98,7 @@ impl Args {
                 Ok(page) => page,
                 Err(failure) if self.is_for_programs() => {
                     if !std::mem::replace(&mut complained, true) {
-                        failure.report();
+                        crate::output::report(&failure);
                     }
                     continue;
                 }
@@ -131,7 +131,7 @@ impl Args {
     fn status<'a>(&self, fleet: &'a Fleet) -> Outcome<Status<'a>> {
         let (among, keys) = (self.shards.among(fleet)?, self.selection.keys(fleet, Shared::All)?);
         let mut status = Status::new(fleet, &keys, &among, !self.selection.names.is_empty(), self.watch);
-        status.summary = summary::Summary::new(fleet, &status, &self.state);
+        status.summary = summary::new(fleet, &status, &self.state);
         let (state, troubled) = (&self.state, &status.summary.troubled);
         status.items.retain(|item| state.is_empty() || state.contains(&item.state) || troubled.contains(&item.key));
         if self.summary && self.output.and_then(Format::data).is_some() {
@@ -160,7 +160,7 @@ impl Args {
         if has_notes {
             page.blank();
         }
-        status.summary.write(page);
+        summary::write(&status.summary, page);
     }
 
     async fn of_every_fleet(&self, flags: &ConnectionArgs, connection: &Connection) -> Outcome {

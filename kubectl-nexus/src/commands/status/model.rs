@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use nexus_shared::{
     api::{Access, State},
+    catalog::Member,
     desired::{Algorithm, Guard, Pause, PausedOn, Reference},
-    fleet::{Among, GuardInForce, Item, Scope, ShardItem, View},
+    fleet::{Among, Changed, GuardInForce, Item, Scope, ShardItem, View},
     model::{Key, Tags, names::label, text},
-    placement::{Member, Origin},
+    resolve::Origin,
 };
 use serde::{Serialize, Serializer};
 
-use super::{summary::Summary, trace::Trace};
 use crate::{
     commands::rollout::model::Unfinished,
     connection::Connection,
@@ -106,9 +106,10 @@ fn guards(fleet: &Fleet, key: &Key) -> Vec<GuardStatus> {
 pub type Sources<'a> = BTreeMap<&'a str, Option<String>>;
 
 fn sources<'a>(view: &'a View, key: &Key, users: &[&'a Algorithm], shards: &[ShardItem<'_>]) -> Sources<'a> {
-    let is_only_staged =
-        |origins: &BTreeMap<Origin, _>| view.is_staged(key) && origins.keys().all(|it| it.source() == Some(key));
-    let origins = if view.is_routed(key) { view.origins(key, users) } else { BTreeMap::new() };
+    let is_only_staged = |origins: &BTreeMap<Origin, _>| {
+        view.catalog.is_staged(key) && origins.keys().all(|it| it.source() == Some(key))
+    };
+    let origins = if view.catalog.is_routed(key) { view.origins(key, users) } else { BTreeMap::new() };
     let origins = Some(origins).filter(|it| !is_only_staged(it)).unwrap_or_default();
     let name = |origin: &Origin| origin.source().map(|key| key.name.to_string());
     let each = origins.iter().flat_map(|(origin, shards)| shards.iter().map(|shard| (*shard, name(origin))));
@@ -172,6 +173,39 @@ pub struct ShardStatus<'a> {
     pub pause: Option<&'a Pause>,
 }
 
+#[derive(Default, Serialize)]
+pub struct Summary {
+    pub states: BTreeMap<State, usize>,
+    /// The most serious last. An algorithm counts under each cause that it suffers from.
+    pub causes: Vec<Line>,
+    #[serde(skip)]
+    pub headline: String,
+    #[serde(skip)]
+    pub see_state: String,
+    /// Those that count under one of the causes.
+    #[serde(skip)]
+    pub troubled: BTreeSet<Key>,
+}
+
+#[derive(Serialize)]
+pub struct Line {
+    pub count: usize,
+    pub state: State,
+    pub message: String,
+    pub shards: BTreeSet<String>,
+    pub next: String,
+}
+
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Trace {
+    #[serde(flatten)]
+    pub changed: Changed,
+    /// The last change that reached every shard. A later one may be on its way.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub from_event: bool,
+}
+
 fn shown<S: Serializer>(scope: &Scope, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(scope)
 }
@@ -227,7 +261,7 @@ impl<'a> Status<'a> {
             namespace: &fleet.connection.namespace,
             items,
             shards,
-            pause: view.topology.fleet.steering.pause(now),
+            pause: view.catalog.topology.fleet.steering.pause(now),
             coordinator_online: view.has_coordinator(now),
             warnings,
             summary: Summary::default(),
@@ -259,7 +293,7 @@ pub fn write_warnings(status: &Status<'_>, page: &mut Page) {
 fn warnings(fleet: &Fleet, members: &[&Member], keys: &[Key]) -> Vec<String> {
     let (view, mut warnings) = (&fleet.view, fleet.caveats());
     let shards = members.iter().map(|shard| (format!("shard/{}", shard.name), &shard.steering));
-    for (scope, steering) in shards.chain([("the fleet".into(), &view.topology.fleet.steering)]) {
+    for (scope, steering) in shards.chain([("the fleet".into(), &view.catalog.topology.fleet.steering)]) {
         warnings.extend(steering.unreadable.iter().map(|problem| format!("{scope} is frozen: its {problem}")));
     }
     warnings.extend(fleet.shard_warnings(members.iter().copied()));
@@ -297,7 +331,7 @@ impl<'a> ItemStatus<'a> {
     fn new(view: &'a View, item: Item<'a>, now: Timestamp) -> Self {
         let shards: Vec<_> = item.shards.iter().map(|shard| shard.name).collect();
         let (mut dependencies, users) = (Vec::new(), Vec::from_iter(item.algorithm));
-        for (references, provided) in users.iter().flat_map(|it| [(&*it.references, false), (it.provided(), true)]) {
+        for (references, provided) in users.iter().flat_map(|it| [(&*it.references, false), (&*it.provided, true)]) {
             dependencies.extend(references.iter().map(|Reference { key, optional }| DependencyStatus {
                 key,
                 kind: key.kind.name(),
@@ -309,7 +343,8 @@ impl<'a> ItemStatus<'a> {
             }));
         }
         let mut references = dependencies.iter().filter(|it| !it.provided).map(|it| it.key.clone()).collect::<Vec<_>>();
-        references.extend(item.key.kind.is_dependency().then(|| view.names_of(&item.key)).into_iter().flatten());
+        references
+            .extend(item.key.kind.is_dependency().then(|| view.catalog.names_of(&item.key)).into_iter().flatten());
         let held_back =
             |row: &ShardItem<'a>| Some((row.name, references.iter().find_map(|key| view.holding_back(key, row, now))?));
         let held_back = item.shards.iter().filter(|row| !row.current && !row.leftover).filter_map(held_back).collect();

@@ -10,9 +10,8 @@ use nexus_shared::{
     fleet::{Scope, ShardItem, View},
     model::{Key, text},
 };
-use serde::Serialize;
 
-use super::model::{ItemStatus, Status};
+use super::model::{ItemStatus, Line, Status, Summary};
 use crate::{
     commands::shards::Shard,
     fleet::Fleet,
@@ -23,29 +22,6 @@ use crate::{
 const MOST_ALIKE: usize = 3;
 /// Of one state, so that the summary fits a screen.
 const MOST_SHOWN: usize = 5;
-
-#[derive(Default, Serialize)]
-pub struct Summary {
-    states: BTreeMap<State, usize>,
-    /// The most serious last. An algorithm counts under each cause that it suffers from.
-    causes: Vec<Line>,
-    #[serde(skip)]
-    headline: String,
-    #[serde(skip)]
-    see_state: String,
-    /// Those that count under one of the causes.
-    #[serde(skip)]
-    pub troubled: BTreeSet<Key>,
-}
-
-#[derive(Serialize)]
-struct Line {
-    count: usize,
-    state: State,
-    message: String,
-    shards: BTreeSet<String>,
-    next: String,
-}
 
 /// Those that explain many others come first.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -159,7 +135,7 @@ fn words(fleet: &Fleet, status: &Status<'_>, state: State, cause: &Cause<'_>, gr
     let (item, row) = group.first.unzip();
     let said = row.flatten().map_or(item.and_then(|it| it.message.as_deref()), |row| row.message.as_deref());
     match cause {
-        Cause::Offline(why) => match only_shard.and_then(|name| view.topology.shards.get(*name)) {
+        Cause::Offline(why) => match only_shard.and_then(|name| view.catalog.topology.shards.get(*name)) {
             Some(shard) => (Shard::new(view, shard, fleet.now()).absence(status.now), format!("shards {shards}")),
             None => (format!("{shards} are offline: {why}"), "shards".into()),
         },
@@ -194,62 +170,59 @@ fn words(fleet: &Fleet, status: &Status<'_>, state: State, cause: &Cause<'_>, gr
     }
 }
 
-impl Summary {
-    /// With `only` states, the causes of others are left out.
-    pub fn new(fleet: &Fleet, status: &Status<'_>, only: &[State]) -> Self {
-        let (view, mut states) = (&fleet.view, BTreeMap::<_, usize>::new());
-        status.items.iter().for_each(|item| *states.entry(item.state).or_default() += 1);
-        let mut groups = Vec::from_iter(folded(groups(view, status)));
-        groups.retain(|((state, _), _)| only.is_empty() || only.contains(state));
-        groups.sort_by_key(|((state, cause), group)| (*state, *cause >= Cause::OwnPause, Reverse(group.keys.len())));
-        let line = |((state, cause), group): &((State, Cause<'_>), Group<'_>)| {
-            let (message, next) = words(fleet, status, *state, cause, group);
-            Line {
-                count: group.keys.len(),
-                state: *state,
-                message: text::capped(&message, 300),
-                shards: group.shards.iter().map(ToString::to_string).collect(),
-                next: fleet.connection.aimed(&format!("kubectl nexus {next}")),
-            }
-        };
-        let counts = Vec::from_iter(states.iter().rev().map(|(state, count)| format!("{count} {state}"))).join(", ");
-        let (colon, online) = (if counts.is_empty() { "" } else { ": " }, status.shards.iter().filter(|it| it.online));
-        let are_algorithms = status.items.iter().all(|item| !item.key.kind.is_dependency());
-        let items = text::count(status.items.len(), if are_algorithms { "algorithm" } else { "object" });
-        let shards = text::count(status.shards.len(), "shard");
-        let troubled: BTreeSet<_> =
-            groups.iter().flat_map(|(_, group)| &group.keys).map(|key| (*key).clone()).collect();
-        let overlap = groups.iter().map(|(_, group)| group.keys.len()).sum::<usize>() > troubled.len();
-        let overlap = if overlap { " Some have several of these causes:" } else { "" };
-        Self {
-            headline: format!("{items}{colon}{counts}. {} of {shards} online.{overlap}", online.count()),
-            troubled,
-            causes: groups.iter().map(line).collect(),
-            see_state: fleet.connection.aimed("kubectl nexus status --state"),
-            states,
+/// With `only` states, the causes of others are left out.
+pub fn new(fleet: &Fleet, status: &Status<'_>, only: &[State]) -> Summary {
+    let (view, mut states) = (&fleet.view, BTreeMap::<_, usize>::new());
+    status.items.iter().for_each(|item| *states.entry(item.state).or_default() += 1);
+    let mut groups = Vec::from_iter(folded(groups(view, status)));
+    groups.retain(|((state, _), _)| only.is_empty() || only.contains(state));
+    groups.sort_by_key(|((state, cause), group)| (*state, *cause >= Cause::OwnPause, Reverse(group.keys.len())));
+    let line = |((state, cause), group): &((State, Cause<'_>), Group<'_>)| {
+        let (message, next) = words(fleet, status, *state, cause, group);
+        Line {
+            count: group.keys.len(),
+            state: *state,
+            message: text::capped(&message, 300),
+            shards: group.shards.iter().map(ToString::to_string).collect(),
+            next: fleet.connection.aimed(&format!("kubectl nexus {next}")),
+        }
+    };
+    let counts = Vec::from_iter(states.iter().rev().map(|(state, count)| format!("{count} {state}"))).join(", ");
+    let (colon, online) = (if counts.is_empty() { "" } else { ": " }, status.shards.iter().filter(|it| it.online));
+    let are_algorithms = status.items.iter().all(|item| !item.key.kind.is_dependency());
+    let items = text::count(status.items.len(), if are_algorithms { "algorithm" } else { "object" });
+    let shards = text::count(status.shards.len(), "shard");
+    let troubled: BTreeSet<_> = groups.iter().flat_map(|(_, group)| &group.keys).map(|key| (*key).clone()).collect();
+    let overlap = groups.iter().map(|(_, group)| group.keys.len()).sum::<usize>() > troubled.len();
+    let overlap = if overlap { " Some have several of these causes:" } else { "" };
+    Summary {
+        headline: format!("{items}{colon}{counts}. {} of {shards} online.{overlap}", online.count()),
+        troubled,
+        causes: groups.iter().map(line).collect(),
+        see_state: fleet.connection.aimed("kubectl nexus status --state"),
+        states,
+    }
+}
+
+pub fn write(summary: &Summary, page: &mut Page) {
+    page.hanging(Vec::new(), &Tone::Heading.of(&summary.headline));
+    let digits = summary.causes.iter().map(|line| line.count.to_string().len()).max().unwrap_or(0);
+    let mut lines = Vec::new();
+    let mut add = |count: &str, state: State, message: &str, next: &str| {
+        let padding = " ".repeat(9 - state.to_string().len());
+        let lead = vec![format!("{count:>digits$}  ").into(), state.into(), padding.into()];
+        lines.push((lead, message.into(), Tone::Notice.of(next)));
+    };
+    for alike in summary.causes.chunk_by(|a, b| a.state == b.state) {
+        alike.iter().take(MOST_SHOWN).for_each(|it| add(&it.count.to_string(), it.state, &it.message, &it.next));
+        if let Some(Line { state, .. }) = alike.get(MOST_SHOWN) {
+            let more = text::count(alike.len() - MOST_SHOWN, "more cause");
+            add("", *state, &format!("and {more}"), &format!("{} {state}", summary.see_state));
         }
     }
-
-    pub fn write(&self, page: &mut Page) {
-        page.hanging(Vec::new(), &Tone::Heading.of(&self.headline));
-        let digits = self.causes.iter().map(|line| line.count.to_string().len()).max().unwrap_or(0);
-        let mut lines = Vec::new();
-        let mut add = |count: &str, state: State, message: &str, next: &str| {
-            let padding = " ".repeat(9 - state.to_string().len());
-            let lead = vec![format!("{count:>digits$}  ").into(), state.into(), padding.into()];
-            lines.push((lead, message.into(), Tone::Notice.of(next)));
-        };
-        for alike in self.causes.chunk_by(|a, b| a.state == b.state) {
-            alike.iter().take(MOST_SHOWN).for_each(|it| add(&it.count.to_string(), it.state, &it.message, &it.next));
-            if let Some(Line { state, .. }) = alike.get(MOST_SHOWN) {
-                let more = text::count(alike.len() - MOST_SHOWN, "more cause");
-                add("", *state, &format!("and {more}"), &format!("{} {state}", self.see_state));
-            }
-        }
-        if !lines.is_empty() {
-            page.blank();
-            page.advice(lines);
-        }
+    if !lines.is_empty() {
+        page.blank();
+        page.advice(lines);
     }
 }
 

@@ -8,24 +8,14 @@ use nexus_shared::{
     fleet::Changed,
     model::{Key, names::annotation},
 };
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use tokio::time::Instant;
 
-use super::model::ItemStatus;
+use super::model::{ItemStatus, Trace};
 use crate::fleet::Fleet;
 
 /// While watching.
 const KEPT_FOR: Duration = Duration::from_secs(2);
-
-#[derive(Clone, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Trace {
-    #[serde(flatten)]
-    pub changed: Changed,
-    /// The last change that reached every shard. A later one may be on its way.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub from_event: bool,
-}
 
 #[derive(Default)]
 pub struct Traces(BTreeMap<Key, (Instant, Option<Trace>)>);
@@ -45,7 +35,7 @@ impl Traces {
 async fn find(fleet: &Fleet, key: &Key) -> Option<Trace> {
     let (view, connection) = (&fleet.view, &fleet.connection);
     // Only the name of what exists is fit for a URL.
-    view.dependency(key, fleet.now())??;
+    view.version(key, fleet.now())?;
     let recorded =
         view.rollout(key).filter(|_| !view.is_unexamined(key, fleet.now())).and_then(|it| it.spec.history.last());
     if let Some(past) = recorded {

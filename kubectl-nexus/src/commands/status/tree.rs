@@ -8,10 +8,7 @@ use nexus_shared::{
     model::{Key, names::annotation, text},
 };
 
-use super::{
-    model::{ItemStatus, Sources, Status},
-    trace::Trace,
-};
+use super::model::{ItemStatus, Sources, Status, Trace};
 use crate::connection::quoted;
 use crate::output::{self, Page, Span, Table, Tone};
 

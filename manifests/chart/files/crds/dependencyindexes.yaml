@@ -27,60 +27,8 @@ spec:
                 description: The dependencies in this slice.
                 items:
                   properties:
-                    name:
-                      description: "`secret/NAME` or `configmap/NAME`."
-                      type: string
-                    source:
-                      description: Left out if the object does not exist.
-                      nullable: true
-                      properties:
-                        acceptedAt:
-                          description: Its `accept-older`.
-                          nullable: true
-                          type: string
-                        pause:
-                          nullable: true
-                          properties:
-                            by:
-                              nullable: true
-                              type: string
-                            reason:
-                              nullable: true
-                              type: string
-                            until:
-                              nullable: true
-                              type: string
-                          type: object
-                        resourceVersion:
-                          type: string
-                        unreadable:
-                          description: Which of its annotations cannot be read. Its copies stay as they are.
-                          nullable: true
-                          type: string
-                        withheld:
-                          description: Why it never leaves the controller cluster. Its copies are withdrawn.
-                          nullable: true
-                          type: string
-                      required:
-                      - resourceVersion
-                      type: object
-                  required:
-                  - name
-                  type: object
-                type: array
-              grants:
-                additionalProperties:
-                  type: string
-                description: >-
-                  By shard, a digest of its grants. A change tells its agent to ask again for
-                  what was refused.
-                type: object
-              routes:
-                description: "For the entries that have any: the annotations that decide which source each shard gets."
-                items:
-                  properties:
                     assignment:
-                      description: What agents and viewers must know of a rollout. The index repeats it.
+                      description: Of its rollout.
                       nullable: true
                       properties:
                         floor:
@@ -94,13 +42,6 @@ spec:
                           format: uint32
                           minimum: 0
                           type: integer
-                        lent:
-                          description: >-
-                            The shards that may get the source for now, since their agents are too old to
-                            know revisions.
-                          items:
-                            type: string
-                          type: array
                         newest:
                           default: 0
                           format: uint32
@@ -144,52 +85,58 @@ spec:
                           nullable: true
                           type: string
                       type: object
-                    guards:
-                      additionalProperties:
-                        type: string
-                      description: The guards that the source has, and those that it had and are still in force.
-                      type: object
                     name:
+                      description: "`secret/NAME` or `configmap/NAME`."
                       type: string
                     remembered:
                       additionalProperties:
                         type: string
-                      description: Annotations, without their prefix.
+                      description: The guards that it had and that are still in force.
                       type: object
-                    routing:
+                    source:
+                      description: Left out if the object does not exist.
                       nullable: true
                       properties:
+                        acceptedAt:
+                          description: Its `accept-older`.
+                          nullable: true
+                          type: string
                         bypassPauses:
-                          description: No pause of an algorithm freezes it.
                           type: boolean
-                        deleted:
-                          description: The source does not exist, and this is what is remembered of it.
-                          nullable: true
-                          type: string
-                        exportTo:
-                          nullable: true
-                          type: string
+                        guards:
+                          additionalProperties:
+                            type: string
+                          description: The guards that it has, releases included.
+                          type: object
                         misplacedSelector:
                           description: It has `shard-selector`, which does nothing on a dependency.
                           type: boolean
-                        pausedOn:
+                        narrowsPauses:
+                          description: It has `paused-on`, with or without a pause.
+                          type: boolean
+                        resourceVersion:
+                          default: "0"
+                          type: string
+                        unreadable:
+                          description: Which of its annotations cannot be read.
                           nullable: true
                           type: string
-                        rollout:
-                          description: The name of its RolloutPolicy. Empty if that cannot be read.
+                        withheld:
+                          description: Why it never leaves the controller cluster.
                           nullable: true
                           type: string
-                        variantBy:
-                          description: The label keys of `variant-by`, sorted. Empty if it cannot be read.
-                          items:
-                            type: string
-                          nullable: true
-                          type: array
                       type: object
                   required:
                   - name
                   type: object
                 type: array
+              grants:
+                additionalProperties:
+                  type: string
+                description: >-
+                  By shard, a digest of its grants. A change tells its agent to ask again for
+                  what was refused.
+                type: object
             type: object
         required:
         - spec

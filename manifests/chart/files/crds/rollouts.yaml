@@ -58,13 +58,6 @@ spec:
                     format: uint32
                     minimum: 0
                     type: integer
-                  lent:
-                    description: >-
-                      The shards that may get the source for now, since their agents are too old to
-                      know revisions.
-                    items:
-                      type: string
-                    type: array
                   newest:
                     default: 0
                     format: uint32

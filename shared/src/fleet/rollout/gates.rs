@@ -151,7 +151,7 @@ fn awaited(
 ) -> Option<String> {
     if shards.iter().all(|it| it.uses && it.has(newest)) {
         progress.held_since.get_or_insert(now);
-    } else if shards.iter().all(|it| it.revision(newest) != Some(newest)) {
+    } else if shards.iter().all(|it| it.revision() != Some(newest)) {
         // Those that it soaked on have gone.
         progress.held_since = None;
     }

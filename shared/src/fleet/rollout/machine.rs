@@ -126,14 +126,14 @@ impl RolloutSpec {
 
     /// Gives each shard what its stage has. One whose stage has less keeps only what it already holds.
     fn assign(&mut self, facts: &Facts<'_>) {
-        let Assignment { floor, newest, .. } = self.assignment;
+        let floor = self.assignment.floor;
         let (mut pins, mut uids) = (BTreeMap::new(), BTreeSet::new());
         for it in &facts.shards {
             let had = it.shard.revision_in(&self.assignment).unwrap_or(0);
             let place = facts.policy.as_ref().ok().map(|policy| policy.place(&it.shard.labels));
             let due = place.map_or(had, |place| self.stages.get(place).map_or(0, |stage| stage.revision));
             let stands_in = self.stages.iter().any(|stage| stage.stand_in.as_ref() == Some(&it.shard.name));
-            let keeps = stands_in || !it.has_reported || it.revision(newest) == Some(had);
+            let keeps = stands_in || !it.has_reported || it.revision() == Some(had);
             let revision = if keeps { due.max(had) } else { due };
             if revision > floor {
                 // What fails under a revision that never completed excuses nothing in the next.
@@ -145,8 +145,6 @@ impl RolloutSpec {
         let it = &mut self.assignment;
         (it.pins, it.pinned_uids) = (pins, uids);
         it.jobs = if it.phase.is_over() { 0 } else { facts.policy.as_ref().map_or(it.jobs, |policy| policy.jobs()) };
-        let borrowers = facts.shards.iter().filter(|shard| shard.is_old && shard.uses && !shard.is_current);
-        it.lent = borrowers.filter(|old| old.shard.revision_in(it) == Some(newest)).map(|old| old.id).collect();
     }
 
     /// Gives one shard the newest revision ahead of its stage.

@@ -6,10 +6,11 @@ use jiff::Timestamp;
 
 use crate::{
     api::{Displaced, Entry, Holding, State},
+    catalog::Member,
     desired::Algorithm,
     fleet::View,
     model::{Digest, Key},
-    placement::{Member, Origin},
+    resolve::Origin,
 };
 
 /// By dependency, the algorithms that refer to it.
@@ -33,8 +34,6 @@ impl<'a> Users<'a> {
 pub struct Participant<'a> {
     pub shard: &'a Member,
     pub id: Digest,
-    /// Its agent knows no revisions, and can only have the source itself.
-    pub is_old: bool,
     /// Until it has, nothing is known of what it holds.
     pub has_reported: bool,
     pub holding: Option<&'a Holding>,
@@ -47,7 +46,7 @@ pub struct Participant<'a> {
     pub is_indifferent: bool,
     /// What a first revision would take the place of, though it has no copy.
     pub displaces: Option<Displaced>,
-    /// `offline` or `paused`.
+    /// `offline`, `outdated` or `paused`.
     pub hindrance: Option<&'static str>,
     /// The entries of the users whose failure may be this source's doing, each with whether it is up to date.
     pub failed: Vec<(&'a Entry, bool)>,
@@ -58,7 +57,6 @@ impl<'a> Participant<'a> {
         Self {
             shard,
             id: shard.id(),
-            is_old: false,
             has_reported: true,
             holding: None,
             held: None,
@@ -71,13 +69,13 @@ impl<'a> Participant<'a> {
         }
     }
 
-    /// The revision that it holds, given the newest.
-    pub fn revision(&self, newest: u32) -> Option<u32> {
-        if self.is_old { self.is_current.then_some(newest) } else { self.holding.map(|holding| holding.revision) }
+    /// The revision that it holds.
+    pub fn revision(&self) -> Option<u32> {
+        self.holding.map(|holding| holding.revision)
     }
 
     pub(super) fn has(&self, newest: u32) -> bool {
-        self.is_current && self.revision(newest) == Some(newest)
+        self.is_current && self.revision() == Some(newest)
     }
 
     /// Whether it has shown that a first revision replaces nothing there.
@@ -94,7 +92,7 @@ impl<'a> Participant<'a> {
     /// The users that fail because of the revision that it was given, each with the cause. An agent that names no
     /// cause must at least hold it.
     pub(super) fn broken_by(&self, revision: u32) -> impl Iterator<Item = (&'a Key, &'a str)> {
-        let is_cause = move |entry: &Entry| entry.blames.is_some() || self.revision(revision) == Some(revision);
+        let is_cause = move |entry: &Entry| entry.blames.is_some() || self.revision() == Some(revision);
         let broken = self.failed.iter().filter(move |(entry, is_fresh)| *is_fresh && is_cause(entry));
         broken.map(|(entry, _)| (&entry.name, entry.message.as_deref().unwrap_or_default()))
     }
@@ -116,12 +114,12 @@ impl View {
 
     /// The earliest revision of a source that a shard holds, under any of these names.
     fn holding(&self, shard: &Member, source: &Key, names: &[Key]) -> Option<&Holding> {
-        let holdings = names.iter().filter_map(|name| self.addendum(shard, name)?.holding.as_deref());
+        let holdings = names.iter().filter_map(|name| self.staged_on(shard, name)?.holding.as_ref());
         holdings.filter(|holding| holding.source == *source).min_by_key(|holding| holding.revision)
     }
 
     pub(super) fn held(&self, shard: &Member, source: &Key, names: &[Key]) -> Option<u32> {
-        let mut marked = names.iter().filter_map(|name| self.addendum(shard, name)?.marked);
+        let mut marked = names.iter().filter_map(|name| self.staged_on(shard, name)?.marked);
         let marked = || marked.find(|it| it.source == Digest::of(source)).map(|it| it.revision);
         self.holding(shard, source, names).map(|holding| holding.revision).or_else(marked)
     }
@@ -130,9 +128,9 @@ impl View {
     pub fn participants<'a>(&'a self, source: &Key, users: Option<&Users<'a>>, now: Timestamp) -> Vec<Participant<'a>> {
         let names = self.all_names_of(source);
         let participant = |shard: &'a Member| {
-            let (is_old, has_reported) = (self.has_old_agent(shard), self.has_reported(shard));
+            let has_reported = self.has_reported(shard);
             let (holding, held) = (self.holding(shard, source, &names), self.held(shard, source, &names));
-            (&*shard.name, Participant { holding, held, is_old, has_reported, ..Participant::new(shard) })
+            (&*shard.name, Participant { holding, held, has_reported, ..Participant::new(shard) })
         };
         let mut all: BTreeMap<_, _> = self.members(None).map(participant).collect();
         for (name, users) in names.iter().filter_map(|name| Some((name, users?.of(name)))) {
@@ -161,15 +159,17 @@ impl View {
             }
             for (shard, holds) in using {
                 let Some(it) = all.get_mut(shard) else { continue };
-                let addendum = self.addendum(it.shard, name);
-                let is_indifferent = addendum.is_some_and(|it| it.absent)
+                let staged = self.staged_on(it.shard, name);
+                let is_indifferent = staged.is_some_and(|it| it.absent)
                     || holds && matches!(origin(it.shard), Some(Origin::Unreleased(_)));
                 it.is_indifferent = is_indifferent && (it.is_indifferent || !it.uses);
-                it.displaces = it.displaces.max(addendum.and_then(|it| it.displaces));
+                it.displaces = it.displaces.max(staged.and_then(|it| it.displaces));
                 (it.uses, it.is_current) = (true, it.is_current || holds);
                 if self.offline(shard, now).is_some() {
                     it.hindrance = Some("offline");
-                } else if self.topology.freeze(it.shard, now).is_some() {
+                } else if self.outdated(it.shard).is_some() {
+                    it.hindrance = Some("outdated");
+                } else if self.catalog.topology.freeze(it.shard, now).is_some() {
                     it.hindrance = Some("paused");
                 }
             }
@@ -180,13 +180,13 @@ impl View {
     /// Of a kind that cannot be listed here, only the shard can tell. If it has such algorithms and wants the
     /// dependency, this notes their failures and returns whether it holds its revision.
     fn unseen_use<'a>(&'a self, it: &mut Participant<'a>, source: &Key, name: &Key) -> Option<bool> {
-        self.addendum(it.shard, name)?;
+        self.staged_on(it.shard, name)?;
         let kinds: Vec<_> = self.unseen_kinds().collect();
         let mut entries = self.entries(it.shard).filter(|entry| kinds.contains(&&entry.name.kind)).peekable();
         entries.peek()?;
         let blaming = entries.filter(|entry| entry.blames.is_some() && may_blame(entry, name));
         it.failed.extend(blaming.map(|entry| (entry, true)));
-        let due = self.assignment(source).and_then(|assignment| it.shard.revision_in(assignment));
+        let due = self.catalog.assignment(source).and_then(|assignment| it.shard.revision_in(assignment));
         Some(due.is_some() && it.holding.map(|holding| holding.revision) == due)
     }
 }

@@ -3,24 +3,30 @@
 use jiff::Timestamp;
 
 use crate::{
-    api::{Access, Phase, Reason, State},
+    api::{Phase, Reason, State},
+    catalog::Member,
     fleet::{ShardItem, View},
     model::{Key, limits},
-    placement::{Member, Origin},
+    resolve::Origin,
 };
+
+/// Without a revision to go by, an agent compares its copy with the source itself.
+fn has_source(origin: &Origin, reference: &Key, row: &ShardItem<'_>) -> bool {
+    matches!(origin, Origin::Unreleased(_)) && row.holds(reference) == Some(true)
+}
 
 impl View {
     /// Whether a source has changed since the coordinator last compared it with its newest revision.
     pub fn is_unexamined(&self, source: &Key, now: Timestamp) -> bool {
-        let examined = self.rollout(source).map(|it| &it.spec.assignment).or(self.assignment(source));
-        let version = self.dependency(source, now).flatten().map(|found| found.resource_version);
+        let examined = self.rollout(source).map(|it| &it.spec.assignment).or(self.catalog.assignment(source));
+        let version = self.version(source, now);
         examined.is_none_or(|examined| version.is_some_and(|version| version != examined.source_version))
     }
 
     /// Why a shard is not to have the content of a staged source, with the state that this gives its users.
     fn held_back(&self, origin: &Origin, now: Timestamp) -> Option<(State, String)> {
         let source = origin.staged()?;
-        let (what, assignment) = (source.described(), self.assignment(source));
+        let (what, assignment) = (source.described(), self.catalog.assignment(source));
         if assignment.is_none() && self.rollouts().len() >= limits::STAGED {
             let limit = limits::STAGED;
             return Some((
@@ -48,20 +54,10 @@ impl View {
 
     /// The staged source that keeps this shard from the content behind a reference.
     pub fn holding_back(&self, reference: &Key, row: &ShardItem<'_>, now: Timestamp) -> Option<Key> {
-        let shard = self.topology.shards.get(row.name).filter(|_| self.is_routed(reference))?;
+        let shard = self.catalog.topology.shards.get(row.name).filter(|_| self.catalog.is_routed(reference))?;
         let origin = self.route(reference, shard)?.origin;
-        self.held_back(&origin, now).filter(|_| !self.has_source(&origin, reference, shard, row))?;
+        self.held_back(&origin, now).filter(|_| !has_source(&origin, reference, row))?;
         origin.staged().cloned()
-    }
-
-    /// Without a revision to go by, an agent compares its copy with the source itself.
-    fn has_source(&self, origin: &Origin, reference: &Key, shard: &Member, row: &ShardItem<'_>) -> bool {
-        (self.has_old_agent(shard) || matches!(origin, Origin::Unreleased(_))) && row.holds(reference) == Some(true)
-    }
-
-    /// Whether a rollout can neither hold a shard back nor undo anything there.
-    pub fn is_unprotected(&self, shard: &Member) -> bool {
-        self.has_old_agent(shard) && shard.spec.access == Access::Namespace
     }
 
     /// Corrects the row of a user, or of the dependency itself, for the rollout behind one reference.
@@ -69,14 +65,7 @@ impl View {
         let Some(origin) = self.route(reference, shard).map(|it| it.origin).filter(|it| it.staged().is_some()) else {
             return;
         };
-        let held_back = self.held_back(&origin, now);
-        if self.has_source(&origin, reference, shard, row) {
-            if self.is_unprotected(shard) || self.has_old_agent(shard) && held_back.is_some() {
-                let what = reference.described();
-                row.message
-                    .get_or_insert_with(|| format!("warning: its agent is too old to follow the rollout of {what}"));
-            }
-        } else if let Some((state, message)) = held_back {
+        if let Some((state, message)) = self.held_back(&origin, now).filter(|_| !has_source(&origin, reference, row)) {
             (row.current, row.ready_at) = (false, None);
             if state > row.state || state == row.state && state == State::Pending {
                 let reason = match state {

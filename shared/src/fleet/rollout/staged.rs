@@ -6,7 +6,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 use super::{Policy, Request};
 use crate::{
-    api::{Assignment, Conditions, Record, RolloutSpec},
+    api::{Conditions, Record, RolloutSpec},
+    catalog::Variants,
     fleet::View,
     model::{Change, Key, Kind, Object, Outage, Stream, Version, limits, names, text},
 };
@@ -42,8 +43,6 @@ pub struct StoredPolicy {
 
 #[derive(Default)]
 pub(in crate::fleet) struct Rollouts {
-    /// A sign of one has been seen. Until then, nothing about them is asked for.
-    pub are_in_use: bool,
     stored: BTreeMap<Key, Box<Stored>>,
     policies: BTreeMap<String, StoredPolicy>,
 }
@@ -72,12 +71,13 @@ impl View {
     /// The Rollout has the last word. The index stands in for one that is deleted, or cannot be seen.
     pub(in crate::fleet) fn reassign(&mut self, source: &Key) {
         let stored = self.rollouts.stored.get(source).map(|it| &it.spec.assignment);
-        self.routes.assign(source, stored.or(self.published_routes.assignment(source)));
+        let assignment = stored.or_else(|| self.published(source)?.assignment.as_deref()).cloned();
+        self.catalog.assign(source, assignment.as_ref());
     }
 
     /// What it must be fed besides [`Self::streams`]. It can do without, and then moves and claims nothing.
     pub fn rollout_streams(&self) -> Vec<Stream> {
-        if self.rollouts.are_in_use { vec![Stream::rollouts(), Stream::policies()] } else { Vec::new() }
+        if self.catalog.has_rollouts { vec![Stream::rollouts(), Stream::policies()] } else { Vec::new() }
     }
 
     pub fn rollout(&self, source: &Key) -> Option<&Stored> {
@@ -90,30 +90,17 @@ impl View {
 
     pub(in crate::fleet) fn with_a_rollout(&self) -> impl Iterator<Item = &Key> {
         // The index must go on saying what a deleted Rollout did, until that is rebuilt.
-        let is_awaited = |key: &Key| self.dependencies.contains_key(key) && self.policy_name(key).is_some();
-        self.routes.assigned().filter(move |key| self.rollout(key).is_some() || is_awaited(key))
+        let is_awaited = |key: &Key| self.dependencies.contains_key(key) && self.catalog.policy(key).is_some();
+        self.catalog.assigned().filter(move |key| self.rollout(key).is_some() || is_awaited(key))
     }
 
     pub fn policies(&self) -> &BTreeMap<String, StoredPolicy> {
         &self.rollouts.policies
     }
 
-    pub fn assignment(&self, source: &Key) -> Option<&Assignment> {
-        self.routes_of(&source.kind).assignment(source)
-    }
-
     /// Whether the index stands in for any Rollout.
     pub fn lacks_a_rollout(&self) -> bool {
-        self.routes.assigned().count() > self.rollouts.stored.len()
-    }
-
-    pub fn is_staged(&self, source: &Key) -> bool {
-        self.routes_of(&source.kind).is_staged(source)
-    }
-
-    /// The name of the policy that a source, or else its base, asks for.
-    pub fn policy_name(&self, source: &Key) -> Option<&str> {
-        self.routes_of(&source.kind).policy(source)
+        self.catalog.assigned().count() > self.rollouts.stored.len()
     }
 
     pub fn policy(&self, name: &str) -> Result<&Policy, String> {
@@ -127,17 +114,15 @@ impl View {
     /// Every source that names a policy or follows its base's, or still has a rollout.
     pub fn staged(&self) -> BTreeSet<Key> {
         let mut keys: BTreeSet<_> = self.rollouts.stored.keys().cloned().collect();
-        for routes in Kind::DEPENDENCIES.iter().map(|kind| self.routes_of(kind)) {
-            keys.extend(routes.assigned().cloned());
-            for key in routes.naming_a_policy() {
-                let variants = crate::placement::Routes::variants_among(key, &self.dependencies);
-                keys.extend(variants.filter(|it| routes.is_staged(it)).chain([key]).cloned());
-            }
+        keys.extend(self.catalog.assigned().cloned());
+        for (key, _) in self.catalog.steered().filter(|(_, dependency)| dependency.rollout.is_some()) {
+            let variants = Variants::among(key, &self.dependencies);
+            keys.extend(variants.filter(|variant| self.catalog.is_staged(variant)).chain([key]).cloned());
         }
         // The guards of a deleted source are remembered for longer than anything is left to stage.
-        let is_deleted = |key: &Key| self.routing(key).is_some_and(|it| it.deleted.is_some());
+        let is_deleted = |key: &Key| self.catalog.dependency(key).deleted.is_some();
         keys.retain(|key| {
-            names::of_revision(&key.name).is_none() && (!is_deleted(key) || self.assignment(key).is_some())
+            names::of_revision(&key.name).is_none() && (!is_deleted(key) || self.catalog.assignment(key).is_some())
         });
         keys
     }
@@ -161,7 +146,7 @@ impl View {
 
     /// The kinds whose algorithms cannot be seen, and may use anything.
     pub(super) fn unseen_kinds(&self) -> impl Iterator<Item = &Kind> {
-        self.topology.fleet.kinds.keys().filter(|&kind| {
+        self.catalog.topology.fleet.kinds.keys().filter(|&kind| {
             let listing = self.listing(&Stream::Sources(kind.clone()));
             !matches!(listing, Some(Ok(()) | Err(Outage::NotInstalled | Outage::ClusterScoped)))
         })

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::*;
 use crate::{
     api::{Displaced, Entry, Holding, Outcome, Phase, Record, RolloutSpec, StageState, State},
+    catalog::Member,
     fixtures::{at, object, ours, shard_object},
     model::{Digest, Key, Kind, Version},
-    placement::Member,
 };
 
 fn policy(spec: Value) -> Result<Policy, String> {

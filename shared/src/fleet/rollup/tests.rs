@@ -31,7 +31,7 @@ pub fn report(view: &mut View, shard: &str, state: State, message: Option<&str>)
 /// Has a shard report `mla/a` as Synced in its current version, but for what `change` alters.
 pub fn report_as(view: &mut View, shard: &str, change: impl FnOnce(&mut Entry, &mut Summary)) {
     let algorithm = &view.algorithms[&key()].algorithm;
-    let (version, inputs) = (Some(algorithm.version), view.inputs(algorithm, None, at(0)).map(|(firm, _)| firm));
+    let (version, inputs) = (Some(algorithm.version), view.inputs(algorithm, None, at(0)));
     let (mut entry, mut summary) = (Entry { version, inputs, ..Entry::new(key(), State::Synced) }, Summary::default());
     change(&mut entry, &mut summary);
     let spec = json!({"shardUid": format!("uid-{shard}"), "entries": [entry], "summary": summary});
@@ -71,7 +71,7 @@ pub fn synced_fleet() -> View {
         let lease = json!({
             "metadata": {
                 "name": names::heartbeat(shard),
-                "annotations": {names::annotation::HEARTBEAT: "{}"},
+                "annotations": {names::annotation::HEARTBEAT: json!({"format": crate::api::PROTOCOL}).to_string()},
                 "managedFields": [{"manager": names::AGENT_MANAGER, "time": at(0)}],
             },
             "spec": {"renewTime": at(86_400)},

@@ -186,8 +186,9 @@ impl AlgorithmItem {
     }
 
     pub fn must_be_replaced(&self) -> bool {
-        let written_from = self.our_copy().and_then(|copy| copy.observed.notes.source);
-        let written_from = written_from.and_then(|it| if let MadeFrom::Algorithm(uid) = it { Some(uid) } else { None });
+        let written_from = self.our_copy().and_then(|copy| copy.observed.made_from());
+        let written_from =
+            written_from.and_then(|it| if let MadeFrom::Algorithm(uid) = it { Some(*uid) } else { None });
         let is_recreated = written_from.zip(self.source.get()).is_some_and(|(old, source)| old != source.identity);
         is_recreated && self.refused == Refused::Update
     }

@@ -8,21 +8,21 @@ use super::{
     keys::RequiredKeys,
     links::Link,
     progress::{Intent, Progress},
-    routes::{Detour, Staging},
     slot::Slot,
 };
 use crate::{
-    desired::{Dependency, Input},
     model::{Digest, Key, OwnerReference, Version},
     ownership::{DependencyCopy, Observed},
+    resolve::{Input, Origin, Resolution, Route, Staging, Wanted},
     sync::decide::{dependency::Content, upkeep::Upkeep},
 };
 
 #[derive(Default)]
 pub struct DependencyItem {
-    /// The object of its own name in the controller cluster. Ask [`Self::source`] for what the copy must equal.
-    pub namesake: Slot<Dependency>,
-    pub detour: Option<Box<Detour>>,
+    /// The object of its own name in the controller cluster.
+    pub namesake: Slot<()>,
+    /// `None` if the catalog has nothing to say of it, or nothing here has to do with it.
+    pub resolution: Option<Box<Resolution>>,
     /// Whether the source exists by the coordinator's index, if that lists it.
     pub published: Option<bool>,
     pub copy: Slot<DependencyCopy>,
@@ -84,20 +84,33 @@ pub struct FoundOlder {
 }
 
 impl DependencyItem {
-    pub fn source(&self) -> Option<&Dependency> {
-        self.detour.as_ref().map_or(self.namesake.get(), |detour| detour.source.as_ref())
+    /// `None` if only the source of its own name bears on it.
+    pub fn route(&self) -> Option<&Route> {
+        self.resolution.as_ref()?.route.as_ref()
+    }
+
+    pub fn origin(&self) -> Option<&Origin> {
+        self.route().map(|route| &route.origin)
     }
 
     pub fn is_withheld(&self) -> bool {
-        self.source().is_some_and(|source| source.withheld.is_some())
+        self.resolution.as_ref().is_some_and(|resolution| matches!(resolution.wanted, Wanted::Withdraw(_)))
+    }
+
+    pub fn is_barred(&self) -> bool {
+        self.resolution.as_ref().is_some_and(|resolution| resolution.wanted.is_barred())
+    }
+
+    pub fn is_frozen_by_a_user(&self) -> bool {
+        !self.paused_users.is_empty() && self.resolution.as_ref().is_none_or(|resolution| !resolution.bypasses_pauses)
     }
 
     pub fn is_unreleased(&self) -> bool {
-        self.detour.as_ref().is_some_and(|detour| detour.is_unreleased())
+        matches!(self.origin(), Some(Origin::Unreleased(_)))
     }
 
     pub fn staging(&self) -> Option<Staging> {
-        self.detour.as_ref()?.staging
+        self.resolution.as_ref()?.staging
     }
 
     /// Complete: no update takes a key from under an algorithm, but for an undo.
@@ -105,12 +118,13 @@ impl DependencyItem {
         !self.staging().is_some_and(|it| it.is_undone)
     }
 
+    /// Of what the copy must equal.
     pub fn source_version(&self) -> Option<Version> {
-        self.source().map(|source| source.resource_version)
+        self.resolution.as_ref().map_or(self.namesake.present(), |resolution| resolution.version)
     }
 
     pub fn input(&self) -> Input {
-        self.detour.as_ref().map_or(Input::Own(self.namesake.present()), |detour| detour.input)
+        self.resolution.as_ref().map_or(Input::Own(self.namesake.present()), |resolution| resolution.input)
     }
 
     pub fn observed(&self) -> Option<&Observed> {
@@ -127,7 +141,7 @@ impl DependencyItem {
 
     /// Whether its namesake is ever asked for. The body of what may not leave is not.
     pub fn is_readable(&self) -> bool {
-        self.counts.wanted > 0 && self.detour.is_none() && self.namesake.get().is_none_or(|source| source.may_leave())
+        self.counts.wanted > 0 && self.route().is_none() && !self.is_barred()
     }
 
     /// The index says that the source is absent, and we have seen it. Either may be the older news.
@@ -173,7 +187,7 @@ impl DependencyItem {
 
     /// Its last user is being removed, or was.
     pub fn is_cleared(&self) -> bool {
-        let was_cleared = self.observed().is_some_and(|copy| copy.notes.cleared);
+        let was_cleared = self.observed().is_some_and(Observed::is_cleared);
         self.counts.wanted + self.counts.owners == 0 && (self.counts.leaving > 0 || was_cleared)
     }
 }

@@ -3,10 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{DependencyItem, slot::Via};
-use crate::{
-    desired::Dependency,
-    model::{Key, Kind, Version},
-};
+use crate::model::{Key, Kind, Version};
 
 type Items = BTreeMap<Key, Box<DependencyItem>>;
 
@@ -21,13 +18,13 @@ impl Dormant {
             return items.entry(key.clone()).or_default();
         };
         let item = items.entry(key).or_default();
-        item.namesake.set(Some(Dependency::plain(version)), Some(version), Via::List);
+        item.namesake.set(Some(()), Some(version), Via::List);
         (item.published, item.progress.intent) = (published, Some(Default::default()));
         item
     }
 
-    pub fn has(&self, key: &Key) -> bool {
-        self.0.contains_key(key)
+    pub fn version(&self, key: &Key) -> Option<Version> {
+        self.0.get(key).map(|(version, _)| *version)
     }
 
     pub fn of<'a>(&'a self, kind: &'a Kind) -> impl Iterator<Item = &'a Key> {
@@ -40,7 +37,7 @@ impl Dormant {
             return;
         };
         let version = item.namesake.version();
-        if item.namesake.get() == Some(&Dependency::plain(version))
+        if item.namesake.get().is_some()
             && !item.namesake.is_ahead()
             && !item.is_disputed()
             && let Some((key, item)) = items.remove_entry(key)

@@ -5,8 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Cache, DependencyItem};
 use crate::{
     desired::Guard,
-    model::{Key, Scope, names},
-    placement::KeptPauses,
+    model::{Key, names},
     sync::{
         decide::standing::Standing,
         step::{Cause, Priority},
@@ -17,42 +16,30 @@ const BETWEEN_AGINGS: SignedDuration = SignedDuration::from_hours(1);
 
 impl Cache {
     pub fn reguard(&mut self, key: &Key) {
-        let item = self.dormant.wake(&mut self.dependencies, key);
-        let (new, routing) = self.book.in_force(key, item.namesake.present(), &self.topology);
-        // What has not been heard of is not known to be deleted.
-        let routing =
-            routing.filter(|_| item.namesake.is_heard() || self.settings.access == crate::api::Access::Namespace);
-        if let Some((old, new)) = item.namesake.get_mut().zip(new).filter(|(old, new)| *old != new) {
-            *old = new;
-            if item.detour.is_none() {
-                self.note_source(key, true);
-            }
-        }
-        self.set_routing(key, routing);
+        self.dormant.wake(&mut self.dependencies, key);
+        self.refresh(key, true);
         self.dirty.insert(key.clone());
         self.tidy(key);
     }
 
-    pub fn note_kept_pauses(&mut self, earlier: &KeptPauses) {
-        for scope in self.topology.pauses.changed_since(earlier) {
-            let Scope::Object(key) = &scope else { continue };
-            if key.kind.is_dependency() {
-                self.reguard(key);
-            } else if let Some(source) = self.algorithms.get_mut(key).and_then(|item| item.source.get_mut()) {
-                source.keep_pause(&self.topology.pauses.annotations(&scope));
-                self.dirty.insert(key.clone());
-            }
+    /// The pause that the plugin keeps for it has changed.
+    pub fn note_kept_pause(&mut self, key: &Key) {
+        if key.kind.is_dependency() {
+            self.reguard(key);
+        } else if let Some(source) = self.algorithms.get_mut(key).and_then(|item| item.source.get_mut()) {
+            self.catalog.topology.renew_pause(source);
+            self.dirty.insert(key.clone());
         }
     }
 
     /// Why the guards cannot be known, to an agent that reads the record itself.
     pub fn gap(&self) -> Option<String> {
-        self.book.gap(self.member().filter(|_| self.watches_dependencies())?.guards_in.iter())
+        self.catalog.book.gap(self.member().filter(|_| self.watches_dependencies())?.guards_in.iter())
     }
 
     /// A restore may bring back the grants before the index.
     pub fn awaits_the_index(&self, item: &DependencyItem) -> bool {
-        let is_unheard = item.published.is_none() && !item.namesake.is_heard() && item.detour.is_none();
+        let is_unheard = item.published.is_none() && !item.namesake.is_heard() && item.route().is_none();
         is_unheard && !self.watches_dependencies() && self.member().is_some_and(|member| !member.guards_in.is_empty())
     }
 
@@ -62,9 +49,10 @@ impl Cache {
         }
         self.aged_at = now;
         let item = |key: &Key| self.dependencies.get(key);
-        let exists = |key: &Key| self.dormant.has(key) || item(key).is_some_and(|it| it.namesake.get().is_some());
+        let exists =
+            |key: &Key| self.dormant.version(key).is_some() || item(key).is_some_and(|it| it.namesake.get().is_some());
         let is_needed = |key: &Key| item(key).is_some_and(|it| !it.users.is_empty()) || self.passing.has(key);
-        self.book.age(now, exists, is_needed).iter().for_each(|key| self.reguard(key));
+        self.catalog.book.age(now, exists, is_needed).iter().for_each(|key| self.reguard(key));
     }
 
     /// The copies whose sources are absent by the index alone.
@@ -79,25 +67,21 @@ impl Cache {
     /// Which guard that its source no longer shows makes a dependency stand so, and the command that releases it.
     pub fn remembered_cause(&self, key: &Key, standing: Standing) -> Option<String> {
         let item = self.dependencies.get(key)?;
-        let suspects: &[Guard] = match standing {
-            Standing::Withheld => &[Guard::Export, Guard::ExportTo, Guard::VariantBy],
-            Standing::LacksVariant => &[Guard::VariantBy, Guard::Rollout],
-            Standing::Frozen { .. } if item.is_unreleased() => &[Guard::Paused, Guard::Rollout],
-            Standing::Frozen { .. } => &[Guard::Paused],
-            Standing::Unreadable => &Guard::ALL,
-            _ => return None,
+        let is_suspect = |guard: &Guard| match standing {
+            Standing::Withheld => ![Guard::Rollout, Guard::Paused].contains(guard),
+            Standing::LacksVariant => [Guard::VariantBy, Guard::Rollout].contains(guard),
+            Standing::Frozen { .. } => *guard == Guard::Paused || *guard == Guard::Rollout && item.is_unreleased(),
+            _ => standing == Standing::Unreadable,
         };
-        let detour = item.detour.as_deref();
-        let sources = detour.map_or(std::slice::from_ref(key), |detour| &detour.route.sources);
-        let said = |guard| sources.iter().any(|source| self.book.said(source).binding().has(guard));
+        let sources = item.route().map_or(std::slice::from_ref(key), |route| &route.sources);
+        let said = |guard| sources.iter().any(|source| self.catalog.book.said(source).binding().has(guard));
         let is_cause = |source, guard| match standing {
-            Standing::Unreadable => self.book.remembers_nonsense(source, guard, &self.topology),
-            _ => self.book.remembered(source, &self.topology).has(guard),
+            Standing::Unreadable => self.catalog.book.remembers_nonsense(source, guard, &self.catalog.topology),
+            _ => self.catalog.book.remembered(source, &self.catalog.topology).has(guard),
         };
         let had = |guard| sources.iter().find(|source| is_cause(*source, guard));
-        let guard = *suspects
-            .iter()
-            .find(|guard| had(**guard).is_some() || said(**guard) && standing != Standing::Unreadable)?;
+        let mut suspects = Guard::ALL.iter().copied().filter(is_suspect);
+        let guard = suspects.find(|guard| had(*guard).is_some() || said(*guard) && standing != Standing::Unreadable)?;
         let (source, namespace) = (had(guard)?, &self.settings.namespace);
         let command = match guard {
             Guard::Paused => format!("kubectl nexus resume {source}"),

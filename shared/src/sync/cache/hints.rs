@@ -1,20 +1,19 @@
 //! Second-hand news of dependencies, for `access: Referenced`: the coordinator's index, and polling while it is away.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::{Cache, slot::Via};
 use crate::sync::step::{Cause, Failure, Priority};
 
 use crate::{
-    api::{DependencyIndexSpec, GRANTS_INDEX, GRANTS_TENTATIVE, IndexRoutes},
-    desired::{Dependency, Reading},
+    api::{DependencyIndexSpec, GRANTS_INDEX},
+    desired::Reading,
     model::{Change, Digest, Key, Object, Version},
 };
 
 impl Cache {
     pub fn polled(&mut self, key: &Key, metadata: Option<&Object>) {
-        let is_readable = |source: &Dependency| source.may_leave();
-        let could_be_gone = self.dependencies.get(key).and_then(|item| item.namesake.get()).is_some_and(is_readable);
+        let could_be_gone = self.presence(key).version().is_some() && self.catalog.dependency(key).may_leave();
         // A refusal says nothing, so it must not pass for the first news of a source.
         if metadata.is_some() || could_be_gone {
             self.hint(key, metadata.map(|object| Reading::new(&key.kind, object)));
@@ -26,7 +25,7 @@ impl Cache {
         if let Some(item) = self.dependencies.get_mut(key).filter(|item| item.is_disputed() && !item.is_readable()) {
             item.namesake.set(None, Some(Version::default()), Via::List);
             self.dirty.insert(key.clone());
-            self.book.note(key, None);
+            self.catalog.book.note(key, None);
             self.reguard(key);
         }
     }
@@ -44,31 +43,22 @@ impl Cache {
             Change::Deleted(_) => Vec::new(),
         };
         for slice in slices {
-            let routes = slice.spec_part::<IndexRoutes>("routes").unwrap_or_default().routes;
-            self.observe_assignments(&slice.meta.name, &routes);
+            let spec: DependencyIndexSpec = slice.spec().unwrap_or_default();
+            self.observe_assignments(&slice.meta.name, &spec.entries);
             if self.watches_dependencies() {
                 continue;
-            }
-            let spec: DependencyIndexSpec = slice.spec().unwrap_or_default();
-            if slice.meta.name == GRANTS_INDEX {
-                self.observe_grants(
-                    spec.grants.get(&self.settings.shard).copied(),
-                    spec.grants.contains_key(GRANTS_TENTATIVE),
-                );
+            } else if slice.meta.name == GRANTS_INDEX {
+                self.observe_grants(spec.grants.get(&self.settings.shard).copied());
                 continue;
             }
-            let mut routes: BTreeMap<_, _> = routes.into_iter().map(|route| (route.name.clone(), route)).collect();
             let entries = spec.entries.into_iter().filter(|entry| entry.name.kind.is_dependency());
             let keys: BTreeSet<_> = entries
                 .map(|entry| {
                     self.dormant.wake(&mut self.dependencies, &entry.name).published = Some(entry.source.is_some());
-                    let (route, was_guarded) = (routes.remove(&entry.name), self.book.recorded(&entry.name).is_some());
-                    let version = entry.source.as_ref().map(|source| source.resource_version);
-                    self.book.note_published(&entry.name, route.as_ref(), version);
-                    let is_guarded = was_guarded || self.book.recorded(&entry.name).is_some();
-                    let (routing, said) = route.map(|route| (route.routing, route.guards)).unwrap_or_default();
-                    let reading = entry.source.map(|dependency| Reading { dependency, routing, said, page: None });
-                    let key = self.hint(&entry.name, reading);
+                    let was_guarded = self.catalog.book.recorded(&entry.name).is_some();
+                    self.catalog.book.note_published(&entry.name, Some(&entry));
+                    let is_guarded = was_guarded || self.catalog.book.recorded(&entry.name).is_some();
+                    let key = self.hint(&entry.name, entry.source);
                     if is_guarded {
                         self.reguard(&key);
                     }
@@ -81,20 +71,18 @@ impl Cache {
                 let item = self.dormant.wake(&mut self.dependencies, key);
                 item.published = None;
                 // A base that we may not read is known from the index alone.
-                if !item.is_readable() && self.routes.routing(key).is_some() {
+                if !item.is_readable() && self.catalog.dependency(key).differs_by_shard() {
                     item.namesake.forget();
-                    self.book.note(key, None);
-                    self.set_routing(key, None);
+                    self.catalog.book.note(key, None);
+                    self.refresh(key, true);
                 }
                 self.tidy(key);
             }
         }
     }
 
-    fn observe_grants(&mut self, grants: Option<Digest>, covers_tentative: bool) {
-        let before = (self.grants, self.grants_tentative);
-        (self.grants, self.grants_tentative) = (grants, covers_tentative);
-        if before != (grants, covers_tentative) {
+    fn observe_grants(&mut self, grants: Option<Digest>) {
+        if std::mem::replace(&mut self.grants, grants) != grants {
             let refused =
                 self.dependencies.iter().filter(|(_, item)| item.progress.failure == Some(Failure::Ungranted));
             let refused: Vec<_> = refused.map(|(key, _)| key.clone()).collect();
@@ -111,12 +99,13 @@ impl Cache {
         let item = entry.or_default();
         // Either this news is late, or a restore has turned the versions back.
         let is_older = |source: &Reading| {
-            source.version() <= item.namesake.version() && item.namesake.present() != Some(source.version())
+            source.resource_version <= item.namesake.version()
+                && item.namesake.present() != Some(source.resource_version)
         };
         match source {
             Some(source) if is_older(&source) && item.is_readable() => self.look_again(&key),
             Some(source) => {
-                let version = Some(source.version());
+                let version = Some(source.resource_version);
                 if is_older(&source) {
                     item.namesake.forget();
                 }

@@ -14,7 +14,7 @@ use crate::{
     desired::{Algorithm, References},
     model::{Key, Outage, Stream},
     ownership::Ownership,
-    placement::Placement,
+    resolve::Placement,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -62,7 +62,7 @@ impl AlgorithmItem {
                 // One that is refused asks for nothing, but its entry still quotes its dependencies' versions.
                 links.insert(reference.key.clone(), if refused { Link::default() } else { link });
             }
-            for reference in source.provided() {
+            for reference in source.provided.iter() {
                 links.insert(reference.key.clone(), Link { provides: !refused, ..Link::default() });
             }
         }
@@ -85,8 +85,12 @@ impl AlgorithmItem {
                 link.requires |= !reference.optional;
                 link.freezes |= freezes && ours;
             }
-            for key in
-                copy.observed.terms.iter().filter(|_| self.role != Role::Wanted).flat_map(|terms| &terms.provided)
+            for key in copy
+                .observed
+                .terms()
+                .into_iter()
+                .filter(|_| self.role != Role::Wanted)
+                .flat_map(|terms| &terms.provided)
             {
                 links.entry(key.clone()).or_default().provides = true;
             }
@@ -151,7 +155,7 @@ impl Cache {
         let known = self.listings.has_list(&sources) || self.outage(&sources) == Some(&Outage::NotInstalled);
         match (item.source.get(), self.member()) {
             (None, Some(_)) if known => Role::Gone,
-            (Some(source), Some(member)) => match self.topology.place(source).map(|target| target.on(member)) {
+            (Some(source), Some(member)) => match self.catalog.topology.place(source).map(|target| target.on(member)) {
                 Ok(Placement::Here) => Role::Wanted,
                 Ok(Placement::Elsewhere) => Role::Elsewhere,
                 Ok(Placement::Declined) => Role::Declined,
@@ -220,7 +224,7 @@ impl Cache {
             item.progress.first_round = None;
             let just_arrived = grown && link.map(|link| Link { holder: None, ..link.clone() }).as_ref() == before;
             self.wake(key, if just_arrived { Priority::Bookkeeping } else { priority }, Cause::Changed);
-            self.reroute(key);
+            self.resolve(key, true);
         }
     }
 
@@ -241,7 +245,7 @@ impl Cache {
                 item.progress.first_round = None;
                 // A Job that starts on a held copy ends the hold.
                 let is_held = item.observed().is_some_and(|copy| copy.hold().is_some());
-                let is_going = item.our_copy().is_some() && item.source().is_none_or(|source| !source.may_leave());
+                let is_going = item.our_copy().is_some() && (item.source_version().is_none() || item.is_barred());
                 if is_held || item.counts.jobs == 0 || item.counts.jobs == 1 && is_going {
                     self.wake(&reference.key, Priority::Change, Cause::Check);
                 }

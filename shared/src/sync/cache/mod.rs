@@ -16,8 +16,8 @@ mod pods;
 mod progress;
 mod recall;
 mod repairs;
+mod resolutions;
 mod resync;
-mod routes;
 mod runs;
 mod slot;
 mod stages;
@@ -35,19 +35,19 @@ pub use neighbours::Neighbours;
 pub use observe::Seen;
 pub use progress::{Activity, Progress};
 
-use self::{dormant::Dormant, owners::Owned, pods::Pods, resync::ScopeResync, routes::Passing, stages::Stages};
+use self::{dormant::Dormant, owners::Owned, pods::Pods, resolutions::Passing, resync::ScopeResync, stages::Stages};
 use super::step::{Settings, Work};
 use crate::{
-    api::{Access, Addendum, Entry},
+    api::{Access, Entry},
+    catalog::{Catalog, Member, Topology},
     desired::References,
     model::{Digest, Key, Kind, Listings, Outage, Stream, Version},
     ownership::{Observed, Provenance},
-    placement::{Book, Member, Routes, Topology},
 };
 
 pub struct Cache {
     pub settings: Settings,
-    pub topology: Topology,
+    pub catalog: Catalog,
     pub listings: Listings,
     pub algorithms: BTreeMap<Key, Box<AlgorithmItem>>,
     pub dependencies: BTreeMap<Key, Box<DependencyItem>>,
@@ -63,14 +63,10 @@ pub struct Cache {
     /// What each object of the coordinator's index last listed.
     published: BTreeMap<String, Vec<Key>>,
     grants: Option<Digest>,
-    /// The coordinator grants tentative references too.
-    pub grants_tentative: bool,
     /// A coordinator was publishing the index a moment ago.
     pub is_index_live: bool,
-    pub book: Book,
     /// When time last passed for the book.
     aged_at: Timestamp,
-    routes: Routes,
     passing: Passing,
     pub stages: Stages,
 
@@ -83,7 +79,6 @@ pub struct Cache {
     pub resync: ScopeResync,
     /// The last reports, until the first lists are whole.
     pub recalled: Vec<Entry>,
-    pub recalled_addenda: Vec<Addendum>,
 
     pub work: Vec<Work>,
     /// Items whose entries, or whose users' entries, may have changed.
@@ -94,7 +89,7 @@ impl Cache {
     pub fn new(settings: Settings) -> Self {
         Self {
             settings,
-            topology: Topology::default(),
+            catalog: Catalog::for_an_agent(),
             listings: Listings::default(),
             algorithms: BTreeMap::new(),
             dependencies: BTreeMap::new(),
@@ -107,11 +102,8 @@ impl Cache {
             pods: Pods::default(),
             published: BTreeMap::new(),
             grants: None,
-            grants_tentative: false,
             is_index_live: false,
-            book: Book::for_an_agent(),
             aged_at: Timestamp::MIN,
-            routes: Routes::default(),
             passing: Passing::default(),
             stages: Stages::default(),
             blind: Some("starting".into()),
@@ -119,14 +111,13 @@ impl Cache {
             doubted: BTreeSet::new(),
             resync: ScopeResync::default(),
             recalled: Vec::new(),
-            recalled_addenda: Vec::new(),
             work: Vec::new(),
             dirty: BTreeSet::new(),
         }
     }
 
     pub fn streams(&self) -> Vec<Stream> {
-        let for_rollouts = (self.watches_dependencies() && self.stages.are_in_use).then_some(Stream::Index);
+        let for_rollouts = (self.watches_dependencies() && self.catalog.has_rollouts).then_some(Stream::Index);
         self.vital_streams()
             .into_iter()
             .chain(for_rollouts)
@@ -143,7 +134,9 @@ impl Cache {
         }
         streams.extend(Kind::DEPENDENCIES.map(Stream::Copies));
         streams.push(Stream::Jobs);
-        streams.extend(self.topology.kinds().flat_map(|kind| [Stream::Sources(kind.clone()), Stream::Copies(kind)]));
+        streams.extend(
+            self.catalog.topology.kinds().flat_map(|kind| [Stream::Sources(kind.clone()), Stream::Copies(kind)]),
+        );
         streams
     }
 
@@ -157,7 +150,7 @@ impl Cache {
     pub fn member(&self) -> Option<&Member> {
         let Settings { shard, shard_uid, access, .. } = &self.settings;
         let same = |member: &&Member| member.uid == *shard_uid && member.spec.access == *access && !member.terminating;
-        self.topology.shards.get(shard).filter(same)
+        self.catalog.topology.shards.get(shard).filter(same)
     }
 
     pub fn watches_dependencies(&self) -> bool {

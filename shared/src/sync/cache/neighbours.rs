@@ -2,7 +2,7 @@
 //! from a typo that matches none. Without them, what cannot be told changes nothing, as a typo does not.
 
 use super::{Cache, Role};
-use crate::placement::{Origin, Placement, Route};
+use crate::resolve::{Origin, Placement, Route};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Neighbours {
@@ -40,7 +40,7 @@ impl Cache {
         let Some((item, member)) = item.zip(self.member()).filter(|_| matches!(role, Role::Invalid(_))) else {
             return role;
         };
-        let target = item.source.get().and_then(|source| self.topology.target(source).ok());
+        let target = item.source.get().and_then(|source| self.catalog.topology.target(source).ok());
         if target.is_none_or(|target| target.on(member) != Placement::Elsewhere) {
             role
         } else if item.copy.get().is_none() && item.progress.in_doubt.is_none() && item.delivered.is_none() {

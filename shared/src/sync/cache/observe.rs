@@ -9,7 +9,7 @@ use crate::sync::step::{Cause, Priority, Side};
 
 use crate::{
     model::{Change, Key, Kind, Object, Outage, Stream, Version},
-    placement::Placement,
+    resolve::Placement,
 };
 
 /// An object cut down to what the planner needs, so that a long list never holds whole objects.
@@ -58,7 +58,9 @@ impl Cache {
         if let (Part::Item(_, _, Half::Algorithm(source, Spec { kept, .. })), Some(member)) =
             (&mut seen.0, self.member())
         {
-            kept.take_if(|_| self.topology.target(source).is_ok_and(|target| target.on(member) != Placement::Here));
+            kept.take_if(|_| {
+                self.catalog.topology.target(source).is_ok_and(|target| target.on(member) != Placement::Here)
+            });
         }
         seen
     }
@@ -99,9 +101,7 @@ impl Cache {
                 self.wake_kind(stream);
             }
         }
-        if listed && *stream != Stream::Pods
-            || crate::placement::Topology::STREAMS.contains(stream)
-            || self.gap() != gap
+        if listed && *stream != Stream::Pods || crate::catalog::Topology::STREAMS.contains(stream) || self.gap() != gap
         {
             self.reassess(now);
         } else {
@@ -147,23 +147,21 @@ impl Cache {
     }
 
     fn observe_topology(&mut self, stream: &Stream, change: Change<Object>) {
-        let kinds = self.topology.fleet.kinds.clone();
+        let kinds = self.catalog.topology.fleet.kinds.clone();
         let pruned = self.member().map(|member| member.pruned.clone());
-        let pauses = (*stream == Stream::Fleet).then(|| self.topology.pauses.clone());
         let accepted_at = self.accepted_at();
-        self.topology.observe(stream, change);
+        let repaused = self.catalog.observe(stream, change);
         if accepted_at != self.accepted_at() {
             self.wake_older();
         }
-        pauses.iter().for_each(|earlier| self.note_kept_pauses(earlier));
+        repaused.iter().for_each(|key| self.note_kept_pause(key));
         for (kind, api_version) in kinds {
-            if self.topology.fleet.kinds.get(&kind) != Some(&api_version) {
+            if self.catalog.topology.fleet.kinds.get(&kind) != Some(&api_version) {
                 self.forget_kind(&kind, &api_version);
             }
         }
         if *stream == Stream::Shards {
-            self.routes.note_shards(&self.topology);
-            self.reroute_all();
+            self.resolve_all();
         }
         if pruned.as_ref() != self.member().map(|member| &member.pruned) {
             self.wake_held();

@@ -95,7 +95,7 @@ impl Cache {
             present.iter().filter(|owner| still_uses(owner) || !self.manages(owner)).cloned().collect();
         let lacking = item.users.iter().filter_map(|(user, link)| match &link.holder {
             Some(Holder::Owner(uid)) if !item.copy.get().is_some_and(|copy| copy.is_owned_by(uid)) => {
-                Some(user.to_owner(self.topology.api_version(&user.kind)?, uid))
+                Some(user.to_owner(self.catalog.topology.api_version(&user.kind)?, uid))
             }
             _ => None,
         });

@@ -9,15 +9,12 @@ use crate::{
 
 impl Cache {
     pub fn apply_recalled(&mut self) {
-        for addendum in std::mem::take(&mut self.recalled_addenda) {
-            self.algorithms.get_mut(&addendum.name).into_iter().for_each(|item| item.recall_run(&addendum));
-            self.dirty.insert(addendum.name);
-        }
         for entry in std::mem::take(&mut self.recalled) {
             self.dirty.insert(entry.name.clone());
             let proven = entry.proof.is_some()
                 && self.algorithms.get(&entry.name).and_then(|item| self.proof(item, &entry.behind)) == entry.proof;
             let Some(item) = self.algorithms.get_mut(&entry.name) else { continue };
+            item.recall_run(entry.run.as_deref());
             item.ready = entry.ready;
             item.resync_begun.clone_from(&entry.resync);
             item.resync_done = entry.resync;
@@ -28,7 +25,7 @@ impl Cache {
             for reference in source.references.iter().filter(|reference| !entry.behind.contains(&reference.key)) {
                 // A copy that does not say what it was made from is compared once more, to note that.
                 let is_noted = |it: &&mut Box<DependencyItem>| {
-                    it.our_copy().is_none_or(|copy| copy.observed.notes.source.is_some())
+                    it.our_copy().is_none_or(|copy| copy.observed.made_from().is_some())
                 };
                 if let Some(dependency) = self.dependencies.get_mut(&reference.key).filter(is_noted) {
                     dependency.note_comparison(Content::Same);

@@ -59,7 +59,7 @@ impl Cache {
 
     pub fn begin_scope_resync(&mut self) {
         let Some(member) = self.member() else { return };
-        let tokens = [member.steering.resync.clone(), self.topology.fleet.steering.resync.clone()];
+        let tokens = [member.steering.resync.clone(), self.catalog.topology.fleet.steering.resync.clone()];
         let is_new = tokens.iter().zip(&self.resync.begun).any(|(token, begun)| token.is_some() && token != begun);
         self.resync.begun = tokens;
         if !is_new {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::AlgorithmItem;
 use crate::{
-    api::{Addendum, Latch},
+    api::{Latch, Run},
     desired::Readiness,
     model::{Digest, Object, Version},
 };
@@ -20,7 +20,7 @@ pub struct Judgement {
 impl AlgorithmItem {
     fn failure(&self) -> Option<(&Readiness, Digest)> {
         let source = self.source.get()?;
-        let failure = source.extras.as_ref()?.failure.as_ref()?;
+        let failure = source.controls.as_ref().ok()?.failure.as_ref()?;
         Some((failure, Digest::of(&(source.shape, failure.digest()))))
     }
 
@@ -63,19 +63,20 @@ impl AlgorithmItem {
     }
 
     pub fn note_delivery(&mut self) {
-        self.delivered = self.source.get().and_then(|source| source.run());
+        self.delivered = self.source.get().and_then(|source| source.run);
     }
 
     /// It ran once, and its copy has been removed on the shard or is being.
     pub fn is_spent(&self) -> bool {
         self.delivered.is_some()
-            && self.delivered == self.source.get().and_then(|source| source.run())
+            && self.delivered == self.source.get().and_then(|source| source.run)
             && self.observed().is_none_or(|copy| copy.terminating)
     }
 
-    pub fn recall_run(&mut self, addendum: &Addendum) {
-        self.delivered = addendum.delivered.filter(|_| self.role != super::Role::Gone);
-        let failed = self.failure().filter(|_| addendum.failed);
-        self.judgement = failed.map(|(_, of)| Box::new(Judgement { of, on: Version::default(), has_failed: Ok(true) }));
+    pub fn recall_run(&mut self, run: Option<&Run>) {
+        self.delivered = run.map(|run| run.delivered).filter(|_| self.role != super::Role::Gone);
+        if let Some((_, of)) = self.failure().filter(|_| run.is_some_and(|run| run.failed)) {
+            self.judgement = Some(Box::new(Judgement { of, on: Version::default(), has_failed: Ok(true) }));
+        }
     }
 }

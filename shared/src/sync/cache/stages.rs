@@ -6,16 +6,14 @@ use jiff::Timestamp;
 
 use super::{AlgorithmItem, Cache, jobs::Job};
 use crate::{
-    api::{Displaced, Holding, IndexRoute, index_name},
+    api::{Displaced, Holding, IndexEntry, index_name},
     model::{Key, Stream, limits},
-    placement::Origin,
+    resolve::Origin,
     sync::{decide::dependency::Content, step::Action},
 };
 
 #[derive(Default)]
 pub struct Stages {
-    /// A sign of a rollout has been seen, so the index is followed under `access: Namespace` too.
-    pub are_in_use: bool,
     /// By the name of the copy.
     pub holdings: BTreeMap<Key, Holding>,
     /// The Jobs that were running when a revision arrived. Times have whole seconds, and cannot tell.
@@ -37,18 +35,16 @@ impl AlgorithmItem {
 impl Cache {
     /// Whether a source that seems absent, or unstaged, may have a rollout that has not been read yet.
     pub fn awaits_assignments(&self) -> bool {
-        self.stages.are_in_use && !self.listings.has_list(&Stream::Index)
+        self.catalog.has_rollouts && !self.listings.has_list(&Stream::Index)
     }
 
-    pub fn observe_assignments(&mut self, slice: &str, routes: &[IndexRoute]) {
-        let mut new: BTreeMap<_, _> = routes.iter().map(|it| (it.name.clone(), it.assignment.as_deref())).collect();
-        for old in self.routes.assigned().filter(|key| index_name(key.slice(limits::INDEX_SLICES)) == slice) {
-            new.entry(old.clone()).or_default();
-        }
-        for (source, assignment) in new {
-            if self.routes.assign(&source, assignment) {
-                self.reroute(&source);
-                self.reroute_around(&source, false);
+    pub fn observe_assignments(&mut self, slice: &str, entries: &[IndexEntry]) {
+        let old = self.catalog.assigned().filter(|key| index_name(key.slice(limits::INDEX_SLICES)) == slice);
+        let mut all: BTreeMap<_, _> = old.map(|key| (key.clone(), None)).collect();
+        all.extend(entries.iter().filter_map(|entry| Some((entry.name.clone(), Some(entry.assignment.as_deref()?)))));
+        for (source, assignment) in all {
+            if self.catalog.assign(&source, assignment) {
+                self.passing.by(&source).iter().chain([&source]).for_each(|key| self.resolve(key, true));
             }
         }
     }
@@ -74,8 +70,7 @@ impl Cache {
     /// Notes which revision the copy has, if it has just been found equal to one.
     pub fn note_holding(&mut self, key: &Key, since: Timestamp) {
         let item = self.dependencies.get(key).filter(|item| item.our_copy().is_some());
-        let detour = item.and_then(|item| item.detour.as_deref());
-        match detour.map(|detour| (&detour.route.origin, detour.staging.map_or(0, |it| it.jobs))) {
+        match item.and_then(|item| Some((item.origin()?, item.staging().map_or(0, |staging| staging.jobs)))) {
             Some((Origin::Revision { source, number, .. }, counts)) => {
                 let is_it = |holding: &&mut Holding| (&holding.source, holding.revision) == (source, *number);
                 if let Some(holding) = self.stages.holdings.get_mut(key).filter(is_it) {

@@ -10,8 +10,8 @@ use crate::sync::{
 
 use crate::{
     api::Access,
-    desired::{Algorithm, Reading, Routing},
-    model::{Key, Kind, Object, Version, names::of_revision},
+    desired::{Algorithm, Dependency, Reading},
+    model::{Key, Kind, Object, Version},
     ownership::{AlgorithmCopy, DependencyCopy, Observed},
 };
 
@@ -32,7 +32,7 @@ impl Half {
             }
             (Side::Copy, false) => {
                 let copy = AlgorithmCopy::new(kind, object, owner);
-                let is_watched = copy.observed.terms.as_ref().is_some_and(|terms| terms.watched);
+                let is_watched = copy.observed.terms().is_some_and(|terms| terms.watched);
                 Self::AlgorithmCopy(Box::new(copy), is_watched.then(|| Box::new(object.clone())))
             }
             (Side::Source, true) => Self::Dependency(Box::new(Reading::new(kind, object))),
@@ -78,7 +78,7 @@ impl Cache {
     /// Returns whether `copy` is the version that the cache has.
     pub fn judge(&mut self, key: &Key, copy: &Object, now: Timestamp) -> bool {
         let item = self.algorithms.get_mut(key).filter(|item| item.copy.present() == Some(copy.meta.resource_version));
-        let Some((item, api_version)) = item.zip(self.topology.api_version(&key.kind)) else { return false };
+        let Some((item, api_version)) = item.zip(self.catalog.topology.api_version(&key.kind)) else { return false };
         if item.must_be_judged() && item.is_current() {
             item.judge(api_version, key.kind.name(), copy, now);
         }
@@ -98,7 +98,7 @@ impl Cache {
             return self.passed_over(key, via);
         }
         let (mut new, spec) = new.unzip();
-        new.iter_mut().for_each(|new| self.topology.keep_pause(new));
+        new.iter_mut().for_each(|new| self.catalog.topology.keep_pause(new));
         let old = item.source.set(new, version, via);
         let new = item.source.get();
         self.source_count = self.source_count + usize::from(new.is_some()) - usize::from(old.is_some());
@@ -140,15 +140,7 @@ impl Cache {
         }
         let gist = |copy: &AlgorithmCopy| {
             let observed = &copy.observed;
-            (
-                copy.shape,
-                observed.uid.clone(),
-                observed.terminating,
-                observed.marks.clone(),
-                observed.notes,
-                observed.terms.clone(),
-                observed.provenance,
-            )
+            (copy.shape, observed.uid.clone(), observed.terminating, observed.marks.clone(), observed.provenance)
         };
         let moved = item.copy.present() != new.as_ref().and(version);
         let old = item.copy.set(new, version, via);
@@ -176,52 +168,37 @@ impl Cache {
     pub fn set_dependency(&mut self, key: &Key, new: Option<Reading>, version: Option<Version>, via: Via) {
         let item = self.dormant.wake(&mut self.dependencies, key);
         if !item.namesake.admits(version, via) {
-            // What the index says of a version changes with the record of guards.
+            // Metadata alone does not show a Secret's type.
             let is_known = item.namesake.present() == version && self.settings.access == Access::Referenced;
-            if let Some(new) = new.filter(|new| is_known && (self.book.concerns(key) || !new.is_plain())) {
-                self.book.note(key, Some(new));
+            if let Some(new) = new.filter(|new| is_known && !new.is_plain()) {
+                self.catalog.book.note(key, Some(new));
                 self.reguard(key);
             }
             return self.passed_over(key, via);
         }
-        let (present, unrecorded) = (new.as_ref().map(Reading::version), self.book.unrecorded(key).cloned());
-        let others = self.book.note(key, new);
-        self.dirty.extend((self.book.unrecorded(key) != unrecorded.as_ref()).then(|| key.clone()));
-        let (new, routing) = self.book.in_force(key, present, &self.topology);
-        let first = !item.namesake.is_heard();
-        if (item.namesake.set(new, version, via).as_ref() != item.namesake.get() || first) && item.detour.is_none() {
-            // A pass that asked goes on with the answer by itself.
-            self.note_source(key, !matches!(via, Via::Request(_)) || self.passing.has(key));
+        let is_news = !item.namesake.is_heard() || item.namesake.present() != new.as_ref().and(version);
+        let was_plain = item.resolution.is_none();
+        item.namesake.set(new.as_ref().map(drop), version, via);
+        let unrecorded = self.catalog.book.unrecorded(key).cloned();
+        let others = self.catalog.book.note(key, new);
+        self.dirty.extend((self.catalog.book.unrecorded(key) != unrecorded.as_ref()).then(|| key.clone()));
+        let wakes = !matches!(via, Via::Request(_)) || self.passing.has(key);
+        self.refresh(key, wakes);
+        if is_news && was_plain && self.dependencies.get(key).is_some_and(|item| item.resolution.is_none()) {
+            self.note_source(key, wakes);
         }
-        self.set_routing(key, routing);
         others.iter().for_each(|other| self.reguard(other));
-    }
-
-    /// After any news of the source of this name.
-    pub fn set_routing(&mut self, key: &Key, routing: Option<Box<Routing>>) {
-        self.stages.are_in_use |=
-            routing.as_ref().is_some_and(|routing| routing.rollout.is_some()) || of_revision(&key.name).is_some();
-        let is_new = self.routes.set(key, routing);
-        self.reroute(key);
-        self.reroute_around(key, is_new);
-        let exists = self.dependencies.get(key).is_some_and(|item| item.namesake.get().is_some());
-        if self.routes.note_existence(key, exists) {
-            Vec::from_iter(self.routes.bases_of(key).cloned()).iter().for_each(|base| {
-                self.reroute(base);
-                self.reroute_around(base, true);
-            });
-        }
     }
 
     /// What its copy must equal has changed.
     pub fn note_source(&mut self, key: &Key, wakes: bool) {
         let Some(item) = self.dependencies.get_mut(key) else { return };
-        if let Some((is_unreadable, intent)) =
-            item.source().map(|it| (it.unreadable.is_some(), Intent::new(it.pause.as_deref(), false)))
-        {
-            item.progress.is_unreadable = is_unreadable;
-            if !is_unreadable {
-                item.progress.intent = Some(intent);
+        let resolution = item.resolution.as_deref();
+        // Without a resolution, what its source asks for is known only if that is nothing.
+        if item.source_version().is_some() && (resolution.is_some() || self.catalog.is_plain(key)) {
+            item.progress.is_unreadable = resolution.is_some_and(|it| it.is_unreadable);
+            if !item.progress.is_unreadable {
+                item.progress.intent = Some(Intent::new(resolution.and_then(|it| it.pause.as_ref()), false));
             }
         }
         item.progress.start_afresh();
@@ -255,7 +232,7 @@ impl Cache {
         if moved && (was_ours || !item.users.is_empty() || item.our_copy().is_some()) {
             self.wake_for_copy(key, via);
         }
-        self.reroute(key);
+        self.resolve(key, true);
     }
 
     /// A list that is older than our own request was slow, or comes from a restored cluster. Only asking tells which.
@@ -296,14 +273,16 @@ impl Cache {
             // Nothing would tell us if it changed.
             let is_needed = item.counts.wanted > 0 || self.passing.has(key);
             if self.settings.access == Access::Referenced && !is_needed && item.progress.is_idle() {
-                let had_source = item.source().is_some();
+                let had_source = item.source_version().is_some();
                 let is_concerned = item.our_copy().is_some() || !item.users.is_empty();
                 item.namesake.forget();
-                self.book.note(key, None);
-                if self.routes.routing(key).is_some() {
-                    self.set_routing(key, None);
+                self.catalog.book.note(key, None);
+                if *self.catalog.dependency(key) != Dependency::default() {
+                    self.refresh(key, true);
                 }
-                if had_source && is_concerned && self.dependencies.get(key).is_some_and(|item| item.source().is_none())
+                if had_source
+                    && is_concerned
+                    && self.dependencies.get(key).is_some_and(|item| item.source_version().is_none())
                 {
                     return self.wake(key, Priority::Background, Cause::Check);
                 }
@@ -317,14 +296,14 @@ impl Cache {
     }
 
     fn unused(&self, key: &Key) -> Option<&DependencyItem> {
-        let item = self.dependencies.get(key).filter(|item| item.detour.is_none() && !self.passing.has(key))?;
+        let item = self.dependencies.get(key).filter(|item| item.resolution.is_none() && !self.passing.has(key))?;
         let is_awaited = !item.waiters.is_empty() || !item.expected_owners.is_empty();
         (item.users.is_empty() && item.counts.jobs == 0 && !is_awaited && item.progress.is_idle()).then_some(item)
     }
 
     pub fn lull(&mut self, key: &Key) {
         let is_at_rest = |it: &DependencyItem| it.progress.in_doubt.is_none() && !it.progress.awaits_resync;
-        if self.unused(key).is_some_and(is_at_rest) && !self.routes.concerns(key) {
+        if self.unused(key).is_some_and(is_at_rest) && self.catalog.is_plain(key) {
             self.dormant.lull(&mut self.dependencies, key);
         }
     }

@@ -21,7 +21,7 @@ impl Cache {
             (count > limit)
                 .then(|| format!("the fleet is frozen: it has over {limit} algorithms; split it over namespaces"))
         };
-        let frozen = self.member().and_then(|member| self.topology.freeze(member, now)).or_else(over_limit);
+        let frozen = self.member().and_then(|member| self.catalog.topology.freeze(member, now)).or_else(over_limit);
         if frozen != self.frozen {
             self.frozen = frozen;
             self.wake_all(Priority::Resync, Cause::Changed);
@@ -85,7 +85,9 @@ impl Cache {
 
     /// The latest `accept-older` of the Shard and the Fleet.
     pub fn accepted_at(&self) -> Option<Timestamp> {
-        self.member().and_then(|member| member.steering.accepted_at).max(self.topology.fleet.steering.accepted_at)
+        self.member()
+            .and_then(|member| member.steering.accepted_at)
+            .max(self.catalog.topology.fleet.steering.accepted_at)
     }
 
     pub fn wake_older(&mut self) {

@@ -62,8 +62,6 @@ pub enum Standing {
     Missing,
     /// What its route leads to does not exist: a variant, a revision, or a staged source.
     LacksVariant,
-    /// It is tentative, and the coordinator is too old to grant it.
-    NeverGranted,
     Withheld,
     Unreadable,
     Foreign,

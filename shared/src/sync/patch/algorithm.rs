@@ -27,7 +27,7 @@ pub fn upkeep(known: Known<'_>, key: &Key, is_current: bool, held: Option<Hold>)
     };
     let mut stamp = marks::stamp(known, key, &item.progress, sight, held);
     if let Some(source) = source.filter(|_| is_current) {
-        (stamp.notes.source, stamp.terms) =
+        (stamp.source, stamp.terms) =
             (Some(MadeFrom::Algorithm(source.identity)), source.terms().cloned().map(Box::new));
     }
     marks::upkeep(&item.progress, copy, Some(&stamp), [&[]; 2])
@@ -67,8 +67,7 @@ fn edit(known: Known<'_>, key: &Key, item: &AlgorithmItem, content: Option<Conte
     let tags = [&copied(&source.labels), &source.annotations];
     let on_copy = copy.map_or([&none; 2], |copy| [&copy.labels, &copy.annotations]);
     let mut stamp = marks::stamp(known, key, &item.progress, Sight::Copied(tags), None);
-    (stamp.notes.source, stamp.terms) =
-        (Some(MadeFrom::Algorithm(source.identity)), source.terms().cloned().map(Box::new));
+    (stamp.source, stamp.terms) = (Some(MadeFrom::Algorithm(source.identity)), source.terms().cloned().map(Box::new));
     let mut edit = observed.map(Edit::of).unwrap_or_default();
     edit.merge_tags(tags, on_copy, observed.and_then(|copy| copy.marks.as_ref()));
     edit.claim(observed, &stamp);

@@ -9,7 +9,7 @@ use crate::{
     desired::copied,
     model::{Digest, Key, Object, Tags},
     ownership::{Admitted, Edit, Hold, Lineage, MadeFrom, Offer, Ownership, Provenance, SinceFoundOlder},
-    placement::Origin,
+    resolve::Origin,
     sync::{
         cache::{Cache, DependencyItem, FoundOlder},
         decide::{dependency::Content, standing::Found},
@@ -32,8 +32,8 @@ const RESTORE: &str = "velero.io/restore-name";
 
 pub fn offer(cache: &Cache, key: &Key, source: &Object, copy: Option<&Object>) -> Option<Offer> {
     let item = cache.dependencies.get(key)?;
-    let origin = item.detour.as_deref().map(|detour| &detour.route.origin);
-    let undone_at = item.detour.as_deref().and_then(|detour| detour.staging?.undone_at);
+    let origin = item.origin();
+    let undone_at = item.staging().and_then(|staging| staging.undone_at);
     let (created, restore) = (source.created().unwrap_or_default(), source.meta.label(RESTORE));
     let lineage = Lineage {
         name: Digest::of(origin.and_then(Origin::source).unwrap_or(key)),
@@ -41,7 +41,7 @@ pub fn offer(cache: &Cache, key: &Key, source: &Object, copy: Option<&Object>) -
         version: source.meta.resource_version,
         time: content_time(source).max(undone_at).unwrap_or(created),
         epoch: Some(cache.settings.epoch),
-        revision: if let Some(Origin::Revision { number, .. }) = origin { Some(*number) } else { None },
+        revision: origin.and_then(Origin::number),
     };
     let is_written_since = label_time(source, RESTORE).is_some_and(|labelled| labelled < lineage.time);
     let is_restored = restore.is_some() && restore != copy.and_then(|copy| copy.meta.label(RESTORE));
@@ -56,7 +56,7 @@ pub fn offer(cache: &Cache, key: &Key, source: &Object, copy: Option<&Object>) -
         is_restored: is_restored && !is_written_since,
         since,
         undone_at,
-        accepted_at: item.source().and_then(|source| source.accepted_at).max(cache.accepted_at()),
+        accepted_at: item.resolution.as_ref().and_then(|resolution| resolution.accepted_at).max(cache.accepted_at()),
     })
 }
 
@@ -95,7 +95,7 @@ pub fn compare(item: &DependencyItem, offer: &Offer, source: &Object, copy: Opti
         let content = if is_immutable { source.content.bare() } else { updated };
         edit.set_content(content, copy.content.fields().map(|(name, _)| name));
     }
-    let made_from = item.our_copy().and_then(|copy| copy.observed.notes.lineage());
+    let made_from = item.our_copy().and_then(|copy| copy.observed.lineage());
     // Quiet: a new version with the same content is not worth a write.
     // After a restore, the revision in the marks may be all that says that the source has a history.
     let stands = |old: &Lineage| old.stands_for(&offer.lineage) || old.revision.is_some() && item.is_unreleased();
@@ -127,7 +127,7 @@ pub fn apply(
     let tags = [&copied(&source.meta.labels), &copied(&source.meta.annotations)];
     let (mut stamp, owners) =
         (marks::stamp(known, key, &item.progress, Sight::Copied(tags), None), known.cache.right_owners(item));
-    (stamp.notes.cleared, stamp.notes.source) = (false, Some(MadeFrom::Dependency(lineage)));
+    (stamp.cleared, stamp.source) = (false, Some(MadeFrom::Dependency(Box::new(lineage))));
     let (version, digest) = (source.meta.resource_version, source.content.digest());
     let was_right = item.compared.is_some_and(|last| last.content == Content::Same && last.source == version);
     let effect = Effect {
@@ -151,20 +151,20 @@ pub fn apply(
 /// Leaves the content as it is.
 pub fn upkeep(known: Known<'_>, key: &Key, held: Option<Hold>) -> Option<Planned> {
     let item = known.cache.dependencies.get(key)?;
-    let (copy, source, counts) = (item.observed()?, item.source(), &item.counts);
+    let (copy, source, counts) = (item.observed()?, item.source_version(), &item.counts);
     // What allows the removal of an algorithm also allows that of its dependencies.
     let sight = if source.is_some() || counts.leaving > 0 { Sight::Seen } else { Sight::None };
     let mut stamp = marks::stamp(known, key, &item.progress, sight, held);
     let is_called_for = counts.owners + counts.leaving > 0 || counts.wanted > 0 && source.is_some();
     stamp.of = (is_called_for || copy.provenance == Provenance::Named).then(|| key.clone());
-    stamp.notes.cleared = item.is_cleared();
+    stamp.cleared = item.is_cleared();
     // So that the doubt outlives this agent, whatever becomes of the source's version and times.
-    if let Some(lineage) = stamp.notes.lineage().filter(|_| item.content() == Content::Older) {
+    if let Some(lineage) = copy.lineage().filter(|_| item.content() == Content::Older) {
         let time = item.older.as_ref().and_then(|older| older.touched).unwrap_or_default().max(lineage.time);
-        stamp.notes.source = Some(MadeFrom::Dependency(Lineage { epoch: None, time, ..lineage }));
+        stamp.source = Some(MadeFrom::Dependency(Box::new(Lineage { epoch: None, time, ..lineage })));
     }
     // With its labels back it could be deleted, and they may have been taken off to keep it.
-    let is_wanted = counts.wanted > 0 && source.map_or(counts.required > 0, |source| source.withheld.is_none());
+    let is_wanted = counts.wanted > 0 && source.map_or(counts.required > 0, |_| !item.is_withheld());
     let stamp = Some(&stamp).filter(|_| is_wanted || copy.ownership == Ownership::Ours);
     let owners = known.cache.right_owners(item);
     let planned = marks::upkeep(&item.progress, copy, stamp, [&owners, item.owners()])?;

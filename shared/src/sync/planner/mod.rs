@@ -12,10 +12,10 @@ use super::{
     step::{Cause, Priority, Settings, Work},
 };
 use crate::{
-    api::{Addendum, Deletions, Entry, Summary},
+    api::{Deletions, Entry, Summary},
+    catalog::Topology,
     desired::is_shard_local,
     model::{Change, Key, Kind, Object, Outage, Stream},
-    placement::Topology,
 };
 
 pub struct Planner {
@@ -37,7 +37,7 @@ impl Planner {
     }
 
     pub fn topology(&self) -> &Topology {
-        &self.cache.topology
+        &self.cache.catalog.topology
     }
 
     pub fn deletions(&self) -> &Deletions {
@@ -118,21 +118,16 @@ impl Planner {
 
     /// Hands over the shard's last report. Call it before the first observation.
     pub fn recall(&mut self, entries: Vec<Entry>, summary: &Summary) {
-        self.cache.recalled = entries;
         self.cache.resync.begun = [summary.shard_resync.clone(), summary.fleet_resync.clone()];
         self.cache.resync.done.clone_from(&self.cache.resync.begun);
-    }
-
-    /// The rest of that report. Without it, what ran once runs again.
-    pub fn recall_addenda(&mut self, addenda: Vec<Addendum>) {
         // At once, since the first list of Jobs shows those that finished meanwhile.
-        let holdings = addenda.iter().filter_map(|it| Some((it.name.clone(), *it.holding.clone()?)));
+        let holdings = entries.iter().filter_map(|it| Some((it.name.clone(), it.staged.as_ref()?.holding.clone()?)));
         self.cache.stages.holdings = holdings.collect();
-        for (key, seen) in addenda.iter().filter_map(|it| Some((&it.name, it.unrecorded.as_deref()?))) {
-            self.cache.book.recall(key.clone(), seen.clone());
+        for (key, seen) in entries.iter().filter_map(|it| Some((&it.name, it.unrecorded.as_deref()?))) {
+            self.cache.catalog.book.recall(key.clone(), seen.clone());
             self.cache.reguard(key);
         }
-        self.cache.recalled_addenda = addenda;
+        self.cache.recalled = entries;
     }
 
     pub fn observe(&mut self, stream: &Stream, change: Change<Seen>, now: Timestamp) {
@@ -222,10 +217,5 @@ impl Planner {
 
     pub fn entry(&self, key: &Key, now: Timestamp) -> Option<Entry> {
         report::entry(self.known(now), key)
-    }
-
-    /// It changes only for the keys that [`Self::take_report`] names.
-    pub fn addendum(&self, key: &Key) -> Option<Addendum> {
-        report::addendum(&self.cache, key)
     }
 }

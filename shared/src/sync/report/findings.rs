@@ -4,6 +4,7 @@ use crate::{
     api::{Access, Entry, Reason, State},
     desired::{Reference, is_shard_local},
     model::{Key, limits, names::annotation, text},
+    resolve::Wanted,
     sync::{
         cache::{AlgorithmItem, Cache},
         decide::{removal::Usage, standing::Standing},
@@ -114,16 +115,14 @@ pub fn dependency_finding(
     standing: Standing,
 ) -> Option<Finding> {
     let item = cache.dependencies.get(&reference.key);
-    let detour = item.and_then(|item| item.detour.as_deref());
-    let origin = detour.and_then(|detour| detour.route.origin.source()).filter(|origin| **origin != reference.key);
+    let wanted = item.map(|item| cache.wanted(&reference.key, item));
+    let origin = item.and_then(|item| item.origin()?.source()).filter(|origin| **origin != reference.key);
     let what = || reference.key.described();
     let error = |why: &str| Finding::error(format!("{}: {why}", what()));
     let frozen = || {
         let item = item?;
         let by = || text::some_of(&item.paused_users, 2);
-        let by_users = || {
-            cache.is_frozen_by_a_user(&reference.key, item).then(|| format!("{} is frozen by paused {}", what(), by()))
-        };
+        let by_users = || item.is_frozen_by_a_user().then(|| format!("{} is frozen by paused {}", what(), by()));
         item.intent().is_paused(now).then(|| format!("{} is paused", what())).or_else(by_users)
     };
     let in_use = item.is_some_and(|item| item.counts.jobs > 0 && item.our_copy().is_some());
@@ -187,12 +186,9 @@ pub fn dependency_finding(
                 }
             },
         ),
-        Standing::NeverGranted => {
-            Finding::new(State::Pending, format!("the coordinator is too old to grant {}", what()))
-        }
-        Standing::LacksVariant if detour?.staging.is_some_and(|it| !it.is_deleted) => Finding::new(
+        Standing::LacksVariant if item?.staging().is_some() && wanted != Some(&Wanted::Deleted) => Finding::new(
             State::Pending,
-            format!("its revision, {}, does not exist", detour?.route.object()?.described()),
+            format!("its revision, {}, does not exist", item?.route()?.object()?.described()),
         ),
         Standing::LacksVariant if origin.is_none() => Finding::failed(
             Reason::ErrResourceMissing,
@@ -220,12 +216,12 @@ pub fn dependency_finding(
             Finding::failed(Reason::ErrResourceMissing, format!("{} does not exist {place}", what()))
         }
         Standing::Withheld => {
-            let so = if item?.detour.is_some() {
+            let so = if item?.route().is_some() {
                 "this shard does not get it"
             } else {
                 "it never leaves the controller cluster"
             };
-            let why = item?.source()?.withheld.as_ref()?;
+            let Wanted::Withdraw(why) = wanted? else { return None };
             let pause = frozen().filter(|_| item.is_some_and(|item| item.our_copy().is_some()));
             let waits = pause.map_or(jobs.into(), |pause| format!("; its withdrawal waits, as {pause}"));
             Finding::failed(Reason::ErrResourceMissing, format!("{} {why}, so {so}{waits}", what()))
@@ -233,7 +229,10 @@ pub fn dependency_finding(
         Standing::Foreign => {
             Finding::failed(Reason::ErrResourceExists, format!("{} exists there and is not ours", what()))
         }
-        Standing::Unreadable => error(item?.source()?.unreadable.as_ref()?),
+        Standing::Unreadable => match wanted? {
+            Wanted::Unreadable(why) => error(why),
+            _ => return None,
+        },
         Standing::Failing => error(item?.progress.error()?),
         Standing::Terminating => error("it is being deleted on the shard and waits for a finalizer"),
         Standing::Stuck => error("it must be replaced, but has finalizers on the shard; remove them"),

@@ -13,10 +13,11 @@ use super::{
     memory::Known,
 };
 use crate::{
-    api::{Addendum, Entry, Marked, Reason, State, Summary},
-    desired::{Algorithm, Input},
-    model::{Digest, Key, Outage, Stream, limits, text},
+    api::{Entry, Marked, Reason, Run, Staged, State, Summary},
+    desired::Algorithm,
+    model::{Key, Outage, Stream, limits, text},
     ownership::{Observed, Ownership, Provenance},
+    resolve::Input,
 };
 
 pub fn summary(Known { cache, memory, .. }: Known<'_>) -> Option<Summary> {
@@ -28,12 +29,12 @@ pub fn summary(Known { cache, memory, .. }: Known<'_>) -> Option<Summary> {
     let outages =
         streams.iter().filter(|stream| **stream == Stream::Pods || stream.kind().is_some_and(|kind| kind.is_custom()));
     let outages = outages.filter_map(|stream| Some(stream.explain(cache.outage(stream)?)));
-    let warnings: BTreeSet<_> = cache.topology.fleet.refused_kinds.iter().cloned().chain(outages).collect();
+    let warnings: BTreeSet<_> = cache.catalog.topology.fleet.refused_kinds.iter().cloned().chain(outages).collect();
     let [shard_resync, fleet_resync] = cache.resync.done.clone();
     Some(Summary {
         shard_version: cache.member()?.resource_version,
-        fleet_version: cache.topology.fleet.resource_version,
-        pauses_version: cache.topology.pauses.version(),
+        fleet_version: cache.catalog.topology.fleet.resource_version,
+        pauses_version: cache.catalog.topology.pauses.version(),
         shard_resync,
         fleet_resync,
         warnings: warnings.iter().map(|warning| text::capped(warning, limits::MESSAGE)).collect(),
@@ -41,6 +42,20 @@ pub fn summary(Known { cache, memory, .. }: Known<'_>) -> Option<Summary> {
 }
 
 pub fn entry(known: Known<'_>, key: &Key) -> Option<Entry> {
+    let (cache, bare) = (known.cache, Entry::new(key.clone(), State::Synced));
+    let algorithm = cache.algorithms.get(key);
+    let run =
+        |item: &AlgorithmItem| Some(Run { delivered: item.delivered?, failed: item.has_failed() == Some(Ok(true)) });
+    let entry = Entry {
+        run: algorithm.and_then(|item| run(item)).map(Box::new),
+        staged: staged(cache, key).map(Box::new),
+        unrecorded: cache.catalog.book.unrecorded(key).cloned().map(Box::new),
+        ..state(known, key).unwrap_or_else(|| bare.clone())
+    };
+    (entry != bare).then_some(entry)
+}
+
+fn state(known: Known<'_>, key: &Key) -> Option<Entry> {
     let Known { cache, memory, now } = known;
     if key.kind.is_dependency() {
         let item = cache.dependencies.get(key)?;
@@ -71,32 +86,18 @@ pub fn entry(known: Known<'_>, key: &Key) -> Option<Entry> {
     Some(entry)
 }
 
-pub fn addendum(cache: &Cache, key: &Key) -> Option<Addendum> {
-    let mut addendum = Addendum::new(key.clone());
-    if key.kind.is_dependency() {
-        addendum.unrecorded = cache.book.unrecorded(key).cloned().map(Box::new);
-        let Some(item) = cache.dependencies.get(key) else { return addendum.unrecorded.is_some().then_some(addendum) };
-        addendum.holding = cache.stages.holdings.get(key).cloned().map(Box::new);
-        addendum.absent = item.is_unreleased() && item.copy.get().is_none();
-        addendum.displaces = addendum.absent.then(|| cache.displaced_by_first(key)).flatten();
-        let lineage = item.our_copy().and_then(|copy| copy.observed.notes.lineage());
-        let marked = lineage.and_then(|it| Some(Marked { source: it.name, revision: it.revision? }));
-        addendum.marked = marked.filter(|_| addendum.holding.is_none());
-        return (addendum != Addendum::new(key.clone())).then_some(addendum);
-    }
-    let item = cache.algorithms.get(key)?;
-    addendum.inputs = item
-        .source
-        .get()
-        .filter(|it| it.extras.is_some() && item.role == Role::Wanted)
-        .and_then(|it| inputs(cache, it).1);
-    addendum.delivered = item.delivered;
-    addendum.failed = item.delivered.is_some() && item.has_failed() == Some(Ok(true));
-    (addendum != Addendum::new(key.clone())).then_some(addendum)
-}
-
-fn inputs(cache: &Cache, source: &Algorithm) -> (Digest, Option<Digest>) {
-    source.inputs(|key| cache.dependencies.get(key).map_or(Input::Own(None), |item| item.input()))
+fn staged(cache: &Cache, key: &Key) -> Option<Staged> {
+    let item = cache.dependencies.get(key)?;
+    let holding = cache.stages.holdings.get(key).cloned();
+    let absent = item.is_unreleased() && item.copy.get().is_none();
+    let lineage = item.our_copy().and_then(|copy| copy.observed.lineage()).filter(|_| holding.is_none());
+    let staged = Staged {
+        holding,
+        marked: lineage.and_then(|lineage| Some(Marked { source: lineage.name, revision: lineage.revision? })),
+        absent,
+        displaces: absent.then(|| cache.displaced_by_first(key)).flatten(),
+    };
+    (staged != Staged::default()).then_some(staged)
 }
 
 fn removal_entry(Known { cache, memory, .. }: Known<'_>, key: &Key, copy: &Observed, error: Option<&str>) -> Entry {
@@ -133,7 +134,7 @@ fn wanted_entry(known: Known<'_>, item: &AlgorithmItem, source: &Algorithm) -> E
         let lingers = dependency.is_some_and(|item| item.our_copy().is_some() || item.progress.may_be_changing());
         let is_absent = !lingers && matches!(standing, Standing::Missing | Standing::Withheld);
         let is_excused = source.is_tentative(&reference.key)
-            && matches!(standing, Standing::Missing | Standing::Withheld | Standing::Foreign | Standing::NeverGranted);
+            && matches!(standing, Standing::Missing | Standing::Withheld | Standing::Foreign);
         let rightly_absent = reference.optional && is_absent;
         if standing != Standing::Current && !rightly_absent {
             behind.push(reference.key.clone());
@@ -145,7 +146,7 @@ fn wanted_entry(known: Known<'_>, item: &AlgorithmItem, source: &Algorithm) -> E
         let finding = finding.map(|finding| finding.with_note(cache.remembered_cause(&reference.key, standing)));
         findings.extend(finding.map(|finding| if is_excused { finding.as_warning() } else { finding }));
     }
-    for reference in source.provided() {
+    for reference in source.provided.iter() {
         findings.extend(provided_finding(cache, reference, facts::provided(known, &reference.key)));
     }
     findings.extend(own_finding(cache, item, key, current));
@@ -178,7 +179,7 @@ fn wanted_entry(known: Known<'_>, item: &AlgorithmItem, source: &Algorithm) -> E
     }
     let blames = (finding.state == State::Failed).then(|| blame::revisions(known, item, source)).flatten();
     Entry {
-        inputs: Some(inputs(cache, source).0),
+        inputs: Some(source.inputs(|key| cache.dependencies.get(key).map_or(Input::Own(None), |item| item.input()))),
         behind,
         blames,
         proof,

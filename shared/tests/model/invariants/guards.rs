@@ -1,8 +1,9 @@
 //! What must hold of a Secret `s` by what was said of its guards, whatever its annotations now show.
 
+use nexus_shared::desired::Guard;
 use nexus_shared::{
     api::State as Reported,
-    model::{Key, Object, names::annotation},
+    model::{Key, Object},
     sync::{Side, Write},
 };
 
@@ -24,7 +25,7 @@ fn due_by_what_was_said(world: &World, name: &Key, member: &Stored) -> (Due, boo
     let mut base = Object::named("s");
     base.meta.annotations = world.said.clone().unwrap_or_default();
     let base = Stored::new(base);
-    let covers = *name == key("secret/s") || base.meta.annotation(annotation::VARIANT_BY) == Some("region");
+    let covers = *name == key("secret/s") || base.meta.annotation(Guard::VariantBy.annotation()) == Some("region");
     (due(name, Some(&base), member), covers && is_paused(&base, world.now))
 }
 

@@ -262,7 +262,8 @@ fn owners_are_the_users_on_the_shard(model: &mut Model) -> Verdict {
 /// Honest: no change of an entry went untold.
 fn the_report_is_up_to_date(model: &mut Model) -> Verdict {
     for key in model.world.algorithms().iter().chain(&model.world.dependencies()).chain(model.entries.keys()) {
-        let (reported, actual) = (model.entries.get(key), model.agent.planner.entry(key, model.world.now));
+        let (reported, actual) =
+            (model.entries.get(key).or(model.stateless.get(key)), model.agent.planner.entry(key, model.world.now));
         ensure!(reported == actual.as_ref(), "{key} is reported as {reported:?}, and is {actual:?}");
     }
     for key in model.world.algorithms().into_iter().filter(|key| model.place(key) == Place::Here) {

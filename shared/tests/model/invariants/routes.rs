@@ -1,8 +1,9 @@
 //! What must hold of a Secret `s` that has variants, and of `s.eu` where an algorithm names it outright.
 
+use nexus_shared::desired::Guard;
 use nexus_shared::{
     api::{Access, State as Reported},
-    model::{key::Key, names::annotation},
+    model::key::Key,
     sync::{Side, Write},
 };
 
@@ -29,9 +30,12 @@ fn said<'a>(source: &'a Stored, guard: &str) -> Option<&'a str> {
 /// What a shard is due under `name`, worked out apart from the product.
 pub(super) fn due(name: &Key, base: Option<&Stored>, member: &Stored) -> Due {
     let (asked, region) = (|name| base.and_then(|base| said(base, name)), member.meta.label("region"));
-    let (is_base, is_varied) = (*name == key("secret/s"), asked(annotation::VARIANT_BY).is_some());
+    let (is_base, is_varied) = (*name == key("secret/s"), asked(Guard::VariantBy.annotation()).is_some());
     let own = region.filter(|_| is_varied).map_or(key("secret/s"), |region| key(&format!("secret/s.{region}")));
-    match (asked(annotation::VARIANT_BY), asked(annotation::EXPORT_TO).and_then(|it| it.strip_prefix("region="))) {
+    match (
+        asked(Guard::VariantBy.annotation()),
+        asked(Guard::ExportTo.annotation()).and_then(|it| it.strip_prefix("region=")),
+    ) {
         _ if !is_base && !is_varied => Due::From(name.clone()),
         _ if base.is_some_and(is_withheld) => Due::Withdrawn,
         (_, Some("moon")) => Due::Kept,
@@ -68,7 +72,7 @@ pub fn check_routed_write(model: &mut Model, written: &Key, write: &Write) {
     let Some(new) = new_content(model, written, write) else { return };
     let mut dues = Vec::new();
     for base in model.sources(&key("secret/s")) {
-        let covers = |base: &Stored| *written == key("secret/s") || said(base, annotation::VARIANT_BY).is_some();
+        let covers = |base: &Stored| *written == key("secret/s") || said(base, Guard::VariantBy.annotation()).is_some();
         let is_frozen = base.as_deref().is_some_and(|base| covers(base) && is_paused(base, model.world.now));
         dues.extend(model.members().iter().map(|member| (due(written, base.as_deref(), member), is_frozen)));
     }

@@ -32,7 +32,7 @@ fn record(book: &mut Book, name: &str, version: u64, guards: Value) {
 }
 
 fn exported_to(book: &Book) -> Option<String> {
-    book.in_force(&db(), Some(Version(99)), &Topology::default()).1?.export_to.map(|shards| shards.to_string())
+    book.in_force(&db(), &Topology::default()).export_to.map(|shards| shards.to_string())
 }
 
 #[test]
@@ -46,11 +46,11 @@ fn a_rewritten_source_reads_as_it_did_with_its_guards() {
     ] {
         let mut book = Book::for_an_agent();
         write(&mut book, 5, guards);
-        let before = book.in_force(&db(), Some(Version(5)), &topology);
-        assert_ne!(before, (Some(Dependency::plain(Version(5))), None));
+        let before = book.in_force(&db(), &topology);
+        assert_ne!(before, Dependency::default());
         book.note(&db(), None);
         write(&mut book, 5, &[]);
-        assert_eq!(book.in_force(&db(), Some(Version(5)), &topology), before, "{guards:?}");
+        assert_eq!(book.in_force(&db(), &topology), before, "{guards:?}");
     }
 }
 
@@ -141,7 +141,6 @@ fn the_plugins_pause_holds_unless_a_later_version_has_spoken_or_an_author_wrote_
         let fleet = object(json!({"metadata": {"name": keeper, "resourceVersion": "8"}, "spec": {"pauses": pauses}}));
         topology.observe(&Stream::Fleet, Change::Applied(fleet));
         write(&mut book, version, said);
-        let (source, _) = book.in_force(&db(), Some(Version(version)), &topology);
-        assert_eq!(source.unwrap().pause.is_some(), expected, "{keeper} {version} {said:?}");
+        assert_eq!(book.in_force(&db(), &topology).pause.is_some(), expected, "{keeper} {version} {said:?}");
     }
 }

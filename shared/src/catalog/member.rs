@@ -26,7 +26,7 @@ pub struct Member {
     /// What the coordinator last wrote of its agent.
     pub ready: Option<Box<Condition>>,
     /// `None` if it cannot be read: the shard is then frozen and takes nothing new.
-    pub(super) selector: Option<Selector>,
+    pub(crate) selector: Option<Selector>,
 }
 
 impl Member {

@@ -1,36 +1,9 @@
-//! The Fleet, its Shards and Partitions, and the one function that says where an algorithm goes.
+//! Which shards an algorithm goes to.
 
-mod book;
-mod member;
-mod pauses;
-mod route;
-mod settings;
-mod steering;
-mod variants;
-
-use std::collections::BTreeMap;
-
-use jiff::Timestamp;
-
-pub(crate) use self::{
-    book::{Book, StoredPage},
-    route::Routes,
-};
-pub use self::{
-    member::Member,
-    pauses::KeptPauses,
-    route::{Origin, Route},
-    settings::FleetSettings,
-    steering::Steering,
-};
 use crate::{
-    api::PartitionSpec,
+    catalog::{Member, Topology},
     desired::{Algorithm, Unreadable},
-    model::{
-        Change, Kind, Object, Scope, Selector, Stream, Tags,
-        names::{self, annotation},
-        text,
-    },
+    model::{Selector, Tags, names::annotation, text},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,59 +42,7 @@ impl Target<'_> {
     }
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Topology {
-    pub fleet: FleetSettings,
-    pub shards: BTreeMap<String, Member>,
-    pub partitions: BTreeMap<String, Result<Selector, String>>,
-    pub pauses: KeptPauses,
-}
-
 impl Topology {
-    pub const STREAMS: [Stream; 3] = [Stream::Fleet, Stream::Shards, Stream::Partitions];
-
-    /// Takes in a change of one of [`Self::STREAMS`].
-    pub fn observe(&mut self, stream: &Stream, change: Change<Object>) {
-        let name = |object: &Object| object.meta.name.clone();
-        match stream {
-            Stream::Shards => change.apply_to(&mut self.shards, |object| Some((name(&object), Member::new(&object)))),
-            Stream::Partitions => change.apply_to(&mut self.partitions, |object| {
-                let spec = object.spec::<PartitionSpec>().map_err(|error| error.to_string());
-                Some((name(&object), spec.and_then(|spec| Selector::try_from(&spec.selector))))
-            }),
-            Stream::Fleet => {
-                self.pauses.observe(change.clone());
-                let mut fleets = BTreeMap::from([((), std::mem::take(&mut self.fleet))]);
-                change.apply_to(&mut fleets, |o| (o.meta.name == names::FLEET).then(|| ((), FleetSettings::new(&o))));
-                self.fleet = fleets.remove(&()).unwrap_or_default();
-            }
-            _ => {}
-        }
-        if *stream == Stream::Fleet || self.pauses.version().is_some() {
-            self.fleet.steering.keep_pause(&self.pauses.annotations(&Scope::Fleet));
-            for (name, shard) in &mut self.shards {
-                shard.steering.keep_pause(&self.pauses.annotations(&Scope::Shard(name.clone())));
-            }
-        }
-    }
-
-    /// Gives an algorithm that has just been read the pause that the plugin keeps for it.
-    pub(crate) fn keep_pause(&self, algorithm: &mut Algorithm) {
-        let kept = self.pauses.annotations(&Scope::Object(algorithm.key.clone()));
-        if !kept.is_empty() {
-            algorithm.keep_pause(&kept);
-        }
-    }
-
-    /// Every kind of algorithm that the fleet syncs.
-    pub fn kinds(&self) -> impl Iterator<Item = Kind> {
-        Kind::NEXUS.into_iter().chain(self.fleet.kinds.keys().cloned())
-    }
-
-    pub fn api_version(&self, kind: &Kind) -> Option<&str> {
-        kind.api_version().or_else(|| self.fleet.kinds.get(kind).map(String::as_str))
-    }
-
     /// [`Self::place`], whether or not it matches a shard.
     pub(crate) fn target<'a>(&'a self, algorithm: &'a Algorithm) -> Result<Target<'a>, Unreadable> {
         let controls = algorithm.controls.as_ref().map_err(Clone::clone)?;
@@ -149,11 +70,6 @@ impl Topology {
         };
         Err(Unreadable(format!("annotation {names} matches no shard; see `kubectl get shards --show-labels`")))
     }
-
-    /// Why nothing may change on a shard.
-    pub fn freeze(&self, shard: &Member, now: Timestamp) -> Option<String> {
-        self.fleet.steering.freeze("the fleet", now).or_else(|| shard.steering.freeze("the shard", now))
-    }
 }
 
 #[cfg(test)]
@@ -163,7 +79,7 @@ mod tests {
     use super::{Placement::*, *};
     use crate::{
         fixtures::{at, mla, object, shard_object},
-        model::Version,
+        model::{Change, Stream, Version},
     };
 
     fn topology() -> Topology {

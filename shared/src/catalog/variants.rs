@@ -6,7 +6,7 @@ use super::Topology;
 use crate::model::{Key, Kind, names};
 
 #[derive(Default)]
-pub(super) struct Variants {
+pub(crate) struct Variants {
     /// The sources that have variants, with the number of labels in their names. None, if that cannot be read.
     bases: BTreeMap<Key, usize>,
     /// Those with dots in their names, by how they stand in the name of a spelled variant.
@@ -34,6 +34,7 @@ impl Variants {
         self.stems.extend((!bases.is_empty()).then_some((stem, bases)));
     }
 
+    /// Returns whether that changes which variant a base leads to.
     pub fn note_existence(&mut self, key: &Key, exists: bool) -> bool {
         names::is_spelled(&key.name) && if exists { self.spelled.insert(key.clone()) } else { self.spelled.remove(key) }
     }
@@ -63,10 +64,20 @@ impl Variants {
         })
     }
 
+    /// The sources of which this would be a variant. That goes by its name alone, since no shard may have its labels yet.
     pub fn bases_of(&self, key: &Key) -> Vec<&Key> {
         let stem = key.name.split_once('.').filter(|_| !self.stems.is_empty() && names::is_spelled(&key.name));
         let by_stem = stem.and_then(|(stem, _)| self.stems.get(&named(&key.kind, stem))).into_iter().flatten();
         self.extended(key).filter_map(|(base, is_formed)| is_formed.then_some(base)).chain(by_stem).collect()
+    }
+
+    /// Of `all`, those whose names extend `base`. [`Self::bases_of`] tells which of them are its variants.
+    pub fn among<'a, V>(base: &Key, all: &'a BTreeMap<Key, V>) -> impl Iterator<Item = &'a Key> + use<'a, V> {
+        let stems =
+            [base.name.to_string()].into_iter().chain(base.name.contains('.').then(|| names::spelled(&base.name)));
+        // '/' is the character after '.'.
+        let bounds = stems.map(|stem| ['.', '/'].map(|end| named(&base.kind, &format!("{stem}{end}"))));
+        Vec::from_iter(bounds).into_iter().flat_map(|[start, end]| all.range(start..end).map(|(key, _)| key))
     }
 
     /// It extends a base, and only a value with dots could make it a variant of that.

@@ -1,5 +1,4 @@
-//! The one function that says which guards are in force on a source. The agent, the coordinator and the plugin each keep
-//! a book, and act on nothing but its answers.
+//! The one function that says which guards are in force on a source. It remembers those that the source has lost.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,8 +6,8 @@ use jiff::Timestamp;
 
 use super::Topology;
 use crate::{
-    api::{IndexRoute, Page, Remembered},
-    desired::{Deleted, Dependency, Guard, Guards, Reading, Routing},
+    api::{IndexEntry, Page, Remembered},
+    desired::{Dependency, Guard, Guards, Reading},
     model::{Key, Kind, Scope, Version, names},
 };
 
@@ -39,38 +38,32 @@ impl Book {
         Self { is_an_agents: true, ..Self::default() }
     }
 
-    /// The source as its guards make it, and how it is routed. `version` is `None` if it does not exist.
-    pub fn in_force(
-        &self,
-        key: &Key,
-        version: Option<Version>,
-        topology: &Topology,
-    ) -> (Option<Dependency>, Option<Box<Routing>>) {
-        let reading = self.readings.get(key).filter(|_| version.is_some());
-        let reading = reading.map_or_else(|| Reading::plain(version.unwrap_or_default()), |it| (**it).clone());
-        let (dependency, routing) = reading.under(&key.name, &self.remembered(key, topology));
-        if version.is_some() {
-            return (Some(dependency), routing);
-        }
-        // Its variants and revisions outlive it.
-        let deleted =
-            if dependency.may_leave() && dependency.pause.is_none() { Deleted::Free } else { Deleted::Barred };
-        let routing = routing.filter(|routing| routing.variant_by.is_some() || routing.rollout.is_some());
-        (None, routing.map(|routing| Box::new(Routing { deleted: Some(deleted), paused_on: None, ..*routing })))
+    pub fn in_force(&self, key: &Key, topology: &Topology) -> Dependency {
+        self.reading(key).unwrap_or(&Reading::default()).under(&key.name, &self.remembered(key, topology))
+    }
+
+    /// `None` for a source that is plain or does not exist.
+    pub fn reading(&self, key: &Key) -> Option<&Reading> {
+        self.readings.get(key).map(|reading| &**reading)
     }
 
     /// What the source says now, releases included.
     pub fn said(&self, key: &Key) -> Guards {
-        self.readings.get(key).map(|reading| reading.said.clone()).unwrap_or_default()
+        self.readings.get(key).map(|reading| reading.guards.clone()).unwrap_or_default()
+    }
+
+    /// The guards that it had and does not name now.
+    pub fn lost(&self, key: &Key) -> Guards {
+        self.kept(key).binding().only(|guard| self.reading(key).is_none_or(|reading| !reading.guards.has(guard)))
     }
 
     /// The guards that are in force though the source does not say so.
     pub fn remembered(&self, key: &Key, topology: &Topology) -> Guards {
         let reading = self.readings.get(key);
-        let is_said = |guard| reading.is_some_and(|reading| reading.said.has(guard));
-        let remembered = self.kept(key).binding().only(|guard| !is_said(guard));
+        let remembered = self.lost(key);
         // The plugin's pause counts unless a later version has spoken. An agent may know only an earlier one.
-        let said_in = reading.filter(|_| is_said(Guard::Paused)).map(|reading| reading.version());
+        let said_in =
+            reading.filter(|reading| reading.guards.has(Guard::Paused)).map(|reading| reading.resource_version);
         let had = [&self.recorded, &self.unrecorded].into_iter().filter_map(|all| all.get(key));
         let had_in = had.filter(|it| it.guards.has(Guard::Paused)).map(|it| it.version).max();
         match topology.pauses.of(&Scope::Object(key.clone())) {
@@ -82,7 +75,7 @@ impl Book {
     /// Whether this remembered guard is one that cannot be read.
     pub fn remembers_nonsense(&self, key: &Key, guard: Guard, topology: &Topology) -> bool {
         let alone = self.remembered(key, topology).only(|it| it == guard);
-        Reading::default().under(&key.name, &alone).0.unreadable.is_some()
+        Reading::default().under(&key.name, &alone).unreadable.is_some()
     }
 
     fn kept(&self, key: &Key) -> Guards {
@@ -100,12 +93,12 @@ impl Book {
 
     /// Takes in a version of a source, or its absence. Returns the other sources that this bears on.
     pub fn note(&mut self, key: &Key, mut reading: Option<Reading>) -> Vec<Key> {
-        let page = reading.as_mut().map(|reading| (reading.page.take(), reading.version()));
-        if let Some(reading) = reading.as_ref().filter(|reading| !reading.said.is_empty()) {
+        let page = reading.as_mut().map(|reading| (reading.page.take(), reading.resource_version));
+        if let Some(reading) = reading.as_ref().filter(|reading| !reading.guards.is_empty()) {
             let seen = self.unrecorded.entry(key.clone()).or_default();
             *seen = Remembered {
-                guards: reading.said.over(&seen.guards),
-                version: reading.version(),
+                guards: reading.guards.over(&seen.guards),
+                version: reading.resource_version,
                 ..Default::default()
             };
             self.settle(key);
@@ -159,11 +152,14 @@ impl Book {
         }
     }
 
-    /// For those who may not see the record: what the index says of a source of this version.
-    pub fn note_published(&mut self, key: &Key, route: Option<&IndexRoute>, version: Option<Version>) {
-        let guards = route.map(|route| route.guards.over(&route.remembered).binding()).filter(|it| !it.is_empty());
-        let version = version.unwrap_or_default();
-        self.record(key, guards.map(|guards| Remembered { guards, version, ..Remembered::default() }));
+    /// For those who may not see the record: what the index says of a source, if it lists it.
+    pub fn note_published(&mut self, key: &Key, entry: Option<&IndexEntry>) {
+        let published = entry.map(|entry| match &entry.source {
+            Some(source) => (source.guards.over(&entry.remembered).binding(), source.resource_version),
+            None => (entry.remembered.binding(), Version::default()),
+        });
+        let published = published.filter(|(guards, _)| !guards.is_empty());
+        self.record(key, published.map(|(guards, version)| Remembered { guards, version, ..Remembered::default() }));
     }
 
     fn record(&mut self, key: &Key, entry: Option<Remembered>) {
@@ -186,14 +182,14 @@ impl Book {
         }
     }
 
-    /// Whether there can be more to say of it than its version.
+    /// Whether a change of this source can bear on the record.
     pub fn concerns(&self, key: &Key) -> bool {
         self.readings.contains_key(key) || self.recorded.contains_key(key) || self.unrecorded.contains_key(key)
     }
 
     /// The sources that have guards, or had.
     pub fn guarded(&self) -> BTreeSet<&Key> {
-        let saying = self.readings.iter().filter(|(_, reading)| !reading.said.is_empty()).map(|(key, _)| key);
+        let saying = self.readings.iter().filter(|(_, reading)| !reading.guards.is_empty()).map(|(key, _)| key);
         saying.chain(self.recorded.keys()).chain(self.unrecorded.keys()).collect()
     }
 

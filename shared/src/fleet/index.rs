@@ -1,0 +1,100 @@
+//! What the index must say, and what it tells those who may not list the sources.
+
+use std::collections::BTreeSet;
+
+use super::View;
+use crate::{
+    api::{Assignment, DependencyIndexSpec, IndexEntry, index_name},
+    catalog::Presence,
+    desired::Reading,
+    model::{Change, Key, Kind, Object, Stream, limits, names},
+};
+
+impl View {
+    pub(super) fn observe_index(&mut self, change: Change<Object>) {
+        let slices: BTreeSet<_> = match &change {
+            Change::Listed(all, _) => {
+                all.iter().map(|slice| &slice.meta.name).chain(self.index.keys()).cloned().collect()
+            }
+            Change::Applied(slice) | Change::Deleted(slice) => [slice.meta.name.clone()].into(),
+        };
+        let is_needed = Kind::DEPENDENCIES.iter().any(|kind| self.is_hidden(kind));
+        let concerned = |view: &Self| -> Vec<Key> {
+            let entries = slices.iter().filter_map(|name| view.index.get(name)).flat_map(|slice| &slice.entries);
+            entries.filter(|entry| is_needed || entry.assignment.is_some()).map(|entry| entry.name.clone()).collect()
+        };
+        let mut keys = BTreeSet::from_iter(concerned(self));
+        change.apply_to(&mut self.index, |slice| Some((slice.meta.name.clone(), slice.spec().unwrap_or_default())));
+        keys.extend(concerned(self));
+        keys.iter().for_each(|key| self.note_published(key));
+    }
+
+    /// After a kind of dependency has turned out to be hidden.
+    pub(super) fn make_do_with_the_index(&mut self) {
+        let entries = self.index.values().flat_map(|slice| &slice.entries);
+        Vec::from_iter(entries.map(|entry| entry.name.clone())).iter().for_each(|key| self.note_published(key));
+    }
+
+    /// It has never been possible to list the kind.
+    pub(super) fn is_hidden(&self, kind: &Kind) -> bool {
+        let stream = Stream::Sources(kind.clone());
+        self.listing(&stream).is_some() && !self.listings.has_list(&stream)
+    }
+
+    fn note_published(&mut self, key: &Key) {
+        let entry = self.published(key).cloned();
+        self.catalog.has_rollouts |= entry.as_ref().is_some_and(|entry| entry.assignment.is_some());
+        self.reassign(key);
+        // The record of guards is kept in ConfigMaps.
+        if self.is_hidden(&Kind::ConfigMap) {
+            self.catalog.book.note_published(key, entry.as_ref());
+        }
+        if self.is_hidden(&key.kind) {
+            self.catalog.book.note(key, entry.and_then(|entry| entry.source));
+        }
+        self.refresh(key);
+    }
+
+    pub(super) fn published(&self, key: &Key) -> Option<&IndexEntry> {
+        let entries = &self.index.get(&index_name(key.slice(limits::INDEX_SLICES)))?.entries;
+        entries.binary_search_by(|entry| entry.name.cmp(key)).ok().map(|index| &entries[index])
+    }
+
+    pub(super) fn published_presence(&self, key: &Key) -> Presence {
+        let version = |entry: &IndexEntry| entry.source.as_ref().map(|source| source.resource_version);
+        self.published(key).map_or(Presence::Unknown, |entry| Presence::known(version(entry)))
+    }
+
+    /// [`Self::referenced`], with every source that a route of one of them passes or that has a rollout. Sorted.
+    pub fn indexed(&self) -> Vec<Key> {
+        let mut keys: Vec<_> = self.referenced().into_iter().cloned().collect();
+        for key in Vec::from_iter(keys.iter().filter(|key| self.catalog.is_routed(key)).cloned()) {
+            let revisions = self.catalog.assignment(&key).into_iter().flat_map(Assignment::revisions);
+            keys.extend(revisions.map(|number| names::revision(&key, number)));
+            let varies = self.catalog.dependency(&key).variant_by.is_some() || self.catalog.names_of(&key).len() > 1;
+            let routes = self.members(None).filter(|_| varies).filter_map(|shard| self.route(&key, shard));
+            let mut passed: Vec<_> = routes.flat_map(|route| Vec::from_iter(route.objects().cloned())).collect();
+            passed.sort_unstable();
+            passed.dedup();
+            keys.extend(passed);
+        }
+        keys.extend(self.with_a_rollout().cloned());
+        keys.sort_unstable();
+        keys.dedup();
+        keys
+    }
+
+    /// What the index must say of `keys`, which are sorted.
+    pub fn index_slice(&self, keys: &[Key]) -> DependencyIndexSpec {
+        let entry = |key: &Key| IndexEntry {
+            name: key.clone(),
+            source: self
+                .dependencies
+                .get(key)
+                .map(|found| self.catalog.book.reading(key).cloned().unwrap_or_else(|| Reading::plain(found.version))),
+            remembered: self.catalog.book.lost(key),
+            assignment: self.catalog.assignment(key).filter(|_| self.keeps_assignment(key)).cloned().map(Box::new),
+        };
+        DependencyIndexSpec { entries: keys.iter().map(entry).collect(), ..DependencyIndexSpec::default() }
+    }
+}
