@@ -8,7 +8,7 @@ use super::Topology;
 use crate::{
     api::{IndexEntry, Page, Remembered},
     desired::{Dependency, Guard, Guards, Reading},
-    model::{Key, Kind, Scope, Version, names},
+    model::{Key, Kind, Scope, Version, names, text},
 };
 
 #[derive(Default)]
@@ -39,7 +39,16 @@ impl Book {
     }
 
     pub fn in_force(&self, key: &Key, topology: &Topology) -> Dependency {
-        self.reading(key).unwrap_or(&Reading::default()).under(&key.name, &self.remembered(key, topology))
+        let mut dependency =
+            self.reading(key).unwrap_or(&Reading::default()).under(&key.name, &self.remembered(key, topology));
+        if let Some(name) = self.recorded.get(key).and_then(|recorded| recorded.guards.unknown()) {
+            let why = format!(
+                "the guard \"{}\" is remembered, which this release does not know; upgrade it",
+                text::capped(name, 60)
+            );
+            dependency.unreadable.get_or_insert(why.into());
+        }
+        dependency
     }
 
     /// `None` for a source that is plain or does not exist.

@@ -47,6 +47,12 @@ impl Guards {
         self.value(guard).is_some()
     }
 
+    /// The name of a guard that a later release added.
+    pub fn unknown(&self) -> Option<&str> {
+        let known = || Guard::ALL.iter().flat_map(|guard| guard.annotations()).map(|name| annotation::short(name));
+        self.0.keys().map(String::as_str).find(|name| known().all(|known| known != *name))
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (Guard, &str)> {
         Guard::ALL.iter().copied().filter_map(|guard| Some((guard, self.value(guard)?)))
     }

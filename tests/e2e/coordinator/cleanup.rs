@@ -61,12 +61,14 @@ async fn a_coordinator_that_was_frozen_past_its_term_writes_nothing_when_it_wake
     }
     source.apply(&object((SHARD.0, "PartitionSet"), "sites", json!({"spec": {"dimensions": ["site"]}}))).await;
     let writes = || relay.requests().iter().filter(|it| it.is_write() && !it.path.contains("/leases/")).count();
-    eventually_eq("the writes under way", 1, async || writes()).await;
+    let is_held = || relay.requests().iter().any(|it| it.is_write() && it.path.contains("/partitions"));
+    eventually_eq("a write under way", true, async || is_held()).await;
     frozen.freeze();
     relay.pass();
     let successor = coordinating(&fleet, "").await;
 
+    let before = writes();
     frozen.thaw();
     frozen.says(200, "standing by").await;
-    assert_eq!((writes(), successor.metric("nexus_leader").await), (1, 1.0));
+    assert_eq!((writes(), successor.metric("nexus_leader").await), (before, 1.0));
 }

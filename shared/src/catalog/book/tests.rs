@@ -144,3 +144,10 @@ fn the_plugins_pause_holds_unless_a_later_version_has_spoken_or_an_author_wrote_
         assert_eq!(book.in_force(&db(), &topology).pause.is_some(), expected, "{keeper} {version} {said:?}");
     }
 }
+
+#[test]
+fn a_remembered_guard_of_a_later_release_lets_nothing_out() {
+    let mut book = Book::for_an_agent();
+    record(&mut book, "nexus-guards.a", 5, json!({"export-except": "region=eu"}));
+    assert!(book.in_force(&db(), &Topology::default()).unreadable.unwrap().contains("\"export-except\""));
+}
