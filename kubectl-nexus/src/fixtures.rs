@@ -47,7 +47,8 @@ pub fn view(name: &str, annotations: Annotations<'_>) -> View {
     let mut view = View::default();
     for stream in [Stream::Fleet, Stream::Shards, Stream::Sources(Kind::Secret), Stream::Sources(Kind::Mla)] {
         let own = objects.iter().filter(|(of, _)| *of == stream);
-        let seen = own.map(|(_, json)| Seen::new(&stream, serde_json::from_str(json).unwrap())).collect();
+        let seen =
+            own.map(|(_, json)| Seen::new(&stream, serde_json::from_str(json).unwrap(), &Default::default())).collect();
         view.observe(&stream, Change::Listed(seen, Version(1)));
     }
     view
@@ -58,7 +59,10 @@ pub fn key(name: &str) -> Key {
 }
 
 pub fn feed(view: &mut View, stream: &Stream, object: &Value) {
-    view.observe(stream, Change::Applied(Seen::new(stream, serde_json::from_str(&object.to_string()).unwrap())));
+    view.observe(
+        stream,
+        Change::Applied(Seen::new(stream, serde_json::from_str(&object.to_string()).unwrap(), &Default::default())),
+    );
 }
 
 /// A heartbeat at second 0, from the cluster with this UID.

@@ -44,8 +44,10 @@ impl Fleet {
     pub async fn snapshot(connection: Connection) -> Self {
         let mut fleet = Self { connection, view: View::default(), live: None };
         while let unheard @ [_, ..] = &*fleet.unheard() {
-            let list =
-                async |target: &Target| target.list(DISCOVERY_AGE, |object| Seen::new(&target.stream, object)).await;
+            let profiles = &fleet.view.catalog.topology.fleet.profiles;
+            let list = async |target: &Target| {
+                target.list(DISCOVERY_AGE, |object| Seen::new(&target.stream, object, profiles)).await
+            };
             let lists = join_all(unheard.iter().map(list)).await;
             for (target, listed) in unheard.iter().zip(lists) {
                 let event = listed
@@ -133,7 +135,9 @@ impl Fleet {
         let targets = self.targets();
         let Some(live) = &mut self.live else { return };
         let sender = live.sender.clone();
-        live.feeds.follow(targets, Seen::new, move |stream, event| _ = sender.send((stream.clone(), event)));
+        let profiles = self.view.catalog.topology.fleet.profiles.clone();
+        let keep = move |stream: &Stream, object| Seen::new(stream, object, &profiles);
+        live.feeds.follow(targets, keep, move |stream, event| _ = sender.send((stream.clone(), event)));
     }
 
     /// If the states of these objects rest on the index, waits for the coordinator to vouch for it, or to be

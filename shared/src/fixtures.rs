@@ -31,7 +31,7 @@ pub fn mla_object(name: &str, annotations: &[(&str, &str)], secrets: &[&str]) ->
 }
 
 pub fn mla(name: &str, annotations: &[(&str, &str)], secrets: &[&str]) -> Algorithm {
-    Algorithm::new(&Kind::Mla, &mla_object(name, annotations, secrets))
+    Algorithm::new(&Kind::Mla, &mla_object(name, annotations, secrets), &Default::default())
 }
 
 pub fn shard_object(name: &str, labels: &[(&str, &str)], spec: Value) -> Object {

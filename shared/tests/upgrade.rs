@@ -32,7 +32,9 @@ fn objects(cluster: &str, kind: &str) -> Vec<Object> {
 fn view(controller: &str) -> (View, Timestamp) {
     let mut view = View::default();
     for stream in view.streams().into_iter().chain([Stream::rollouts(), Stream::policies()]) {
-        let seen = objects(controller, stream.kind_name()).into_iter().map(|object| Seen::new(&stream, object));
+        let seen = objects(controller, stream.kind_name())
+            .into_iter()
+            .map(|object| Seen::new(&stream, object, &Default::default()));
         view.observe(&stream, Change::Listed(seen.collect(), Version(1)));
     }
     let heartbeat = view.heartbeats.get_mut("eu").unwrap();
@@ -86,7 +88,7 @@ fn a_run_that_was_delivered_and_cleaned_up_is_not_repeated() {
         planner.recall(recalled, &Summary::default());
         for stream in planner.streams() {
             let found = objects(FORMAT_2[usize::from(stream.is_in_shard())], stream.kind_name()).into_iter();
-            let seen = found.map(|object| sync::Seen::new(&stream, object, names::DEFAULT_OWNER));
+            let seen = found.map(|object| sync::Seen::new(&stream, object, names::DEFAULT_OWNER, &Default::default()));
             planner.observe(&stream, Change::Listed(seen.collect(), Version(1)), now);
         }
         planner.entry(&key, now).unwrap().state

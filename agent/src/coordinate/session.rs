@@ -159,12 +159,13 @@ impl Cache for Coordinator {
     }
 
     fn keeper(self: &Arc<Self>) -> impl Fn(&Stream, Object) -> Kept + Clone + Send + Sync + 'static {
-        |stream, object| match stream {
+        let profiles = self.store.lock().view.catalog.topology.fleet.profiles.clone();
+        move |stream, object| match stream {
             Stream::Grants | Stream::GrantBindings => Kept::Grant(object.meta.name.clone(), StoredGrant::new(&object)),
             Stream::PartitionSets | Stream::Partitions => Kept::Whole(Box::new(object)),
             _ => {
                 let content = stream.kind().is_some_and(Kind::is_dependency).then(|| Box::new(Print::new(&object)));
-                Kept::Seen(Seen::new(stream, object), content)
+                Kept::Seen(Seen::new(stream, object, &profiles), content)
             }
         }
     }

@@ -266,7 +266,14 @@ mod tests {
 
     fn store(view: &mut View, name: &str, status: &Value) {
         let (stream, object) = (Stream::Sources(Kind::Mla), json!({"metadata": {"name": name}, "status": status}));
-        view.observe(&stream, Change::Applied(Seen::new(&stream, serde_json::from_str(&object.to_string()).unwrap())));
+        view.observe(
+            &stream,
+            Change::Applied(Seen::new(
+                &stream,
+                serde_json::from_str(&object.to_string()).unwrap(),
+                &Default::default(),
+            )),
+        );
     }
 
     #[test]

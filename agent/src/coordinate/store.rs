@@ -268,7 +268,7 @@ impl Store {
             Stream::PartitionSets => return change.apply_to(&mut self.sets, |kept| whole(kept).and_then(named)),
             Stream::Partitions => change.filter_map(whole).and_then(|change| {
                 change.clone().apply_to(&mut self.partitions, named);
-                change.filter_map(|object| Some(Seen::new(stream, object)))
+                change.filter_map(|object| Some(Seen::new(stream, object, &Default::default())))
             }),
             _ => change.filter_map(|kept| if let Kept::Seen(seen, _) = kept { Some(seen) } else { None }),
         };

@@ -137,7 +137,16 @@ async fn send(
         }
         Write::Edit(edit) => shard.write(&copies, Verb::JsonPatch(&key.name), &edit.json_patch(), real).await.map(Some),
         Write::Replace { old, new } => replace::run(&fleet.process, copies.clone(), old, new).await.map(Some),
-        Write::Delete { uid, resource_version } => {
+        Write::Delete { uid, resource_version, successor: Some(new) } => {
+            // Authorization, admission and validation all come before the server finds that the name is taken.
+            match shard.write(&copies, Verb::Create, &new.manifest(api_version, kind), Mode::DryRun).await {
+                Ok(_) | Err(Error::AlreadyExists) => {
+                    shard.delete_with_children(&copies, &key.name, (&uid, resource_version)).await
+                }
+                Err(refusal) => Err(refusal),
+            }
+        }
+        Write::Delete { uid, resource_version, successor: None } => {
             shard.delete(&copies, &key.name, Some((&uid, resource_version)), real).await
         }
     })
@@ -151,9 +160,10 @@ fn failed(session: &Session, pass: &Pass, error: Error) -> Failure {
     }
     match error {
         Error::Conflict | Error::AlreadyExists | Error::NotFound => Failure::Stale,
-        why if why.cause() == Some(Cause::UnknownField) => {
-            Failure::Error(format!("the shard's CRD would drop a field; upgrade it ({why})"))
-        }
+        why if why.cause() == Some(Cause::UnknownField) => Failure::Error(format!(
+            "the shard's CRD would drop a field, which you wrote or a newer CRD in the controller cluster set by \
+                 default; upgrade it to that one, as `kubectl nexus join` does if it copied it ({why})"
+        )),
         error => Failure::Error(format!("cannot write it on the shard: {error}")),
     }
 }

@@ -96,7 +96,8 @@ impl Cache for Session {
 
     fn keeper(self: &Arc<Self>) -> impl Fn(&Stream, Object) -> Seen + Clone + Send + Sync + 'static {
         let (owner, session) = (self.fleet.process.args.owner.clone(), Arc::downgrade(self));
-        move |stream, object| match (Seen::new(stream, object, &owner), session.upgrade()) {
+        let profiles = self.planner.lock().topology().fleet.profiles.clone();
+        move |stream, object| match (Seen::new(stream, object, &owner, &profiles), session.upgrade()) {
             (seen, Some(session)) => session.planner.lock().trim(seen).within(&session.allowance),
             (seen, None) => seen,
         }

@@ -6,8 +6,7 @@ metadata:
   namespace: nexus
   annotations:
     nexus.sneaksanddata.com/shard-owned: spec.predictor.minReplicas
-    nexus.sneaksanddata.com/readiness: self.status.conditions.exists(c, c.type == 'Ready' && c.status == 'True')
-    nexus.sneaksanddata.com/failure: self.status.modelStatus.transitionStatus in ['BlockedByFailedLoad', 'InvalidSpec']
+    nexus.sneaksanddata.com/readiness: auto
 spec:
   predictor:
     minReplicas: 1

@@ -1,4 +1,4 @@
-# One training run on each shard. Kueue decides when it starts.
+# One training run on each shard. Kueue decides when it starts, and it is Synced once it has succeeded.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:
@@ -7,10 +7,7 @@ metadata:
   labels:
     kueue.x-k8s.io/queue-name: training
   annotations:
-    nexus.sneaksanddata.com/shard-owned: spec.suspend
-    nexus.sneaksanddata.com/run-once: "true"
-    nexus.sneaksanddata.com/readiness: self.status.jobStatus == 'SUCCEEDED'
-    nexus.sneaksanddata.com/failure: self.status.jobStatus == 'FAILED' || self.status.jobDeploymentStatus == 'Failed'
+    nexus.sneaksanddata.com/readiness: auto
 spec:
   suspend: true
   entrypoint: python train.py

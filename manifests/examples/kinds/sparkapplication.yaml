@@ -6,8 +6,6 @@ metadata:
   namespace: nexus
   annotations:
     nexus.sneaksanddata.com/provided: secret/registry
-    nexus.sneaksanddata.com/run-once: "true"
-    nexus.sneaksanddata.com/failure: self.status.applicationState.state in ['FAILED', 'SUBMISSION_FAILED']
 spec:
   type: Python
   mode: cluster

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Cluster, Collection, Detail, Filter, Object, Outage, Resource, Version};
+use crate::{Cluster, Collection, Detail, Digest, Filter, Object, Outage, Resource, Version};
 
 /// `S` is what its owner calls the collection.
 #[derive(Clone)]
@@ -13,6 +13,8 @@ pub struct Target<S> {
     pub place: Place,
     pub detail: Detail,
     pub filter: Filter,
+    /// Names how its owner reads the objects. When that changes, they are listed again.
+    pub edition: Option<Digest>,
 }
 
 #[derive(Clone, PartialEq)]

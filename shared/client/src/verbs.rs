@@ -147,9 +147,35 @@ impl Cluster {
         observed: Option<(&str, Version)>,
         mode: Mode,
     ) -> Result<Option<Object>, Error> {
+        self.delete_by(
+            DeleteParams { dry_run: mode == Mode::DryRun, ..DeleteParams::background() },
+            collection,
+            name,
+            observed,
+        )
+        .await
+    }
+
+    /// The same, but the object stays until what it owns is gone.
+    pub async fn delete_with_children(
+        &self,
+        collection: &Collection,
+        name: &str,
+        observed: (&str, Version),
+    ) -> Result<Option<Object>, Error> {
+        self.delete_by(DeleteParams::foreground(), collection, name, Some(observed)).await
+    }
+
+    async fn delete_by(
+        &self,
+        params: DeleteParams,
+        collection: &Collection,
+        name: &str,
+        observed: Option<(&str, Version)>,
+    ) -> Result<Option<Object>, Error> {
         let preconditions = observed
             .map(|(uid, version)| Preconditions { uid: Some(uid.into()), resource_version: Some(version.to_string()) });
-        let params = DeleteParams { dry_run: mode == Mode::DryRun, preconditions, ..DeleteParams::background() };
+        let params = DeleteParams { preconditions, ..params };
         match self.json::<Object>(collection.request(|api| api.delete(name, &params))?).await {
             Err(Error::NotFound) => Ok(None),
             other => other.map(|left| Some(left).filter(|left| !left.meta.finalizers.is_empty())),

@@ -33,4 +33,6 @@ pub struct ExtraKind {
     pub api_version: String,
     /// The kind as objects spell it, such as `RayJob`.
     pub kind: String,
+    #[serde(flatten)]
+    pub profile: crate::desired::ProfileSpec,
 }

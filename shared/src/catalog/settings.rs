@@ -1,10 +1,11 @@
 //! What is kept of the Fleet, and which extra kinds it may name.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::Steering;
 use crate::{
     api::{ExtraKind, FleetSpec},
+    desired::{Profile, Profiles},
     model::{Kind, Object, Version, names, text},
 };
 
@@ -14,6 +15,7 @@ pub struct FleetSettings {
     pub steering: Steering,
     /// The usable entries of `spec.kinds`, with their API versions.
     pub kinds: BTreeMap<Kind, String>,
+    pub profiles: Profiles,
     /// What is wrong with the others.
     pub refused_kinds: Vec<String>,
 }
@@ -25,17 +27,19 @@ impl FleetSettings {
             steering: Steering::new(&object.meta, None),
             ..Self::default()
         };
-        for ExtraKind { api_version, kind } in object.spec::<FleetSpec>().unwrap_or_default().kinds {
+        let mut profiles = BTreeMap::new();
+        for ExtraKind { api_version, kind, profile } in object.spec::<FleetSpec>().unwrap_or_default().kinds {
             let (api_version, name) = (api_version.trim(), kind.trim());
             let kind = Kind::of_algorithm(api_version, name);
             if let Some(fault) = kind_fault(api_version, name) {
                 let shown = text::capped(&format!("{name} ({api_version})"), 120);
                 fleet.refused_kinds.push(format!("{shown} {fault}; correct or remove it in the Fleet's spec.kinds"));
             } else if kind.is_custom() {
+                profiles.entry(kind.clone()).or_insert_with(|| Arc::new(Profile::new(&kind, profile)));
                 fleet.kinds.entry(kind).or_insert_with(|| api_version.to_owned());
             }
         }
-        fleet
+        Self { profiles: profiles.into_iter().collect(), ..fleet }
     }
 }
 

@@ -45,10 +45,10 @@ impl Variants {
         self.dotted = dotted.map(|value| format!(".{}.", value.to_ascii_lowercase())).collect();
     }
 
-    /// `api.example.com.eu`. Values that no name can hold are spelled, and so may a base with dots be, if that exists.
+    /// `api.example.com.eu`, also for the value `EU`. Values that no name can hold are spelled, and so may a base with dots be, if that exists.
     pub fn name(&self, base: &Key, values: &[&str]) -> Key {
         let spelled = named(&base.kind, &names::by_labels(&base.name, values.iter().copied()));
-        let plain = format!("{}.{}", base.name, values.join("."));
+        let plain = format!("{}.{}", base.name, values.join(".").to_ascii_lowercase());
         let is_plain = names::is_object_name(&plain) && !values.iter().any(|value| value.contains('.'));
         if is_plain && !self.spelled.contains(&spelled) { named(&base.kind, &plain) } else { spelled }
     }

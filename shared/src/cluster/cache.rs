@@ -19,8 +19,8 @@ pub trait Cache: Sized + Send + Sync + 'static {
 
     /// Runs the feeds that it now wants; see [`Feeds::follow`].
     fn follow(self: &Arc<Self>) {
-        let (cache, targets) = (Arc::downgrade(self), self.targets());
-        self.feeds().lock().follow(targets, self.keeper(), move |stream, event| {
+        let (cache, targets, keeper) = (Arc::downgrade(self), self.targets(), self.keeper());
+        self.feeds().lock().follow(targets, keeper, move |stream, event| {
             let Some(cache) = cache.upgrade() else { return };
             cache.receive(stream, event);
             // A dropped kind is forgotten. If its feed ran on until the kind came back, no list would follow.

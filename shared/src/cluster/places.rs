@@ -31,6 +31,7 @@ pub fn target(cluster: &Cluster, namespace: &str, stream: &Stream, topology: &To
         stream: stream.clone(),
         place: resource_of(stream).map(Place::Known).or(discovered).unwrap_or(Place::Nowhere),
         detail: if stream.kind().is_some_and(Kind::is_dependency) { Detail::Metadata } else { Detail::Whole },
+        edition: stream.kind().and_then(|kind| topology.fleet.profiles.of(kind).digest),
         filter: match stream {
             Stream::Grants | Stream::GrantBindings => Filter::Labelled(names::label::GRANT.into()),
             _ => Filter::All,

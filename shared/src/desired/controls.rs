@@ -13,10 +13,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     desired::{
-        PausedOn, Readiness, Terms, Unreadable,
+        PausedOn, Profile, Readiness, Terms, Unreadable,
         values::{flag, read, time, word},
     },
-    model::{Digest, Selector, Tags, names::annotation, text},
+    model::{Digest, Kind, Object, Selector, Tags, names::annotation, text},
 };
 
 /// A shorter `reconcile-interval` is raised to this.
@@ -100,19 +100,35 @@ pub struct Controls {
     pub failure: Option<Readiness>,
     pub interval: Option<Duration>,
     pub runs_once: bool,
+    /// Under `run-once`: whether a run may be replaced. Without it, a copy is edited in place.
+    pub ended: Option<Readiness>,
+    pub profile: Arc<Profile>,
     pub(crate) terms: Terms,
 }
 
 impl Controls {
     /// Most algorithms have none of our annotations, and share one value.
-    pub fn read(annotations: &Tags) -> Result<Arc<Self>, Unreadable> {
+    pub fn read(kind: &Kind, object: &Object, profile: &Arc<Profile>) -> Result<Arc<Self>, Unreadable> {
         static NONE: LazyLock<Arc<Controls>> = LazyLock::new(Arc::default);
-        if !annotations.keys().any(|name| name.starts_with(annotation::PREFIX)) {
+        let annotations = &object.meta.annotations;
+        if !kind.is_custom() && !annotations.keys().any(|name| name.starts_with(annotation::PREFIX)) {
             return Ok(NONE.clone());
         }
-        let runs_once = read(annotations, annotation::RUN_ONCE, flag)?.unwrap_or(false);
-        let failure = read(annotations, annotation::FAILURE, Readiness::compile)?;
-        let watched = failure.is_some() || runs_once && annotations.contains_key(annotation::READINESS);
+        profile.fault.clone().map_or(Ok(()), Err)?;
+        // `None` if the annotation is not there.
+        let test = |name, known: &Option<Readiness>| {
+            read(annotations, name, |value| match &*word(value) {
+                "none" => Ok(None),
+                "auto" if known.is_none() => Err("its kind has no test for that; write CEL".into()),
+                "auto" => Ok(known.clone()),
+                _ => Readiness::compile(value).map(Some),
+            })
+        };
+        let runs_once = read(annotations, annotation::RUN_ONCE, flag)?.unwrap_or(profile.runs_once);
+        let readiness = test(annotation::READINESS, &profile.readiness)?.flatten();
+        let failure = test(annotation::FAILURE, &profile.failure)?.unwrap_or_else(|| profile.failure.clone());
+        let ended = test(annotation::ENDED, &profile.ended)?.unwrap_or_else(|| profile.ended.clone());
+        let watched = failure.is_some() || runs_once && readiness.is_some();
         let strategy = |value: &str| match word(value).as_str() {
             "orphan" => Ok(true),
             "delete" => Ok(false),
@@ -123,14 +139,16 @@ impl Controls {
             Err(_) => Err("use a duration, such as 90s or 1h30m".into()),
         };
         Ok(Arc::new(Self {
-            terms: Terms::read(annotations, watched)?,
+            terms: Terms::read(annotations, &object.content, profile, watched)?,
             paused_on: PausedOn::read(annotations)?,
             pause: Pause::read(annotations)?,
             shard_selector: read(annotations, annotation::SHARD_SELECTOR, str::parse)?,
             partition: read(annotations, annotation::PARTITION, |name| Ok(name.to_owned()))?.filter(|n| !n.is_empty()),
             orphan: read(annotations, annotation::DELETION_STRATEGY, strategy)?.unwrap_or(false),
             adopt: read(annotations, annotation::ADOPT, flag)?.unwrap_or(false),
-            readiness: read(annotations, annotation::READINESS, Readiness::compile)?,
+            readiness,
+            ended: ended.filter(|_| runs_once),
+            profile: profile.clone(),
             interval: read(annotations, annotation::RECONCILE_INTERVAL, interval)?,
             failure,
             runs_once,
@@ -180,7 +198,7 @@ mod tests {
             ("shard-selector", "a=b,", "a comma has no requirement beside it"),
         ] {
             assert_eq!(
-                Controls::read(&ours(&[(name, value)])).unwrap_err().0,
+                crate::fixtures::mla("a", &[(name, value)], &[]).controls.unwrap_err().0,
                 format!(
                     "annotation nexus.sneaksanddata.com/{name} has the value \"{value}\", which cannot be read: {fix}"
                 )
@@ -190,7 +208,7 @@ mod tests {
 
     #[test]
     fn a_tiny_interval_is_raised_to_the_minimum() {
-        let controls = Controls::read(&ours(&[("reconcile-interval", "1ms")])).unwrap();
+        let controls = crate::fixtures::mla("a", &[("reconcile-interval", "1ms")], &[]).controls.unwrap();
         assert_eq!(controls.interval, Some(SHORTEST_INTERVAL));
     }
 }

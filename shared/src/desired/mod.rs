@@ -3,7 +3,10 @@
 pub mod controls;
 mod dependency;
 mod fields;
+mod gist;
 mod guards;
+mod profile;
+mod queue;
 pub mod readiness;
 mod reading;
 pub mod references;
@@ -19,6 +22,7 @@ pub use self::{
     controls::*,
     dependency::{Dependency, Guard},
     guards::Guards,
+    profile::{Generation, Profile, ProfileSpec, Profiles},
     readiness::*,
     reading::*,
     references::*,
@@ -28,4 +32,8 @@ pub use self::{
     source::*,
     values::Unreadable,
 };
-pub(crate) use self::{dependency::Deleted, terms::Terms};
+pub(crate) use self::{
+    dependency::Deleted,
+    gist::{gist, is_queued},
+    terms::Terms,
+};

@@ -81,13 +81,16 @@ impl Readiness {
         self.0.digest
     }
 
-    /// Whether the copy is ready. A field that does not exist yet, or speaks of an earlier spec, means "not yet".
-    pub fn holds_of(&self, api_version: &str, kind: &str, copy: &Object) -> Result<bool, String> {
+    /// A field that does not exist yet means "not yet". With `by_generation`, so does one that is of an earlier spec.
+    pub fn holds_of(&self, api_version: &str, kind: &str, copy: &Object, by_generation: bool) -> Result<bool, String> {
         let text = serde_json::to_string(&copy.manifest(api_version, kind)).map_err(|error| error.to_string())?;
         let mut value: Value = serde_json::from_str(&text).map_err(|_| "the copy is nested too deeply")?;
         value["metadata"]["generation"] = json!(copy.meta.generation);
         if copy.status.is_some() {
-            let Some(status) = up_to_date(copy.status(), copy.meta.generation) else { return Ok(false) };
+            let generation = if by_generation { copy.meta.generation } else { i64::MIN };
+            let Some(mut status) = up_to_date(copy.status(), generation) else { return Ok(false) };
+            // Go writes a list that is still empty as null, over which no loop can go.
+            status.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, field| !field.is_null()));
             value["status"] = status;
         }
         let bytes = text.len() + copy.status.as_ref().map_or(0, |status| status.get().len());
@@ -208,7 +211,7 @@ mod tests {
             "spec": {"sizes": (0..200).collect::<Vec<_>>()},
             "status": {"observedGeneration": 3, "conditions": [{"type": "Ready", "status": "True"}]},
         }));
-        Readiness::compile(expression)?.holds_of("example.com/v1", "Widget", &copy)
+        Readiness::compile(expression)?.holds_of("example.com/v1", "Widget", &copy, true)
     }
 
     #[test]
@@ -248,7 +251,7 @@ mod tests {
         ] {
             let copy = object(json!({"metadata": {"generation": 3}, "status": status}));
             assert_eq!(
-                Readiness::compile(expression).unwrap().holds_of("v1", "K", &copy),
+                Readiness::compile(expression).unwrap().holds_of("v1", "K", &copy, true),
                 Ok(ready),
                 "{expression} {status}"
             );

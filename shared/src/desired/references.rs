@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use crate::{
     desired::{
-        Terms, Unreadable,
-        shapes::{self, Since},
+        Profile, Terms, Unreadable,
+        shapes::{self, Found},
     },
     model::{Content, Key, Kind, Tags, limits, names::is_object_name, text},
 };
@@ -25,19 +25,9 @@ pub struct Reference {
 /// Sorted, with each dependency once.
 pub type References = Arc<[Reference]>;
 
-/// One place in a spec that names a dependency.
-pub struct Mention<'a> {
-    pub kind: Kind,
-    pub name: &'a str,
-    pub optional: bool,
-    /// The one key that is read, for `secretKeyRef`, `configMapKeyRef` and each of a volume's `items`.
-    pub data_key: Option<&'a str>,
-}
-
-/// The references of an algorithm of `kind`, or of a Job if `None`, and what is wrong with them.
-pub fn of(kind: Option<&Kind>, content: &Content) -> (References, Option<Unreadable>) {
-    let Needs { references, problem, .. } = Needs::of(kind, content, &Tags::new(), None);
-    (references, problem)
+/// Those of a Job or a pod.
+pub fn of_pods(content: &Content) -> References {
+    Needs::of(None, &Profile::default(), content, &Tags::new(), None).references
 }
 
 /// The single keys that must exist in dependencies. Sorted.
@@ -48,7 +38,7 @@ pub(crate) struct Needs {
     /// What is copied for it.
     pub references: References,
     pub keys: DataKeys,
-    /// Those of `references` that only a shape names which format 1 did not follow. Sorted.
+    /// Those of `references` that only a rule names that may be wrong about it. Sorted.
     pub tentative: Box<[Key]>,
     /// What each shard has its own of.
     pub provided: References,
@@ -58,37 +48,47 @@ pub(crate) struct Needs {
 }
 
 impl Needs {
-    pub fn of(kind: Option<&Kind>, content: &Content, annotations: &Tags, terms: Option<&Terms>) -> Self {
+    pub fn of(
+        kind: Option<&Kind>,
+        profile: &Profile,
+        content: &Content,
+        annotations: &Tags,
+        terms: Option<&Terms>,
+    ) -> Self {
         let Ok(spec) = content.parse::<Value>("spec") else {
             return Self {
                 problem: Some(Unreadable("its spec is nested too deeply to be read".into())),
                 ..Self::default()
             };
         };
-        let annotated = annotations.get(shapes::KSERVE_SECRET).filter(|_| kind.is_some_and(Kind::is_custom));
-        let annotated =
-            annotated.map(|name| (Mention { kind: Kind::Secret, name, optional: false, data_key: None }, Since::Later));
         // Anything else is a template that an operator fills in.
         let is_key =
             |key: &&str| !key.is_empty() && key.bytes().all(|c| c.is_ascii_alphanumeric() || b"-._".contains(&c));
         let (mut needs, mut keys) = (Self::default(), BTreeSet::new());
         let (mut firm, mut tentative) = (BTreeMap::<Key, bool>::new(), BTreeMap::new());
-        for (Mention { kind, name, optional, data_key }, since) in
-            dated_mentions(kind, &spec).into_iter().chain(annotated)
-        {
-            let shown = || format!("{} \"{}\"", kind.name(), text::capped(name, 80));
-            if is_object_name(name) {
-                let entry = if since == Since::First { &mut firm } else { &mut tentative }.entry(Key::new(kind, name));
-                keys.extend(
-                    data_key.filter(|key| !optional && is_key(key)).map(|key| (entry.key().clone(), key.into())),
-                );
-                *entry.or_insert(true) &= optional;
-            } else if ["{{", "$(", "${"].iter().any(|opening| name.contains(opening)) {
-                needs.templated.get_or_insert_with(shown);
-            } else if !optional && since == Since::First {
-                needs.problem = Some(Unreadable(format!("it refers to {}, which is not a valid name", shown())));
-            }
-        }
+        shapes::find(
+            kind,
+            profile,
+            spec,
+            annotations,
+            &mut |Found { kind, name, parent, is_optional, is_tentative }| {
+                let shown = || format!("{} \"{}\"", kind.name(), text::capped(name, 80));
+                if parent["namespace"].as_str().is_some_and(|namespace| !namespace.is_empty()) {
+                    // A reference that names a namespace is not one of the standard shapes, which are all local.
+                } else if is_object_name(name) {
+                    let entry = if is_tentative { &mut tentative } else { &mut firm }.entry(Key::new(kind, name));
+                    let listed = parent["items"].as_array().into_iter().flatten();
+                    let named = [parent].into_iter().chain(listed).filter_map(|item| item["key"].as_str());
+                    let required = named.filter(|key| !is_optional && !is_tentative && is_key(key));
+                    keys.extend(required.map(|key| (entry.key().clone(), key.into())));
+                    *entry.or_insert(true) &= is_optional;
+                } else if ["{{", "$(", "${"].iter().any(|opening| name.contains(opening)) {
+                    needs.templated.get_or_insert_with(shown);
+                } else if !is_optional && !is_tentative {
+                    needs.problem = Some(Unreadable(format!("it refers to {}, which is not a valid name", shown())));
+                }
+            },
+        );
         if let Some(terms) = terms {
             firm.extend(terms.uses.iter().map(|key| (key.clone(), false)));
             let mut provide = |key: &Key| {
@@ -111,26 +111,6 @@ impl Needs {
     }
 }
 
-pub fn mentions<'a>(kind: Option<&Kind>, spec: &'a Value) -> Vec<Mention<'a>> {
-    dated_mentions(kind, spec).into_iter().map(|(mention, _)| mention).collect()
-}
-
-fn dated_mentions<'a>(kind: Option<&Kind>, spec: &'a Value) -> Vec<(Mention<'a>, Since)> {
-    let mut found = Vec::new();
-    shapes::find(kind, spec, |shape, name, reference| {
-        // A reference that names a namespace is not one of the standard shapes, which are all local.
-        if reference["namespace"].as_str().is_none_or(str::is_empty) {
-            let optional = reference["optional"] == true;
-            let listed = reference["items"].as_array().into_iter().flatten().map(|item| item["key"].as_str());
-            for data_key in [reference["key"].as_str()].into_iter().chain(listed) {
-                let data_key = data_key.filter(|_| shape.since == Since::First);
-                found.push((Mention { kind: shape.kind.clone(), name, optional, data_key }, shape.since));
-            }
-        }
-    });
-    found
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -138,8 +118,17 @@ mod tests {
     use super::*;
     use crate::fixtures::object;
 
+    fn needs(kind: &Kind, spec: Value) -> Needs {
+        let profile = Profile::new(kind, Default::default());
+        Needs::of(Some(kind), &profile, &object(json!({"spec": spec})).content, &Tags::new(), None)
+    }
+
+    fn widget() -> Kind {
+        Kind::of_algorithm("example.com/v1", "Widget")
+    }
+
     fn found(kind: &Kind, spec: Value) -> (Vec<String>, Option<String>) {
-        let (references, problem) = of(Some(kind), &object(json!({"spec": spec})).content);
+        let Needs { references, problem, .. } = needs(kind, spec);
         let shown = references.iter().map(|r| format!("{}{}", r.key, if r.optional { "?" } else { "" }));
         (shown.collect(), problem.map(|problem| problem.0))
     }
@@ -188,7 +177,7 @@ mod tests {
             {"secretKeyRef": {"name": "db", "key": "{{inputs.key}}"}},
             {"configMap": {"name": "files", "items": [{"key": "app.toml", "path": "x"}]}},
         ]});
-        let Needs { keys, .. } = Needs::of(None, &object(json!({"spec": spec})).content, &Tags::new(), None);
+        let Needs { keys, .. } = needs(&widget(), spec);
         let keys: Vec<_> = keys.iter().map(|(dependency, key)| format!("{dependency} {key}")).collect();
         assert_eq!(keys, ["secret/db password", "configmap/files app.toml"]);
     }
@@ -211,7 +200,7 @@ mod tests {
             (json!({"model": {"storage": {"key": "minio", "path": "m"}}}), "secret/storage-config"),
             (json!({"imagePullSecrets": ["No Name"], "storage": {"key": "of-something-else"}}), ""),
         ] {
-            let needs = Needs::of(None, &object(json!({"spec": spec})).content, &Tags::new(), None);
+            let needs = needs(&widget(), spec);
             assert_eq!(Vec::from_iter(needs.tentative.iter().map(Key::to_string)).join(" "), expected);
             assert!(
                 needs.references.len() == needs.tentative.len() && needs.keys.is_empty() && needs.problem.is_none()
@@ -228,8 +217,7 @@ mod tests {
     #[test]
     fn a_name_that_an_operator_fills_in_is_skipped() {
         for name in ["{{workflow.parameters.login}}", "db-$(REGION)"] {
-            let content = object(json!({"spec": {"secretRef": {"name": name}}})).content;
-            let needs = Needs::of(None, &content, &Tags::new(), None);
+            let needs = needs(&widget(), json!({"secretRef": {"name": name}}));
             assert!(needs.references.is_empty() && needs.problem.is_none());
             assert_eq!(needs.templated, Some(format!("Secret \"{name}\"")));
         }

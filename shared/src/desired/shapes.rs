@@ -1,124 +1,205 @@
-//! Where in a spec a name can stand: one table for Secrets and ConfigMaps, and one for what we never sync.
+//! Where in a spec a name can stand: the fields of a pod and of Nexus, the rules of a profile, and what we never sync.
 //!
 //! In a path, `[]` is each item of a list, `*` each value of a map and `@` each key of one. `*Secret` is each field
 //! whose name ends so.
 
-use serde_json::Value;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use self::Since::{First, Later};
-use crate::model::Kind::{self, ConfigMap, Secret};
+use self::Named::{ConfigMap, Secret};
+use super::Profile;
+use crate::model::{Kind, Tags, is_default};
 
-/// Whether format 1 followed a shape. One that it did not must make no working algorithm fail.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Since {
-    First,
-    Later,
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+enum Named {
+    Secret,
+    ConfigMap,
 }
 
-pub(super) struct Shape {
-    pub kind: Kind,
-    pub since: Since,
-    /// To the name.
-    path: &'static str,
-    /// A field that must stand beside the name, where the path alone could be anything.
-    beside: Option<&'static str>,
-    /// What is at the path is a key of the object with this name.
-    key_of: Option<&'static str>,
+/// One place where a kind names a Secret or ConfigMap.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Rule {
+    kind: Named,
+    /// Such as `spec.logins[].secretName`. One that starts with neither `spec` nor `metadata` counts at any depth.
+    path: String,
+    /// The path leads to a map, and this is the key whose value has names. An end in `*` stands for any; one in `@`
+    /// for the name itself.
+    #[serde(default, skip_serializing_if = "is_default")]
+    entry: Option<String>,
+    /// It counts only if this field stands beside the name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    beside: Option<String>,
+    /// It does not count if this field stands beside the name, or the object has this annotation.
+    #[serde(default, skip_serializing_if = "is_default")]
+    unless: Option<String>,
+    /// Whatever is at the path, the object has this name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    name: Option<String>,
+    /// The algorithm can do without it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    optional: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(skip)]
+    pub(super) everywhere: bool,
 }
 
-const fn at(kind: Kind, path: &'static str, since: Since) -> Shape {
-    Shape { kind, since, path, beside: None, key_of: None }
-}
-
-const fn beside(kind: Kind, path: &'static str, field: &'static str) -> Shape {
-    Shape { kind, since: Later, path, beside: Some(field), key_of: None }
-}
-
-static OF_AN_MLA: [Shape; 4] = [
-    at(Secret, "env.[].valueFrom.secretKeyRef.name", First),
-    at(ConfigMap, "env.[].valueFrom.configMapKeyRef.name", First),
-    at(Secret, "envFrom.[].secretRef.name", First),
-    at(ConfigMap, "envFrom.[].configMapRef.name", First),
+const OF_AN_MLA: &[(Named, &str)] = &[
+    (Secret, "env[].valueFrom.secretKeyRef.name"),
+    (ConfigMap, "env[].valueFrom.configMapKeyRef.name"),
+    (Secret, "envFrom[].secretRef.name"),
+    (ConfigMap, "envFrom[].configMapRef.name"),
 ];
 
-static OF_A_TEMPLATE: [Shape; 6] = [
-    at(Secret, "runtimeEnvironment.environmentVariables.[].valueFrom.secretKeyRef.name", First),
-    at(ConfigMap, "runtimeEnvironment.environmentVariables.[].valueFrom.configMapKeyRef.name", First),
-    at(Secret, "runtimeEnvironment.mappedEnvironmentVariables.[].secretRef.name", First),
-    at(ConfigMap, "runtimeEnvironment.mappedEnvironmentVariables.[].configMapRef.name", First),
-    at(Secret, "runtimeEnvironment.secretFileMounts.@", First),
-    at(ConfigMap, "runtimeEnvironment.configurationFileMounts.@", First),
+const OF_A_TEMPLATE: &[(Named, &str)] = &[
+    (Secret, "runtimeEnvironment.environmentVariables[].valueFrom.secretKeyRef.name"),
+    (ConfigMap, "runtimeEnvironment.environmentVariables[].valueFrom.configMapKeyRef.name"),
+    (Secret, "runtimeEnvironment.mappedEnvironmentVariables[].secretRef.name"),
+    (ConfigMap, "runtimeEnvironment.mappedEnvironmentVariables[].configMapRef.name"),
+    (Secret, "runtimeEnvironment.secretFileMounts.@"),
+    (ConfigMap, "runtimeEnvironment.configurationFileMounts.@"),
 ];
 
-/// For a Job and a custom kind, at any depth.
-static ANYWHERE: [Shape; 23] = [
-    // A pod, which is all that KubeRay has. `secretRef` also covers the volumes of Ceph, iSCSI and the like.
-    at(Secret, "secretKeyRef.name", First),
-    at(ConfigMap, "configMapKeyRef.name", First),
-    at(Secret, "secretRef.name", First),
-    at(ConfigMap, "configMapRef.name", First),
-    at(Secret, "secret.secretName", First),
-    at(ConfigMap, "configMap.name", First),
-    at(Secret, "projected.sources.[].secret.name", First),
-    at(Secret, "imagePullSecrets.[].name", First),
-    at(Secret, "azureFile.secretName", Later),
-    at(Secret, "nodePublishSecretRef.name", Later),
-    // Nexus.
-    at(Secret, "secretFileMounts.@", First),
-    at(ConfigMap, "configurationFileMounts.@", First),
-    // The Spark operator.
-    at(Secret, "imagePullSecrets.[]", Later),
-    at(ConfigMap, "sparkConfigMap", Later),
-    at(ConfigMap, "hadoopConfigMap", Later),
-    beside(Secret, "secrets.[].name", "path"),
-    beside(ConfigMap, "configMaps.[].name", "path"),
-    at(Secret, "envSecretKeyRefs.*.name", Later),
-    at(Secret, "ingressTLS.[].secretName", Later),
-    // Argo Workflows.
-    beside(Secret, "*Secret.name", "key"),
-    at(ConfigMap, "krbConfigConfigMap.name", Later),
-    at(ConfigMap, "artifactRepositoryRef.configMap", Later),
-    // KServe.
-    Shape { kind: Secret, since: Later, path: "storage.key", beside: Some("path"), key_of: Some("storage-config") },
+/// For a Job, a pod and a custom kind, at any depth. `secretRef` also covers the volumes of Ceph, iSCSI and the like.
+const OF_A_POD: &[(Named, &str)] = &[
+    (Secret, "secretKeyRef.name"),
+    (ConfigMap, "configMapKeyRef.name"),
+    (Secret, "secretRef.name"),
+    (ConfigMap, "configMapRef.name"),
+    (Secret, "secret.secretName"),
+    (ConfigMap, "configMap.name"),
+    (Secret, "projected.sources[].secret.name"),
+    (Secret, "imagePullSecrets[].name"),
+    (Secret, "secretFileMounts.@"),
+    (ConfigMap, "configurationFileMounts.@"),
 ];
 
-/// The one annotation that names a Secret.
-pub(super) const KSERVE_SECRET: &str = "serving.kserve.io/storageSecretName";
+/// A shard's storage often comes with a Secret of its own, so these are tentative.
+const OF_A_VOLUME: &[(Named, &str)] = &[(Secret, "azureFile.secretName"), (Secret, "nodePublishSecretRef.name")];
 
 /// What a pod needs besides, by kind.
-const SURROUNDINGS: [(&str, &str); 4] = [
+const SURROUNDINGS: [(&str, &str); 5] = [
     ("ServiceAccount", "serviceAccountName"),
     ("ServiceAccount", "serviceAccount"),
     ("PersistentVolumeClaim", "persistentVolumeClaim.claimName"),
+    ("PersistentVolumeClaim", "storageMounts.@"),
     ("NexusAlgorithmWorkgroup", "workgroupRef.name"),
 ];
 
-/// Calls `found` with each name in the spec of an algorithm of `kind`, or of a Job, and the object that it stands in.
-pub(super) fn find<'a>(kind: Option<&Kind>, spec: &'a Value, mut found: impl FnMut(&Shape, &'a str, &'a Value)) {
-    let mut look = |shapes: &[Shape], value: &'a Value| {
-        for shape in shapes {
-            follow(value, &Value::Null, shape.path, &mut |name, parent| {
-                if shape.beside.is_none_or(|field| parent.get(field).is_some()) {
-                    found(shape, shape.key_of.unwrap_or(name), parent);
-                }
-            });
+/// A name, with the object that it stands in.
+pub(super) struct Found<'a> {
+    pub kind: Kind,
+    pub name: &'a str,
+    pub parent: &'a Value,
+    pub is_optional: bool,
+    pub is_tentative: bool,
+}
+
+impl<'a> Found<'a> {
+    fn new(kind: Named, name: &'a str, parent: &'a Value) -> Self {
+        let kind = if kind == Secret { Kind::Secret } else { Kind::ConfigMap };
+        Self { kind, name, parent, is_optional: parent["optional"] == true, is_tentative: false }
+    }
+}
+
+impl Rule {
+    pub(super) fn check(&self) -> Result<(), String> {
+        let is_step = |step: &str| {
+            let name = step.trim_end_matches("[]").trim_start_matches(['*', '@']);
+            !step.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+        };
+        match self.path.len() <= 200 && self.path.split('.').all(is_step) {
+            true => Ok(()),
+            false => Err(format!("\"{}\" is no path; write one such as spec.logins[].secretName", self.path)),
+        }
+    }
+
+    fn is_anchored(&self) -> bool {
+        self.path.starts_with("spec.") || self.path.starts_with("metadata.")
+    }
+
+    fn look_in(&self, start: &Value, annotations: &Tags, found: &mut impl FnMut(Found<'_>)) {
+        follow(start, &Value::Null, &self.path, &mut |value, parent| {
+            let has = |field: &String| parent.get(field).is_some();
+            if !self.beside.as_ref().is_none_or(has)
+                || self.unless.as_ref().is_some_and(|name| has(name) || annotations.contains_key(name))
+            {
+                return;
+            }
+            for name in self.entry.as_ref().map_or_else(|| Vec::from_iter(value.name()), |entry| value.entries(entry)) {
+                let it = Found::new(self.kind, self.name.as_deref().unwrap_or(name), parent);
+                found(Found { is_optional: it.is_optional || self.optional, ..it });
+            }
+        });
+    }
+}
+
+/// Calls `found` with each name in the spec of an algorithm of `kind`, or of a Job or a pod.
+pub(super) fn find(
+    kind: Option<&Kind>,
+    profile: &Profile,
+    mut spec: Value,
+    annotations: &Tags,
+    found: &mut impl FnMut(Found<'_>),
+) {
+    let table = match kind {
+        Some(Kind::Mla) => OF_AN_MLA,
+        Some(Kind::Template) => OF_A_TEMPLATE,
+        Some(Kind::Workgroup | Kind::Secret | Kind::ConfigMap) => &[],
+        Some(Kind::Custom(_)) | None => {
+            profile.not_references.iter().for_each(|path| blank(&mut spec, path.trim_start_matches("spec.")));
+            return find_at_any_depth(
+                profile,
+                &json!({"metadata": {"annotations": annotations}, "spec": spec}),
+                annotations,
+                found,
+            );
         }
     };
-    match kind {
-        Some(Kind::Mla) => look(&OF_AN_MLA, spec),
-        Some(Kind::Template) => look(&OF_A_TEMPLATE, spec),
-        Some(Kind::Workgroup | Secret | ConfigMap) => {}
-        Some(Kind::Custom(_)) | None => each_object(spec, &mut |value| look(&ANYWHERE, value)),
+    look_up(table, &spec, found);
+}
+
+fn find_at_any_depth(profile: &Profile, whole: &Value, annotations: &Tags, found: &mut impl FnMut(Found<'_>)) {
+    let rules = || {
+        profile
+            .references
+            .iter()
+            .zip([true, false])
+            .flat_map(|(rules, is_tentative)| rules.iter().map(move |rule| (rule, is_tentative)))
+    };
+    for (rule, is_tentative) in rules().filter(|(rule, _)| rule.is_anchored()) {
+        rule.look_in(whole, annotations, &mut |it| found(Found { is_tentative, ..it }));
+    }
+    each_object(&whole["spec"], &mut |holder| {
+        // As in Argo: a parameter with a default, and a semaphore in another namespace.
+        let is_spared = holder.get("default").is_some()
+            || holder.get("configMapKeyRef").is_some() && holder.get("namespace").is_some();
+        look_up(OF_A_POD, holder, &mut |it| found(Found { is_optional: it.is_optional || is_spared, ..it }));
+        look_up(OF_A_VOLUME, holder, &mut |it| found(Found { is_tentative: true, ..it }));
+        for (rule, is_tentative) in rules().filter(|(rule, _)| !rule.is_anchored()) {
+            rule.look_in(holder, annotations, &mut |it| found(Found { is_tentative, ..it }));
+        }
+    });
+}
+
+fn look_up(table: &[(Named, &str)], start: &Value, found: &mut impl FnMut(Found<'_>)) {
+    for (kind, path) in table {
+        follow(start, &Value::Null, path, &mut |value, parent| {
+            value.name().into_iter().for_each(|name| found(Found::new(*kind, name, parent)));
+        });
     }
 }
 
 /// The kind and name of each service account, volume claim and workgroup that a spec names.
 pub fn surroundings(spec: &Value) -> Vec<(&'static str, &str)> {
     let mut found = Vec::new();
-    each_object(spec, &mut |value| {
-        SURROUNDINGS
-            .iter()
-            .for_each(|(kind, path)| follow(value, value, path, &mut |name, _| found.push((*kind, name))));
+    each_object(spec, &mut |holder| {
+        for (kind, path) in SURROUNDINGS {
+            // Among the keys of Nexus' `storageMounts`, that one names no claim.
+            follow(holder, holder, path, &mut |value, _| {
+                found.extend(value.name().filter(|name| *name != "emptyDir").map(|name| (kind, name)));
+            });
+        }
     });
     found
 }
@@ -134,20 +215,61 @@ fn each_object<'a>(value: &'a Value, visit: &mut impl FnMut(&'a Value)) {
     }
 }
 
-fn follow<'a>(value: &'a Value, parent: &'a Value, path: &str, found: &mut impl FnMut(&'a str, &'a Value)) {
-    let (step, rest) = path.split_once('.').unwrap_or((path, ""));
-    match (value, step) {
-        (Value::String(name), "") if !name.is_empty() => found(name, parent),
-        (_, "") => {}
-        (Value::Array(items), "[]") => items.iter().for_each(|item| follow(item, value, rest, found)),
-        (Value::Object(fields), "@") => fields.keys().for_each(|name| found(name, &Value::Null)),
-        (Value::Object(fields), _) => match step.strip_prefix('*') {
-            Some(ending) => {
-                let fields = fields.iter().filter(|(name, _)| name.ends_with(ending));
-                fields.for_each(|(_, field)| follow(field, value, rest, found));
-            }
-            None => fields.get(step).into_iter().for_each(|field| follow(field, value, rest, found)),
-        },
+/// Empties what is at a path of plain fields, at any depth.
+fn blank(value: &mut Value, path: &str) {
+    if let Some(inner) = path.replace("[]", "").split('.').try_fold(&mut *value, |value, field| value.get_mut(field)) {
+        *inner = Value::Null;
+    }
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| blank(item, path)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| blank(field, path)),
         _ => {}
+    }
+}
+
+/// What a path leads to.
+#[derive(Clone, Copy)]
+enum End<'a> {
+    Value(&'a Value),
+    Key(&'a str),
+}
+
+impl<'a> End<'a> {
+    fn name(self) -> Option<&'a str> {
+        match self {
+            Self::Value(value) => value.as_str().filter(|name| !name.is_empty()),
+            Self::Key(key) => Some(key),
+        }
+    }
+
+    /// The names in the entries of a map. As in Spark's settings, a value may list several, each with `:KEY`.
+    fn entries(self, pattern: &str) -> Vec<&'a str> {
+        let Self::Value(Value::Object(entries)) = self else { return Vec::new() };
+        if let Some(prefix) = pattern.strip_suffix('@') {
+            return entries.keys().filter_map(|key| key.strip_prefix(prefix)).collect();
+        }
+        let matches = |key: &str| pattern.strip_suffix('*').map_or(key == pattern, |prefix| key.starts_with(prefix));
+        let values = entries.iter().filter(|(key, _)| matches(key)).filter_map(|(_, value)| value.as_str());
+        values.flat_map(|value| value.split(',')).filter_map(|item| item.split(':').next()).map(str::trim).collect()
+    }
+}
+
+fn follow<'a>(value: &'a Value, parent: &'a Value, path: &str, found: &mut impl FnMut(End<'a>, &'a Value)) {
+    if path.is_empty() {
+        return found(End::Value(value), parent);
+    } else if let Some(rest) = path.strip_prefix("[]") {
+        let items = value.as_array().into_iter().flatten();
+        return items.for_each(|item| follow(item, value, rest.trim_start_matches('.'), found));
+    }
+    let Value::Object(fields) = value else { return };
+    let (step, rest) = path.split_at(path.find(['.', '[']).unwrap_or(path.len()));
+    let rest = rest.trim_start_matches('.');
+    match step.strip_prefix('*') {
+        _ if step == "@" => fields.keys().for_each(|name| found(End::Key(name), &Value::Null)),
+        Some(ending) => {
+            let fields = fields.iter().filter(|(name, _)| name.ends_with(ending));
+            fields.for_each(|(_, field)| follow(field, value, rest, found));
+        }
+        None => fields.get(step).into_iter().for_each(|field| follow(field, value, rest, found)),
     }
 }

@@ -3,14 +3,19 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use serde_json::Value;
 
 pub use super::tags::copied;
 use crate::{
     desired::{
-        Controls, DataKeys, Needs, Pause, PausedOn, References, Terms, Token, Unreadable, is_shard_local, slip,
+        Controls, DataKeys, Needs, Pause, PausedOn, Profile, References, Terms, Token, Unreadable,
+        fields::{FieldPath, taken_from},
+        gist, is_queued, is_shard_local,
+        queue::{self, Own},
+        slip,
         tags::copied_at_first,
     },
-    model::{Digest, Key, Kind, Object, Tags, Version, names::annotation},
+    model::{Content, Digest, Key, Kind, Object, Tags, Version, names::annotation},
 };
 
 #[derive(Clone, Debug)]
@@ -33,11 +38,10 @@ pub struct Algorithm {
     pub(crate) tentative: Box<[Key]>,
     /// A name in its spec that an operator fills in.
     templated: Option<Box<str>>,
-    /// Under `run-once`: a digest of the UID and the whole spec, which names the run.
-    pub(crate) run: Option<Digest>,
+    /// `None` for one that does not run once, and whose copy simply has its content.
+    pub(crate) outline: Option<Box<Outline>>,
     /// A digest of its UID.
     pub(crate) identity: Digest,
-    /// Without the fields that belong to the shard.
     pub(crate) content: Digest,
     /// Changes with anything that a copy takes from the source.
     pub(crate) shape: Digest,
@@ -45,20 +49,48 @@ pub struct Algorithm {
     pub version: Digest,
 }
 
+/// Digests of an algorithm's content, for an operator that acts on the copy and writes to it.
+#[derive(Clone, Debug)]
+pub(crate) struct Outline {
+    /// What the [`gist`] of its copy must be: of one that is not in a queue, and of one that is.
+    pub gists: [Digest; 2],
+    /// Of the UID and the spec but for its live fields. It names a run.
+    pub essence: Digest,
+    /// The same with them. Stored reports may name a run so.
+    pub whole: Digest,
+}
+
 impl Algorithm {
-    pub fn new(kind: &Kind, object: &Object) -> Self {
+    pub fn new(kind: &Kind, object: &Object, profile: &Arc<Profile>) -> Self {
         let meta = &object.meta;
-        let controls = Controls::read(&meta.annotations);
+        let controls = Controls::read(kind, object, profile);
         let terms = controls.as_ref().ok().map(|controls| &controls.terms);
         let Needs { references, keys: data_keys, tentative, provided, templated, problem } =
-            Needs::of(Some(kind), &object.content, &meta.annotations, terms);
+            Needs::of(Some(kind), profile, &object.content, &meta.annotations, terms);
         let runs_once = controls.as_ref().is_ok_and(|controls| controls.runs_once);
-        let (annotations, whole) = (copied(&meta.annotations), object.content.digest());
-        let content = terms.and_then(|terms| terms.digest(&object.content)).unwrap_or(whole);
+        let (annotations, content) = (copied(&meta.annotations), object.content.digest());
+        let plain = gist(&object.content, terms, false);
+        let outline = (kind.is_custom() || runs_once || plain != content).then(|| {
+            let lasting = taken_from(&object.content, &Value::Null, &profile.live_fields, &profile.list_keys);
+            Box::new(Outline {
+                gists: [plain, if kind.is_custom() { gist(&object.content, terms, true) } else { plain }],
+                essence: Digest::of(&(&meta.uid, lasting)),
+                whole: Digest::of(&(&meta.uid, &object.content)),
+            })
+        });
+        // An edit of what is the shard's changes nothing on it.
+        let owned = terms.map_or(&[][..], |terms| &terms.shard_owned);
+        let owned = Vec::from_iter(owned.iter().filter(|_| profile.live_fields.is_empty()).cloned());
+        let whole = content;
+        let content = match &*owned {
+            [] => whole,
+            owned => taken_from(&object.content, &Value::Null, owned, &profile.list_keys).digest(),
+        };
         let shape = Digest::of(&(content, copied(&meta.labels), &annotations));
         // Stored reports quote the version, so what it covers is fixed.
         let quoted = Digest::of(&(whole, copied_at_first(&meta.labels), copied_at_first(&meta.annotations)));
         let steering: Vec<_> = meta.annotations.iter().filter(|(name, _)| name.contains(annotation::PREFIX)).collect();
+        let version = Digest::of(&(&meta.uid, quoted, &meta.labels, steering));
         Self {
             key: Key::new(kind.clone(), &meta.name),
             resource_version: meta.resource_version,
@@ -72,11 +104,11 @@ impl Algorithm {
             data_keys,
             tentative,
             templated: templated.map(Into::into),
-            run: runs_once.then(|| Digest::of(&(&meta.uid, &object.content))),
+            outline,
             identity: Digest::of(&meta.uid),
             content,
             shape,
-            version: Digest::of(&(&meta.uid, quoted, &meta.labels, steering)),
+            version: profile.digest.map_or(version, |profile| Digest::of(&(version, profile))),
         }
     }
 
@@ -103,7 +135,53 @@ impl Algorithm {
     }
 
     pub fn runs_once(&self) -> bool {
-        self.run.is_some()
+        self.controls.as_ref().is_ok_and(|controls| controls.runs_once)
+    }
+
+    /// Under `run-once`: what names its run.
+    pub(crate) fn run(&self) -> Option<Digest> {
+        self.outline.as_ref().filter(|_| self.runs_once()).map(|outline| outline.essence)
+    }
+
+    pub(crate) fn is_run(&self, run: Digest) -> bool {
+        self.runs_once() && self.outline.as_ref().is_some_and(|outline| [outline.essence, outline.whole].contains(&run))
+    }
+
+    /// The keys that it cannot do without, each with its dependency.
+    pub fn required_keys(&self) -> impl Iterator<Item = (&Key, &str)> {
+        self.data_keys.iter().map(|(dependency, key)| (dependency, &**key))
+    }
+
+    /// Whether the shard has any part in the content of its copy.
+    pub(crate) fn shares_content(&self, is_queued: bool) -> bool {
+        is_queued || self.terms().is_some_and(|terms| !terms.shard_owned.is_empty())
+    }
+
+    /// `content`, which is its own, with what belongs to the shard as `copy` has it.
+    pub(crate) fn keeping_owned(&self, content: &Content, copy: &Object, has_changed: bool) -> Content {
+        let Ok(controls) = &self.controls else { return content.clone() };
+        let (theirs, keys) = (Value::Object(copy.content.to_map()), &controls.profile.list_keys);
+        let mut fields = taken_from(content, &theirs, &controls.terms.shard_owned, keys).to_map();
+        if let Some(spec) = fields.get_mut("spec").filter(|_| is_queued(&self.key.kind, &copy.meta.labels)) {
+            let own = match has_changed {
+                false => Own::Delivered,
+                true if queue::is_suspended(&theirs["spec"]) => Own::Replace,
+                true => Own::Added,
+            };
+            queue::keep(spec, &theirs["spec"], own, keys, 0);
+        }
+        Content::from_map(&fields)
+    }
+
+    /// The content of `copy` with the live fields of `content`, but for those that are the shard's by name or by a queue.
+    pub(crate) fn with_live_fields(&self, content: &Content, copy: &Object) -> Content {
+        let Ok(controls) = &self.controls else { return copy.content.bare() };
+        let is_queued = is_queued(&self.key.kind, &copy.meta.labels);
+        let is_shards = |path: &FieldPath| {
+            controls.terms.shard_owned.contains(path) || is_queued && path.to_string().ends_with(".suspend")
+        };
+        let live = Vec::from_iter(controls.profile.live_fields.iter().filter(|path| !is_shards(path)).cloned());
+        taken_from(&copy.content, &Value::Object(content.to_map()), &live, &controls.profile.list_keys)
     }
 
     /// What its author should know of its references.
@@ -149,7 +227,7 @@ mod tests {
         let version = |rv: &str, tag: &str, status: &str| {
             let json =
                 json!({"metadata": {"name": "a", "resourceVersion": rv}, "spec": {"imageTag": tag}, "status": status});
-            Algorithm::new(&Kind::Mla, &object(json)).version
+            Algorithm::new(&Kind::Mla, &object(json), &Default::default()).version
         };
         assert_eq!(version("1", "v1", "old"), version("2", "v1", "new"));
         assert_ne!(version("1", "v1", "old"), version("2", "v2", "old"));

@@ -27,7 +27,7 @@ fn is_under(key: &str, domains: &[&str]) -> bool {
 /// Marks that would have a tool on the shard take the copy for its own: to prune it, reissue it, or spread it to
 /// other namespaces.
 fn is_instruction(key: &str, value: &str) -> bool {
-    const DOMAINS: [&str; 10] = [
+    const DOMAINS: &[&str] = &[
         "configmanagement.gke.io",
         "configsync.gke.io",
         "config.kubernetes.io",
@@ -38,8 +38,23 @@ fn is_instruction(key: &str, value: &str) -> bool {
         "replicator.v1.mittwald.de",
         "service.alpha.openshift.io",
         "service.beta.openshift.io",
+        "config.openshift.io",
+        "kubed.appscode.com",
+        "secret-generator.v1.mittwald.de",
+        "generate.kyverno.io",
+        "secretgen.carvel.dev",
     ];
-    is_under(key, &DOMAINS) || key == "app.kubernetes.io/managed-by" && value == DOMAINS[0]
+    // Their neighbours keep a copy from spreading, or are needed to run it, and so must arrive.
+    const KEYS: &[&str] = &[
+        "propagate.hnc.x-k8s.io/all",
+        "hnc.x-k8s.io/inherited-from",
+        "capsule.clastix.io/resources",
+        "liqo.io/allow-reflection",
+        "workflows.argoproj.io/completed",
+        "workflows.argoproj.io/phase",
+    ];
+    let is_manager = key == "app.kubernetes.io/managed-by" && [DOMAINS[0], "kyverno", "hnc.x-k8s.io"].contains(&value);
+    is_under(key, DOMAINS) || KEYS.contains(&key) || is_manager
 }
 
 /// Marks by which a tool tracks what it deployed. On a copy they would make that tool prune it, and some hold a
@@ -84,10 +99,18 @@ mod tests {
             ("controller.cert-manager.io/fao", "true"),
             ("sealedsecrets.bitnami.com/managed", "true"),
             ("reflector.v1.k8s.emberstack.com/reflection-auto-enabled", "true"),
+            ("kubed.appscode.com/sync", ""),
+            ("config.openshift.io/inject-trusted-cabundle", "true"),
+            ("secret-generator.v1.mittwald.de/autogenerate", "password"),
+            ("generate.kyverno.io/policy-name", "x"),
+            ("secretgen.carvel.dev/image-pull-secret", ""),
+            ("propagate.hnc.x-k8s.io/all", "true"),
             ("app.kubernetes.io/name", "x"),
             ("overwhelm.sh/team", "x"),
         ]);
         assert_eq!(copied(&all), tags(&[("app.kubernetes.io/name", "x"), ("overwhelm.sh/team", "x")]));
+        let opt_outs = tags(&[("propagate.hnc.x-k8s.io/none", "true"), ("liqo.io/skip-reflection", "true")]);
+        assert_eq!(copied(&opt_outs), opt_outs);
         assert_eq!(copied(&tags(&[("app.kubernetes.io/managed-by", "configmanagement.gke.io")])), Tags::new());
     }
 }

@@ -1,15 +1,14 @@
 //! What an algorithm says of its dependencies and its fields that the copy does not show.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::{
-    Unreadable,
-    fields::{FieldPath, taken_from},
-    values::{list, read},
+    Profile, Unreadable,
+    fields::FieldPath,
+    values::{is_none, list, read},
 };
 use crate::model::{
-    Content, Digest, Key, Kind, Tags, is_default,
+    Content, Key, Kind, Tags, is_default,
     names::{annotation, is_object_name},
 };
 
@@ -31,23 +30,18 @@ pub(crate) struct Terms {
 }
 
 impl Terms {
-    pub fn read(annotations: &Tags, watched: bool) -> Result<Self, Unreadable> {
+    pub fn read(annotations: &Tags, content: &Content, profile: &Profile, watched: bool) -> Result<Self, Unreadable> {
         let dependencies = |name| Ok(read(annotations, name, |value| list(value, dependency))?.unwrap_or_default());
         let (uses, provided) = (dependencies(annotation::USES)?, dependencies(annotation::PROVIDED)?);
-        let shard_owned = read(annotations, annotation::SHARD_OWNED, |value| match list(value, str::parse)? {
+        let paths = |value: &str| match if is_none(value) { Vec::new() } else { list(value, str::parse)? } {
             paths if paths.len() > MOST_OWNED_FIELDS => Err(format!("list at most {MOST_OWNED_FIELDS} fields")),
             paths => Ok(paths),
-        })?;
-        Ok(Self { provided, uses, shard_owned: shard_owned.unwrap_or_default(), watched })
-    }
-
-    /// A digest of `content` but for what belongs to the shard. `None` if nothing does.
-    pub fn digest(&self, content: &Content) -> Option<Digest> {
-        (!self.shard_owned.is_empty()).then(|| taken_from(content, &Value::Null, &self.shard_owned).digest())
-    }
-
-    pub fn keeping_owned(&self, source: &Content, copy: &Content) -> Content {
-        taken_from(source, &Value::Object(copy.to_map()), &self.shard_owned)
+        };
+        let shard_owned = read(annotations, annotation::SHARD_OWNED, paths)?.unwrap_or_else(|| {
+            let turned_on = profile.shard_owned_if.iter().filter(|(switch, _)| switch.is_set_in(content));
+            profile.shard_owned.iter().chain(turned_on.flat_map(|(_, owned)| owned)).cloned().collect()
+        });
+        Ok(Self { provided, uses, shard_owned, watched })
     }
 }
 

@@ -288,7 +288,7 @@ mod tests {
         let mut view = View::default();
         feed(&mut view, Stream::Sources(Kind::Mla), mla_object("a", &[], &["used"]));
         for name in ["used", "unused"] {
-            let source = || Seen::new(&SECRETS, secret(name, &[("export", "false")]));
+            let source = || Seen::new(&SECRETS, secret(name, &[("export", "false")]), &Default::default());
             view.observe(&SECRETS, Change::Applied(source()));
             view.observe(&SECRETS, Change::Deleted(source()));
         }

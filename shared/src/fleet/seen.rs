@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::{NexusStatus, TimedPause, rollout::Stored};
 use crate::{
     api::{Entry, Record, ShardReportSpec, stored},
-    desired::{Algorithm, Reading},
+    desired::{Algorithm, Profiles, Reading},
     model::{Key, Kind, Object, OwnerReference, Stream, Version, limits, names},
 };
 
@@ -59,7 +59,7 @@ impl Slice {
 }
 
 impl Seen {
-    pub fn new(stream: &Stream, object: Object) -> Self {
+    pub fn new(stream: &Stream, object: Object, profiles: &Profiles) -> Self {
         let pause = TimedPause::read(stream, &object).map(Box::new);
         let part = match stream {
             Stream::Sources(_) if *stream == Stream::rollouts() => {
@@ -73,7 +73,7 @@ impl Seen {
                 Part::Dependency(Key::new(kind.clone(), &object.meta.name), reading, Box::new(found))
             }
             Stream::Sources(kind) => Part::Algorithm(Box::new(Source {
-                algorithm: Algorithm::new(kind, &object),
+                algorithm: Algorithm::new(kind, &object, &profiles.of(kind)),
                 generation: object.meta.generation,
                 terminating: object.meta.deletion_timestamp.is_some(),
                 status: if kind.is_custom() { NexusStatus::default() } else { object.status() },

@@ -58,6 +58,7 @@ pub mod annotation {
     pub const USES: &str = "nexus.sneaksanddata.com/uses";
     pub const SHARD_OWNED: &str = "nexus.sneaksanddata.com/shard-owned";
     pub const RUN_ONCE: &str = "nexus.sneaksanddata.com/run-once";
+    pub const ENDED: &str = "nexus.sneaksanddata.com/ended";
     pub const FAILURE: &str = "nexus.sneaksanddata.com/failure";
     pub const PROMOTE: &str = "nexus.sneaksanddata.com/promote";
     pub const UNDO: &str = "nexus.sneaksanddata.com/undo";
@@ -84,6 +85,7 @@ pub mod annotation {
         SHARD_OWNED,
         RUN_ONCE,
         FAILURE,
+        ENDED,
         PAUSED_ON,
     ];
 
@@ -190,6 +192,12 @@ pub(crate) fn by_labels<'a>(base: &'a str, values: impl IntoIterator<Item = &'a 
     let mut name = parts.iter().filter(|part| !part.is_empty()).map(|part| spelled(part)).collect::<Vec<_>>().join(".");
     name.truncate(240);
     format!("{}-{}", name.trim_end_matches(['.', '-']), &super::Digest::of(&parts).to_string()[..8])
+}
+
+/// Whether it ends as the names that Kustomize generates do.
+pub(crate) fn has_hash_suffix(name: &str) -> bool {
+    let is_hash = |end: &str| end.len() == 10 && end.chars().all(|c| "bcdfghkmt2456789".contains(c));
+    name.rsplit_once('-').is_some_and(|(_, end)| is_hash(end))
 }
 
 /// Whether [`by_labels`] may have given this name a digest.

@@ -4,12 +4,12 @@ use jiff::Timestamp;
 
 pub use super::marks::{Hold, HoldReason, Marks};
 use crate::{
-    desired::{Needs, References, Terms, untouchable},
+    desired::{Needs, Profile, References, Terms, gist, is_queued, untouchable},
     model::{
         Digest, Key, Kind, Meta, Object, OwnerReference, Tags, Version,
         names::{AGENT_MANAGER, NCC, annotation, label},
     },
-    ownership::{Admitted, Lineage, MadeFrom},
+    ownership::{Admitted, Basis, Lineage, MadeFrom},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -125,6 +125,10 @@ impl Observed {
         self.marks.as_ref()?.terms.as_deref()
     }
 
+    pub(crate) fn basis(&self) -> Option<&Basis> {
+        self.marks.as_ref()?.basis.as_deref()
+    }
+
     pub(crate) fn made_from(&self) -> Option<&MadeFrom> {
         self.marks.as_ref()?.source.as_ref()
     }
@@ -153,20 +157,25 @@ pub struct AlgorithmCopy {
     /// The names of its top-level fields.
     pub(crate) fields: Box<[Box<str>]>,
     pub(crate) admitted: Admitted,
+    /// Its [`gist`].
     pub(crate) content: Digest,
+    /// Of its content as it is.
+    pub(crate) exact: Digest,
+    pub(crate) is_queued: bool,
     /// Covers content, labels and annotations.
     pub(crate) shape: Digest,
 }
 
 impl AlgorithmCopy {
-    pub(crate) fn new(kind: &Kind, object: &Object, owner: &str) -> Self {
+    pub(crate) fn new(kind: &Kind, object: &Object, owner: &str, profile: &Profile) -> Self {
         let meta = &object.meta;
         let others = meta.annotations.iter().filter(|(name, _)| *name != annotation::MARKS);
         let annotations: Tags = others.map(|(name, value)| (name.clone(), value.clone())).collect();
         let observed = Observed::of(Some(kind), meta, owner);
         let terms = observed.terms();
-        let content = terms.and_then(|terms| terms.digest(&object.content)).unwrap_or_else(|| object.content.digest());
-        let Needs { references, .. } = Needs::of(Some(kind), &object.content, &annotations, terms);
+        let is_queued = is_queued(kind, &meta.labels);
+        let content = gist(&object.content, terms, is_queued);
+        let Needs { references, .. } = Needs::of(Some(kind), profile, &object.content, &annotations, terms);
         Self {
             observed,
             admitted: Admitted::of(object),
@@ -176,6 +185,8 @@ impl AlgorithmCopy {
             references,
             fields: object.content.fields().map(|(name, _)| name.into()).collect(),
             content,
+            exact: object.content.digest(),
+            is_queued,
         }
     }
 

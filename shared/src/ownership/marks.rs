@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Lineage;
 use crate::{
-    desired::Terms,
+    desired::{Terms, Token},
     model::{Digest, Key, Version, is_default},
 };
 
@@ -18,7 +18,8 @@ pub(crate) enum MadeFrom {
     Dependency(Box<Lineage>),
 }
 
-/// What a restarted agent must know of a copy, as JSON in one annotation. Nothing in it derives from the content.
+/// What a restarted agent must know of a copy, as JSON in one annotation. Nothing in it derives from the content
+/// of a dependency.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Marks {
@@ -53,6 +54,23 @@ pub struct Marks {
     pub(crate) fence: Option<Version>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) terms: Option<Box<Terms>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) basis: Option<Box<Basis>>,
+}
+
+/// Which version of an algorithm a copy was made from, where its own content cannot tell.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Basis {
+    /// Digests, as the source's [`Outline`](crate::desired::Outline) has them.
+    pub essence: Digest,
+    pub content: Digest,
+    /// The source's resync token. Another one starts a run again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resync: Option<Token>,
+    /// A digest of the status that it had when its spec was changed, if nothing else shows that to be an old one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outdated: Option<Digest>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

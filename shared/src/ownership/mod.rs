@@ -9,6 +9,6 @@ mod marks;
 pub use self::{copy::*, edit::*};
 pub(crate) use self::{
     lineage::{Lineage, Offer, SinceFoundOlder},
-    marks::MadeFrom,
+    marks::{Basis, MadeFrom},
 };
 pub(crate) use admitted::Admitted;

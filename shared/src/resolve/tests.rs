@@ -13,7 +13,7 @@ use crate::{
 type Annotations<'a> = &'a [(&'a str, &'a str)];
 
 const SHARDS: [(&str, Annotations); 3] = [
-    ("eu", &[("region", "eu"), ("cloud", "aws"), ("zone", "West_1")]),
+    ("eu", &[("region", "eu"), ("cloud", "AWS"), ("zone", "West_1")]),
     ("us", &[("region", "us"), ("site", "us.east"), ("zone", "")]),
     ("bare", &[]),
 ];

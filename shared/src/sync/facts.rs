@@ -112,8 +112,7 @@ pub fn algorithm(known: Known<'_>, key: &Key, item: &AlgorithmItem) -> (algorith
         Some(copy) if copy.terminating || matches!(copy.ownership, Ownership::Other(_)) => Untouchable,
         _ if item.is_spent() => Spent,
         _ if item.is_current() => Current,
-        _ if item.must_be_replaced() => Unchangeable,
-        _ => Behind,
+        _ => item.succession().map_or(if item.must_be_replaced() { Unchangeable } else { Behind }, EarlierRun),
     };
     let mut blockers = Blockers::new();
     if let Some(source) = item.source.get().filter(|_| place == Place::Here && copy != Current) {

@@ -78,6 +78,8 @@ pub enum Write {
     Delete {
         uid: Box<str>,
         resource_version: Version,
+        /// What is to take its place. Delete it only if the shard would accept that, and its children before it.
+        successor: Option<Box<Object>>,
     },
 }
 

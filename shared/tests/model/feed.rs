@@ -36,7 +36,7 @@ fn seen(stream: &Stream, stored: &Stored) -> Seen {
     if stream.kind().is_some_and(Kind::is_dependency) {
         object.content = Content::default();
     }
-    Seen::new(stream, object, DEFAULT_OWNER)
+    Seen::new(stream, object, DEFAULT_OWNER, &Default::default())
 }
 
 impl Feed {

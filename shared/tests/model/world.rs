@@ -281,7 +281,7 @@ impl World {
                 as_observed(&old.meta.uid, old.meta.resource_version)?;
                 Ok(self.delete(&stream, &key.name))
             }
-            Write::Delete { uid, resource_version } => {
+            Write::Delete { uid, resource_version, .. } => {
                 as_observed(uid, *resource_version)?;
                 Ok(self.delete(&stream, &key.name))
             }
@@ -315,7 +315,12 @@ impl World {
     pub fn view(&self) -> View {
         let mut view = View::default();
         for stream in view.streams() {
-            let objects = self.controller.list(&stream).iter().map(|it| Seen::new(&stream, it.object())).collect();
+            let objects = self
+                .controller
+                .list(&stream)
+                .iter()
+                .map(|it| Seen::new(&stream, it.object(), &Default::default()))
+                .collect();
             view.observe(&stream, Change::Listed(objects, Version(self.controller.revision)));
         }
         view

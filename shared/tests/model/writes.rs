@@ -29,7 +29,7 @@ pub fn note_write(key: &Key, action: Action, write: &Write) {
     let sent = match write {
         Write::Create(new) | Write::Replace { new, .. } => serde_json::to_string(&new.manifest("", "")),
         Write::Edit(edit) => serde_json::to_string(&edit.json_patch()),
-        Write::Delete { uid, resource_version } => serde_json::to_string(&(uid, resource_version)),
+        Write::Delete { uid, resource_version, .. } => serde_json::to_string(&(uid, resource_version)),
     };
     let line = format!("{} {key} {}", action.name(), sent.unwrap());
     TRACE

@@ -28,7 +28,9 @@ impl Coordinator {
         for streams in [View::streams, View::rollout_streams] {
             for stream in streams(&self.view) {
                 let news = self.watch.news(&stream, store).into_iter();
-                let news = news.filter_map(|change| change.filter_map(|object| Some(Seen::new(&stream, object))));
+                let news = news.filter_map(|change| {
+                    change.filter_map(|object| Some(Seen::new(&stream, object, &Default::default())))
+                });
                 news.for_each(|change| self.view.observe(&stream, change));
             }
         }

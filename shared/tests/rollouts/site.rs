@@ -42,7 +42,8 @@ impl Agent {
         self.planner.follow_pods_if_needed();
         for stream in self.planner.streams() {
             for change in self.watch.news(&stream, if stream.is_in_shard() { shard } else { controller }) {
-                let change = change.filter_map(|object| Some(Seen::new(&stream, object, names::DEFAULT_OWNER)));
+                let change = change
+                    .filter_map(|object| Some(Seen::new(&stream, object, names::DEFAULT_OWNER, &Default::default())));
                 change.into_iter().for_each(|change| self.planner.observe(&stream, change, now));
             }
         }

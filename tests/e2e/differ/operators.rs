@@ -64,6 +64,14 @@ async fn a_run_is_left_to_its_queue_fails_when_it_fails_and_does_not_start_again
     let fleet = installed();
     let (source, shard) = (&fleet.controller.client, &fleet.shard("eu").client);
     let mut run = example(&fleet, "rayjob", RUN).await;
+    // In this group it has no profile.
+    for (name, value) in [
+        ("run-once", "true"),
+        ("readiness", "self.status.jobStatus == 'SUCCEEDED'"),
+        ("failure", "self.status.jobStatus == 'FAILED'"),
+    ] {
+        run = annotated(run, name, value);
+    }
     source.apply(&fleet_with(&[RUN])).await;
     source.apply(&config_map("train-settings", "one")).await;
     source.apply(&secret("samples-share", "one")).await;
@@ -78,10 +86,13 @@ async fn a_run_is_left_to_its_queue_fails_when_it_fails_and_does_not_start_again
 
     shard.patch(RUN, "train", &json!({"spec": {"suspend": false, "entrypoint": "drifted"}})).await;
     assert_eq!(has("python train.py").await, false);
+    shard.patch_status(RUN, "train", &json!({"jobStatus": "SUCCEEDED"})).await;
+    fleet.reaches("train", "Synced").await;
     run["spec"]["entrypoint"] = json!("second");
     source.apply(&run).await;
     assert_eq!(has("second").await, false);
     fleet.nexus("diff --shard-context eu").success();
+    prints(&fleet, "status train", &["Pending", "does not hold yet"]).await;
 
     for (status, state) in [("FAILED", "Failed"), ("RUNNING", "Pending")] {
         shard.patch_status(RUN, "train", &json!({"jobStatus": status})).await;

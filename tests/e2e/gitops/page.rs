@@ -10,15 +10,18 @@ use serde_json::json;
 
 use crate::{
     common::{installed, product},
+    coordinator::support::fleet_with,
     install::{BINDING, DEPLOYMENT, ROLE},
     manifests::{assert_same, chart, objects},
 };
+
+const RAY_JOB: nexus_tests::Kind = ("ray.io/v1", "RayJob");
 
 /// `setup` and `removal` count the page's shell blocks from 0.
 async fn follow_the_page(setup: usize, removal: usize) {
     let page = fs::read_to_string(workspace_root().join("docs/gitops.md")).unwrap();
     let blocks: Vec<_> = page.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
-    assert_eq!(blocks.len(), 8);
+    assert_eq!(blocks.len(), 9);
     let start = || Arc::new(ControlPlane::start().unwrap());
     let (fleet, repository) = (Fleet::new(product(), "nexus", &start(), &[("eu-1", &start())]).unwrap(), scratch_dir());
     let run = |block: usize| {
@@ -34,6 +37,18 @@ async fn follow_the_page(setup: usize, removal: usize) {
     let running = [fleet.coordinator().await.start(), fleet.agent("eu-1").await.start()];
     run(4);
     assert_eq!(fleet.status()["shards"][0]["labels"]["region"], "eu");
+    if setup == 1 {
+        for client in [source, shard] {
+            client.install_crds(&[open_crd(RAY_JOB, "rayjobs")]).await;
+        }
+        run(8);
+        source.apply(&fleet_with(&[RAY_JOB])).await;
+        source.apply(&object(RAY_JOB, "train", json!({"spec": {"entrypoint": "x"}}))).await;
+        fleet.nexus("wait train --timeout 80s").success();
+        for client in [source, shard] {
+            client.delete(CRD, "rayjobs.ray.io").await;
+        }
+    }
     let copies = (shard.names(MLA).await, shard.names(SECRET).await);
     assert!(copies.0.contains(&"forecast".into()) && !copies.1.is_empty(), "{copies:?}");
     let sources = (source.names(MLA).await, source.names(SECRET).await);

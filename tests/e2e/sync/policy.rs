@@ -18,7 +18,7 @@ impl Policy {
     pub async fn install(scene: &Scene, operation: &str, resource: &str, allowed: &str) -> Self {
         let name = scene.fleet.namespace.clone();
         let rule =
-            json!({"apiGroups": ["*"], "apiVersions": ["v1"], "operations": [operation], "resources": [resource]});
+            json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": [operation], "resources": [resource]});
         let spec = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": allowed}]});
         scene.shard.apply(&object(POLICY, &name, json!({"spec": spec}))).await;
         let here = json!({"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}}});

@@ -42,9 +42,9 @@ pub async fn install(cluster: &Client, namespace: &str, mutation: Mutation) {
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
         "rules": [{
             "apiGroups": ["*"],
-            "apiVersions": ["v1"],
+            "apiVersions": ["*"],
             "operations": ["CREATE", "UPDATE"],
-            "resources": ["machinelearningalgorithms", "secrets", "configmaps"],
+            "resources": ["machinelearningalgorithms", "inferenceservices", "secrets", "configmaps"],
         }],
     });
     let kind = ("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration");

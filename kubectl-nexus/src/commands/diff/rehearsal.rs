@@ -145,7 +145,8 @@ impl Stage<'_> {
         while let Some(stream) = planner.streams().into_iter().find(|stream| listed.insert(stream.clone())) {
             let side = if stream.is_in_shard() { self.shard } else { self.controller };
             let target = cluster::target(&side.cluster, &side.namespace, &stream, planner.topology());
-            let seen = |object| Seen::new(&stream, object, &premise.owner);
+            let profiles = planner.topology().fleet.profiles.clone();
+            let seen = |object| Seen::new(&stream, object, &premise.owner, &profiles);
             let mut annotations = Tags::new();
             let is_supposed = |object: &Object| stream == Stream::Shards && object.meta.name == premise.name;
             let found = target.list(DISCOVERY_AGE, |object| {
@@ -261,7 +262,13 @@ impl Stage<'_> {
         }
         self.patches.borrow_mut().insert(key.clone(), patch);
         self.imagined.borrow_mut().insert(key.clone(), after.clone());
-        let change = Change { key: key.clone(), action, before, after: after.clone() };
+        let mut change = Change { key: key.clone(), action, before, after: after.clone() };
+        // The end of a run and the creation of the next are one replacement.
+        if let Some(ended) =
+            self.changes.borrow().get(key).filter(|it| it.action == Action::Replace && it.after.is_none())
+        {
+            (change.action, change.before) = (Action::Replace, ended.before.clone());
+        }
         if change.matters() {
             self.changes.borrow_mut().insert(key.clone(), change);
         }

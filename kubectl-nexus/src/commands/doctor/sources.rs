@@ -8,7 +8,7 @@ use nexus_shared::desired::Guard;
 use nexus_shared::{
     api::Access,
     cluster::{Detail, Target},
-    desired::{Algorithm, is_shard_local, references::mentions, slip, surroundings},
+    desired::{Algorithm, is_shard_local, slip, surroundings},
     fleet::source_owners,
     model::{
         Key, Kind, Meta, Object, Outage, Stream, Tags,
@@ -30,8 +30,6 @@ pub struct Sources {
 }
 
 struct AlgorithmFacts {
-    /// The single keys that it requires.
-    keys: Vec<(Key, String)>,
     surroundings: BTreeSet<(&'static str, String)>,
     stray_annotations: Vec<String>,
     is_flux_and_kubectls: bool,
@@ -73,11 +71,7 @@ fn is_flux_and_kubectls(meta: &Meta) -> bool {
 impl AlgorithmFacts {
     fn new(kind: &Kind, object: &Object) -> Self {
         let spec: Value = object.spec().unwrap_or_default();
-        let required = mentions(Some(kind), &spec).into_iter().filter(|mention| !mention.optional);
         Self {
-            keys: required
-                .filter_map(|mention| Some((Key::new(mention.kind, mention.name), mention.data_key?.into())))
-                .collect(),
             surroundings: surroundings(&spec).into_iter().map(|(kind, name)| (kind, name.into())).collect(),
             stray_annotations: stray_annotations(kind, object),
             is_flux_and_kubectls: is_flux_and_kubectls(&object.meta),
@@ -187,7 +181,7 @@ impl Sources {
 
     pub fn references(&self, fleet: &Fleet) -> Check {
         let (dependencies, mut findings) = (self.dependencies.as_ref().map_err(String::as_str)?, Vec::new());
-        for (key, facts) in self.algorithms.as_ref().map_err(String::as_str)? {
+        for key in self.algorithms.as_ref().map_err(String::as_str)?.keys() {
             let Some(user) = fleet.view.algorithms.get(key).map(|source| &source.algorithm) else { continue };
             for (reference, missing) in self.missing(fleet, key) {
                 let what = format!("{key} requires {}, which does not exist", missing.described());
@@ -197,7 +191,7 @@ impl Sources {
                     false => serious(what, "create it, or mark the reference optional: true"),
                 });
             }
-            let copied = facts.keys.iter().filter(|(key, _)| user.references.iter().any(|it| it.key == *key));
+            let copied = user.required_keys();
             for (source, name) in
                 copied.flat_map(|(key, name)| Self::behind(fleet, user, key).into_iter().map(move |it| (it, name)))
             {

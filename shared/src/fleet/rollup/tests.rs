@@ -11,7 +11,7 @@ use crate::{
 };
 
 pub fn feed(view: &mut View, stream: Stream, object: Object) {
-    view.observe(&stream, Change::Applied(Seen::new(&stream, object)));
+    view.observe(&stream, Change::Applied(Seen::new(&stream, object, &Default::default())));
 }
 
 pub fn key() -> Key {
@@ -20,7 +20,11 @@ pub fn key() -> Key {
 
 fn secret(view: &mut View, version: &str) {
     let stream = Stream::Sources(Kind::Secret);
-    let secret = Seen::new(&stream, object(json!({"metadata": {"name": "db", "resourceVersion": version}})));
+    let secret = Seen::new(
+        &stream,
+        object(json!({"metadata": {"name": "db", "resourceVersion": version}})),
+        &Default::default(),
+    );
     view.observe(&stream, Change::Listed(vec![secret], Version(1)));
 }
 

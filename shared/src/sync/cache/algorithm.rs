@@ -49,6 +49,8 @@ pub struct AlgorithmItem {
     /// Under `run-once`: the run that the shard has had.
     pub delivered: Option<Digest>,
     pub judgement: Option<Box<Judgement>>,
+    /// Of the copy of an earlier run: its version, and whether that had ended.
+    pub last_end: Option<Box<(Version, bool)>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -135,13 +137,22 @@ impl AlgorithmItem {
         let (Some(source), Some(copy)) = (self.source.get(), self.copy.get()) else { return false };
         let as_defaulted =
             |written: LastWrite| (written.source_content, written.copy_content) == (source.content, copy.content);
-        copy.content == source.content || self.last_write.is_some_and(as_defaulted)
+        // The gist leaves out empty fields and what is the shard's. A change of the source may be in just those.
+        let is_unchanged = copy.observed.basis().is_some_and(|basis| basis.content == source.content);
+        let has_gist = match &source.outline {
+            Some(outline) => is_unchanged && copy.content == outline.gists[usize::from(copy.is_queued)],
+            None => copy.observed.basis().is_none() && copy.content == source.content,
+        };
+        has_gist || copy.exact == source.content || self.last_write.is_some_and(as_defaulted)
     }
 
     /// Whether the shard holds this version of the algorithm.
     pub fn is_current(&self) -> bool {
         let (Some(source), Some(copy)) = (self.source.get(), self.our_copy()) else { return false };
-        if copy.observed.terminating || matches!(self.progress.in_doubt, Some(Action::Delete | Action::Orphan)) {
+        if copy.observed.terminating
+            || matches!(self.progress.in_doubt, Some(Action::Delete | Action::Orphan))
+            || self.succession().is_some()
+        {
             return false;
         }
         if self

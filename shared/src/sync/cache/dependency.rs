@@ -44,6 +44,8 @@ pub struct DependencyItem {
     pub expected_owners: Vec<OwnerReference>,
     /// Users whose kind was dropped before they became its owners.
     pub dropped_users: Vec<OwnerReference>,
+    /// Its last user has moved to another copy of the same kind, as under generated names.
+    pub is_superseded: bool,
     pub upkeep: Upkeep,
     pub upkept_at: Option<Timestamp>,
 }
@@ -185,9 +187,9 @@ impl DependencyItem {
         self.progress.is_writing() || self.upkeep != Upkeep::Done && self.our_copy().is_some()
     }
 
-    /// Its last user is being removed, or was.
+    /// Its last user is being removed, or was, or has put another in its place.
     pub fn is_cleared(&self) -> bool {
         let was_cleared = self.observed().is_some_and(Observed::is_cleared);
-        self.counts.wanted + self.counts.owners == 0 && (self.counts.leaving > 0 || was_cleared)
+        self.counts.wanted + self.counts.owners == 0 && (self.counts.leaving > 0 || was_cleared || self.is_superseded)
     }
 }

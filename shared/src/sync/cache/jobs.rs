@@ -40,6 +40,6 @@ impl Job {
         let is = |name| conditions.iter().any(|condition| condition.status == "True" && condition.r#type == name);
         let end = || End { has_failed: is("Failed"), id: Digest::of(&job.meta.uid), created: job.created() };
         let end = (is("Complete") || is("Failed")).then(end);
-        Self { references: references::of(None, &job.content).0, end, name: job.meta.name }
+        Self { references: references::of_pods(&job.content), end, name: job.meta.name }
     }
 }

@@ -56,7 +56,7 @@ impl AlgorithmItem {
             let adopts = source.controls.as_ref().is_ok_and(|controls| controls.adopt);
             for reference in source.references.iter() {
                 let keys = source.keys_of(&reference.key).cloned().collect();
-                // What worked before its shape was followed may have been the shard's own.
+                // What is named only tentatively may be the shard's own.
                 let (requires, adopts) = (!reference.optional, adopts && !source.is_tentative(&reference.key));
                 let link = Link { wants: true, holder: None, requires, freezes, adopts, provides: false, keys };
                 // One that is refused asks for nothing, but its entry still quotes its dependencies' versions.
@@ -215,9 +215,16 @@ impl Cache {
         let dropped = old.iter().filter(|(key, _)| find(new, key).is_none()).map(|(key, _)| (key, None));
         let changed =
             new.iter().filter(|(key, link)| find(old, key) != Some(link)).map(|(key, link)| (key, Some(link)));
+        let owns = |link: Option<&Link>| link.is_some_and(|link| matches!(link.holder, Some(Holder::Owner(_))));
+        let is_copied = |key: &Key| self.dependencies.get(key).is_some_and(|item| item.our_copy().is_some());
+        let taken_up = new.iter().filter(|(key, link)| owns(Some(link)) && !owns(find(old, key)) && is_copied(key));
+        let mut taken_up = Vec::from_iter(taken_up.map(|(key, _)| &key.kind));
         for (key, link) in dropped.chain(changed) {
             let before = find(old, key);
             let item = self.dormant.wake(&mut self.dependencies, key);
+            // One for one, so that a spec which drops many for one is still a mass deletion.
+            let successor = taken_up.iter().position(|kind| **kind == key.kind && owns(before) && link.is_none());
+            item.is_superseded = successor.map(|index| taken_up.swap_remove(index)).is_some();
             item.set_link(user, link.cloned());
             let grown = link.is_some() && before.is_none_or(|before| before.holder.is_none());
             item.upkeep = item.upkeep.max(if grown { Upkeep::Grown } else { Upkeep::Due });

@@ -8,6 +8,7 @@ use super::{Allowance, Cache, Neighbours, Tenancy, body::Spec, jobs::Job, pods::
 use crate::sync::step::{Cause, Priority, Side};
 
 use crate::{
+    desired::Profiles,
     model::{Change, Key, Kind, Object, Outage, Stream, Version},
     resolve::Placement,
 };
@@ -27,10 +28,10 @@ fn side_of(stream: &Stream) -> Side {
 }
 
 impl Seen {
-    pub fn new(stream: &Stream, object: Object, owner: &str) -> Self {
+    pub fn new(stream: &Stream, object: Object, owner: &str, profiles: &Profiles) -> Self {
         Self(match stream {
             Stream::Sources(kind) | Stream::Copies(kind) => {
-                let half = Half::new(kind, side_of(stream), &object, owner);
+                let half = Half::new(kind, side_of(stream), &object, owner, profiles);
                 Part::Item(Key::new(kind.clone(), &object.meta.name), object.meta.resource_version, half)
             }
             Stream::Jobs => Part::Job(Box::new(Job::new(object))),
@@ -137,7 +138,9 @@ impl Cache {
         if self.progress(key).is_none() || self.outage(&stream(key.kind.clone())) == Some(&Outage::NotInstalled) {
             return;
         }
-        let half = object.map(|object| Half::new(&key.kind, side, object, &self.settings.owner));
+        let half = object.map(|object| {
+            Half::new(&key.kind, side, object, &self.settings.owner, &self.catalog.topology.fleet.profiles)
+        });
         self.set(key, side, half, object.map(|object| object.meta.resource_version), Via::Request(asked_at), now);
     }
 

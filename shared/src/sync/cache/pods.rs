@@ -28,7 +28,7 @@ impl Pod {
             phase: String,
         }
         let has_ended = matches!(&*pod.status::<Status>().phase, "Succeeded" | "Failed");
-        let references = if has_ended { Default::default() } else { references::of(None, &pod.content).0 };
+        let references = if has_ended { Default::default() } else { references::of_pods(&pod.content) };
         Self { name: pod.meta.name.as_str().into(), uses: references.iter().map(|it| it.key.clone()).collect() }
     }
 }

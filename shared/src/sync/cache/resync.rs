@@ -29,7 +29,10 @@ impl Cache {
         if token.is_none() || item.resync_begun == token || item.role != Role::Wanted {
             return;
         }
-        (item.resync_begun, item.delivered) = (token, None);
+        item.resync_begun = token;
+        if item.delivered.take().is_some() {
+            item.ready = None;
+        }
         item.resync();
         for key in item.wanted() {
             self.dependencies.get_mut(&key).into_iter().for_each(|item| item.resync());

@@ -4,13 +4,13 @@ use jiff::Timestamp;
 
 use super::{Cache, DependencyItem, Refused, Tenancy, body::Spec, progress::Intent, slot::Via};
 use crate::sync::{
-    decide::upkeep::Upkeep,
+    decide::{algorithm::Succession, upkeep::Upkeep},
     step::{Cause, Priority, Side},
 };
 
 use crate::{
     api::Access,
-    desired::{Algorithm, Dependency, Reading},
+    desired::{Algorithm, Dependency, Profiles, Reading},
     model::{Key, Kind, Object, Version},
     ownership::{AlgorithmCopy, DependencyCopy, Observed},
 };
@@ -25,13 +25,14 @@ pub enum Half {
 }
 
 impl Half {
-    pub fn new(kind: &Kind, side: Side, object: &Object, owner: &str) -> Self {
+    pub fn new(kind: &Kind, side: Side, object: &Object, owner: &str, profiles: &Profiles) -> Self {
         match (side, kind.is_dependency()) {
-            (Side::Source, false) => {
-                Self::Algorithm(Box::new(Algorithm::new(kind, object)), Spec::new(object.content.bare()))
-            }
+            (Side::Source, false) => Self::Algorithm(
+                Box::new(Algorithm::new(kind, object, &profiles.of(kind))),
+                Spec::new(object.content.bare()),
+            ),
             (Side::Copy, false) => {
-                let copy = AlgorithmCopy::new(kind, object, owner);
+                let copy = AlgorithmCopy::new(kind, object, owner, &profiles.of(kind));
                 let is_watched = copy.observed.terms().is_some_and(|terms| terms.watched);
                 Self::AlgorithmCopy(Box::new(copy), is_watched.then(|| Box::new(object.clone())))
             }
@@ -79,7 +80,9 @@ impl Cache {
     pub fn judge(&mut self, key: &Key, copy: &Object, now: Timestamp) -> bool {
         let item = self.algorithms.get_mut(key).filter(|item| item.copy.present() == Some(copy.meta.resource_version));
         let Some((item, api_version)) = item.zip(self.catalog.topology.api_version(&key.kind)) else { return false };
-        if item.must_be_judged() && item.is_current() {
+        if item.succession() == Some(Succession::Unjudged) {
+            item.judge_end(api_version, key.kind.name(), copy);
+        } else if item.must_be_judged() && item.is_current() {
             item.judge(api_version, key.kind.name(), copy, now);
         }
         true
@@ -140,7 +143,14 @@ impl Cache {
         }
         let gist = |copy: &AlgorithmCopy| {
             let observed = &copy.observed;
-            (copy.shape, observed.uid.clone(), observed.terminating, observed.marks.clone(), observed.provenance)
+            (
+                copy.shape,
+                copy.references.clone(),
+                observed.uid.clone(),
+                observed.terminating,
+                observed.marks.clone(),
+                observed.provenance,
+            )
         };
         let moved = item.copy.present() != new.as_ref().and(version);
         let old = item.copy.set(new, version, via);

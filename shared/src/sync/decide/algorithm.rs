@@ -12,9 +12,13 @@ pub fn decide(facts: &Facts) -> Verdict {
         (Place::Here, Copy::Spent) => Verdict::Stay,
         // Paused means frozen.
         _ if facts.is_frozen => Verdict::Keep,
+        (_, Copy::EarlierRun(Succession::Unjudged)) => Verdict::Judge,
+        // An edit would kill it, or be passed over.
+        (_, Copy::EarlierRun(Succession::Running)) => Verdict::Keep,
         // Complete: no version of an algorithm arrives before its dependencies.
         _ if facts.lacks_dependencies => Verdict::Wait,
         (_, Copy::Unchangeable) if facts.is_within_budget => Verdict::Replace,
+        (_, Copy::EarlierRun(Succession::Due)) => Verdict::EndRun,
         _ => Verdict::Apply,
     }
 }
@@ -35,6 +39,10 @@ pub enum Verdict {
     Apply,
     /// Delete it and create it again.
     Replace,
+    /// Read the copy, to see whether its run has ended.
+    Judge,
+    /// Delete it with all that it owns. The new run is created once that is gone.
+    EndRun,
     /// It should go. [`super::removal`] says whether it may.
     Remove,
 }
@@ -67,8 +75,18 @@ pub enum Copy {
     Behind,
     /// Behind a source that was made anew, and the shard has refused the update.
     Unchangeable,
+    EarlierRun(Succession),
     /// Removed on the shard after its one run.
     Spent,
     /// Labelled for another owner, or being deleted.
     Untouchable,
+}
+
+/// How the copy of an earlier run stands.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Succession {
+    Unjudged,
+    Running,
+    /// It has ended, or a resync by name asks for a new run.
+    Due,
 }

@@ -27,7 +27,7 @@ impl Planned {
     }
 
     pub fn delete(copy: &Observed, spends_budget: bool) -> Self {
-        let write = Write::Delete { uid: copy.uid.clone(), resource_version: copy.resource_version };
+        let write = Write::Delete { uid: copy.uid.clone(), resource_version: copy.resource_version, successor: None };
         Self::new(write, Action::Delete, Effect { spends_budget, ..Effect::default() })
     }
 

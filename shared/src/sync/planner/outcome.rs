@@ -142,14 +142,18 @@ impl Planner {
         } else if let (Some(item), Some(stored), Some((_, source_content, source_shape))) =
             (cache.algorithms.get_mut(key), &stored, source)
         {
-            let AlgorithmCopy { content, shape, .. } = AlgorithmCopy::new(&key.kind, stored, &cache.settings.owner);
+            let profile = cache.catalog.topology.fleet.profiles.of(&key.kind);
+            let AlgorithmCopy { content, shape, .. } =
+                AlgorithmCopy::new(&key.kind, stored, &cache.settings.owner, &profile);
             item.last_write =
                 Some(LastWrite { source_content, source_shape, copy_content: content, copy_shape: shape });
             if item.source.get().is_some_and(|source| source.shape == source_shape) {
                 item.note_delivery();
             }
             // A latch for an earlier spec would come back with that spec, while the status is of this one.
-            if item.awaits_readiness().is_some() {
+            let is_new_run =
+                item.delivered.is_some() && pass.sent.as_ref().is_some_and(|sent| sent.action == Action::Create);
+            if item.awaits_readiness().is_some() || is_new_run {
                 item.ready = None;
             }
         }

@@ -151,15 +151,15 @@ impl Planner {
         if verdict == Wait {
             pass.keeps_body = blockers.iter().all(|(_, it)| matches!(it, Standing::Working | Standing::Ungranted));
             self.cache.wait_for(&key, pass.priority, &blockers);
-        } else if matches!(verdict, Apply | Replace) {
+        } else if matches!(verdict, Apply | Replace | EndRun) {
             pass.keeps_body = false;
             item.waiting.take_if(|_| item.tenancy != Tenancy::Leaving);
         }
         let calls_off_deletion = match verdict {
             Stay | Keep | Settle | Apply => true,
             // One that is being replaced would undo what it waits for.
-            Wait => facts.copy != algorithm::Copy::Unchangeable,
-            Ignore | Replace | Remove => false,
+            Wait => !matches!(facts.copy, algorithm::Copy::Unchangeable | algorithm::Copy::EarlierRun(_)),
+            Ignore | Judge | Replace | EndRun | Remove => false,
         };
         if calls_off_deletion {
             self.cache.set_leaving(&key, false, pass.priority, now);
@@ -181,7 +181,15 @@ impl Planner {
                 let planned = patch::algorithm::apply(self.known(now), &key, pass.body(Side::Copy))?;
                 Some(planned.map_or_else(Step::Read, |planned| self.send(pass, planned, now)))
             }
-            Replace => self.replace(pass, now),
+            Judge => match pass.body(Side::Copy).is_some_and(|copy| self.cache.judge(&key, copy, now)) {
+                true => self.algorithm_step(pass, now),
+                false => Some(Step::Read(&[Side::Copy])),
+            },
+            Replace => {
+                self.count_deletion(&key, now);
+                self.replace(pass, patch::algorithm::replace, now)
+            }
+            EndRun => self.replace(pass, patch::algorithm::end_run, now),
             Remove => self.remove(pass, now),
         }
     }
@@ -242,16 +250,15 @@ impl Planner {
         }
     }
 
-    fn replace(&mut self, pass: &mut Pass, now: Timestamp) -> Option<Step> {
+    fn replace(&mut self, pass: &mut Pass, plan: patch::algorithm::Replacement, now: Timestamp) -> Option<Step> {
         let key = pass.key.clone();
-        self.count_deletion(&key, now);
         // The garbage collector would take its dependencies with the old copy.
         self.cache.set_leaving(&key, true, pass.priority, now);
         let blockers = facts::holding_on(self.known(now), self.cache.algorithms.get(&key)?);
         self.cache.wait_for(&key, pass.priority, &blockers);
         let planned = match pass.both(&self.cache) {
             _ if !blockers.is_empty() => return None,
-            Ok([source, old]) => patch::algorithm::replace(self.known(now), &key, source?, old?)?,
+            Ok([source, old]) => plan(self.known(now), &key, source?, old?)?,
             Err(_) => return Some(Step::Read(&[Side::Source, Side::Copy])),
         };
         Some(self.send(pass, planned, now))

@@ -3,11 +3,15 @@
 use crate::{
     api::{Access, Entry, Reason, State},
     desired::{Reference, is_shard_local},
-    model::{Key, limits, names::annotation, text},
+    model::{
+        Key, limits,
+        names::{self, annotation},
+        text,
+    },
     resolve::Wanted,
     sync::{
         cache::{AlgorithmItem, Cache},
-        decide::{removal::Usage, standing::Standing},
+        decide::{algorithm::Succession, removal::Usage, standing::Standing},
         memory::Known,
     },
 };
@@ -71,6 +75,16 @@ pub fn own_finding(cache: &Cache, item: &AlgorithmItem, key: &Key, current: bool
             }
             Some(last) => last,
         });
+    }
+    match item.succession() {
+        Some(_) if item.observed().is_some_and(|copy| copy.terminating) => {
+            return Some(Finding::new(State::Pending, "its earlier run is being removed"));
+        }
+        Some(Succession::Running) => {
+            let why = format!("it waits for its earlier run to end; `kubectl nexus resync {key}` ends that now");
+            return Some(Finding::new(State::Pending, why));
+        }
+        _ => {}
     }
     if item.observed().is_some_and(|copy| copy.terminating) {
         return Some(Finding::error(format!(
@@ -195,6 +209,14 @@ pub fn dependency_finding(
             format!(
                 "{} was deleted while it is staged, so its copy stays; create it again, or drop the reference",
                 what()
+            ),
+        ),
+        Standing::LacksVariant if names::has_hash_suffix(&reference.key.name) => Finding::failed(
+            Reason::ErrResourceMissing,
+            format!(
+                "{} has no variant for this shard, as a generated name can have none; set disableNameSuffixHash: true \
+                 in the options of its generator and of its variants'",
+                text::capped(&what(), 100)
             ),
         ),
         Standing::LacksVariant => Finding::failed(

@@ -30,7 +30,8 @@ fn changing(model: &Model) -> impl Iterator<Item = &Key> {
 /// Honest.
 fn synced_means_current(model: &Model) -> Verdict {
     for (key, entry) in model.entries.iter().filter(|(_, entry)| entry.state == State::Synced) {
-        let is_reported = |source: &Stored| Some(Algorithm::new(&key.kind, source).version) == entry.version;
+        let is_reported =
+            |source: &Stored| Some(Algorithm::new(&key.kind, source, &Default::default()).version) == entry.version;
         ensure!(model.may_think_current(key, is_reported), "the shard lacks the version of {key} that is Synced");
         let source = model.sources(key).into_iter().flatten().find(|source| is_reported(source)).unwrap();
         for (dependency, optional) in &source.uses {
