@@ -50,7 +50,11 @@ pub fn crd((api_version, kind): Kind, plural: &str, spec: &Value, status: &Value
         json!({"name": version, "served": true, "storage": true, "subresources": {"status": {}}, "schema": schema});
     let names = json!({"kind": kind, "plural": plural});
     let spec = json!({"group": group, "scope": "Namespaced", "names": names, "versions": [version]});
-    object(crate::CRD, &format!("{plural}.{group}"), json!({"spec": spec}))
+    let mut crd = object(crate::CRD, &format!("{plural}.{group}"), json!({"spec": spec}));
+    if group.ends_with(".k8s.io") {
+        crd["metadata"]["annotations"] = json!({"api-approved.kubernetes.io": "unapproved, for tests"});
+    }
+    crd
 }
 
 /// A CRD that keeps any spec and any status.

@@ -257,8 +257,9 @@ struct StoredManager {
 }
 
 impl StoredMeta {
-    /// Also returns what the managers own of the content.
+    /// Also returns what the managers own of the content, in their order. Those of the status come last, and own none.
     fn split(mut self, api_version: &str) -> (Meta, Box<[Box<RawValue>]>) {
+        self.managed_fields.sort_by_key(|entry| entry.subresource == "status");
         let writers = self.managed_fields.iter_mut().filter(|entry| entry.subresource != "status");
         let owned = writers.map(|entry| entry.fields_v1.take().filter(|_| entry.api_version == api_version));
         let owned = owned.collect::<Option<_>>().unwrap_or_default();

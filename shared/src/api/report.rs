@@ -99,7 +99,7 @@ pub struct Entry {
     /// The id to put in the Shard's prune annotation to release a held removal.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hold: Option<Digest>,
-    /// The shard holds it and its dependencies, and its readiness expression does not hold yet.
+    /// Only its operator is awaited: its readiness expression does not hold yet, or its earlier run has not ended.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unready: bool,
     /// When the readiness expression first held.

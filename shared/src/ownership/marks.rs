@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Lineage;
 use crate::{
-    desired::{Terms, Token},
+    desired::Terms,
     model::{Digest, Key, Version, is_default},
 };
 
@@ -65,9 +65,9 @@ pub(crate) struct Basis {
     /// Digests, as the source's [`Outline`](crate::desired::Outline) has them.
     pub essence: Digest,
     pub content: Digest,
-    /// The source's resync token. Another one starts a run again.
+    /// Of a run: a digest of the source's resync token, or of its lack of one.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub resync: Option<Token>,
+    pub resync: Option<Digest>,
     /// A digest of the status that it had when its spec was changed, if nothing else shows that to be an old one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outdated: Option<Digest>,

@@ -88,7 +88,7 @@ async fn a_result_is_kept_if_the_shard_would_refuse_the_next_run() {
     let (scene, _agent) = syncing(SPARK, json!({})).await;
     let application = |name: &str, image: &str| object(SPARK, name, json!({"spec": {"image": image}}));
     let policy = Policy::install(&scene, "CREATE", "sparkapplications", "object.spec.image == 'one'").await;
-    policy.refuses(|word| application("probe", word)).await;
+    policy.refuses(|word| application(&format!("probe-{word}"), word)).await;
     scene.put(&[application("features", "one")]).await;
     scene.synced("features").await;
     scene.shard.patch_status(SPARK, "features", &json!({"applicationState": {"state": "COMPLETED"}})).await;

@@ -30,7 +30,7 @@ pub fn upkeep(known: Known<'_>, key: &Key, is_current: bool, held: Option<Hold>)
         Some(source) if is_current => note_source(&mut stamp, source),
         // So that the doubt outlives this agent, and a later resync can be told from one that is done.
         Some(source) if item.succession().is_some() => {
-            stamp.basis.get_or_insert_with(|| Box::new(Basis { resync: source.resync.clone(), ..Basis::default() }));
+            stamp.basis.get_or_insert_with(|| Box::new(Basis { resync: Some(Digest::of(&source.resync)), ..Basis::default() }));
         }
         _ => {}
     }
@@ -40,7 +40,7 @@ pub fn upkeep(known: Known<'_>, key: &Key, is_current: bool, held: Option<Hold>)
 /// Has the marks say that the copy is this version of the source.
 fn note_source(stamp: &mut Marks, source: &Algorithm) {
     let outdated = stamp.basis.as_ref().and_then(|basis| basis.outdated);
-    let resync = source.resync.clone();
+    let resync = source.runs_once().then(|| Digest::of(&source.resync));
     let basis =
         source.outline.as_ref().map(|it| Basis { essence: it.essence, content: source.content, resync, outdated });
     stamp.source = Some(MadeFrom::Algorithm(source.identity));

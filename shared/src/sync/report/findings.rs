@@ -82,7 +82,7 @@ pub fn own_finding(cache: &Cache, item: &AlgorithmItem, key: &Key, current: bool
         }
         Some(Succession::Running) => {
             let why = format!("it waits for its earlier run to end; `kubectl nexus resync {key}` ends that now");
-            return Some(Finding::new(State::Pending, why));
+            return Some(Finding { unready: true, ..Finding::new(State::Pending, why) });
         }
         _ => {}
     }

@@ -170,7 +170,7 @@ fn wanted_entry(known: Known<'_>, item: &AlgorithmItem, source: &Algorithm) -> E
         (None, Some(refused), None) => Finding::failed(Reason::ErrResourceExists, refused),
         (None, None, None) => worst.unwrap_or(Finding::SYNCED),
     };
-    let unready = finding.unready && behind.len() == excused;
+    let unready = finding.unready && behind.len() == excused + usize::from(!current);
     let has_any = behind.len() <= source.references.len();
     let proof = (has_any && behind.len() <= Entry::MOST_BEHIND).then(|| cache.proof(item, &behind)).flatten();
     behind.truncate(Entry::MOST_BEHIND);
