@@ -188,9 +188,7 @@ spec:
                       description: Synced, Pending, Paused, Failed or Held.
                       type: string
                     unready:
-                      description: >-
-                        The shard holds it and its dependencies, and its readiness expression does not
-                        hold yet.
+                      description: "Only its operator is awaited: its readiness expression does not hold yet, or its earlier run has not ended."
                       type: boolean
                     unrecorded:
                       description: >-

@@ -186,7 +186,7 @@ mod tests {
         let (late, on_us) = (at(900).to_string(), ("paused-on", "nexus.sneaksanddata.com/shard in (us)"));
         let (paused, old) = (("paused", "true"), ("paused-reason", "old"));
         // What it has, the shards that are named; then the end, the reason and the shards that it holds on.
-        let rows: [(&str, Annotations, &str, Option<i64>, &str, &str); 7] = [
+        let rows: [(_, Annotations, _, _, _, _); 7] = [
             ("mla/a", &[], "", Some(60), "new", "eu us"),
             ("mla/a", &[], "eu", Some(60), "new", "eu"),
             ("mla/a", &[on_us], "eu", Some(60), "new", "eu"),

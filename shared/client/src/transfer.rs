@@ -85,7 +85,7 @@ impl Cluster {
             true => Some((Stopped::new(), self.0.limits.upload_bytes.acquire_many(size).await)),
             false => None,
         };
-        Ok(self.read_rest(self.send(request).await?, Vec::new()).await?)
+        self.read_rest(self.send(request).await?, Vec::new()).await
     }
 
     pub(crate) async fn read_rest(&self, mut body: Body, mut bytes: Vec<u8>) -> Result<Vec<u8>, Error> {

@@ -11,15 +11,19 @@ pub(crate) fn is_queued(kind: &Kind, labels: &Tags) -> bool {
 }
 
 /// The content's own digest, if there is nothing to leave out.
-pub(crate) fn gist(content: &Content, terms: Option<&Terms>, is_queued: bool) -> Digest {
+pub(crate) fn gist(kind: &Kind, content: &Content, terms: Option<&Terms>, is_queued: bool) -> Digest {
     let owned = terms.map_or(&[][..], |terms| &terms.shard_owned);
     let may_have_blanks = |json: &str| ["{}", "[]", "null", "\"\""].iter().any(|blank| json.contains(blank));
-    if owned.is_empty() && !is_queued && !content.fields().any(|(_, json)| may_have_blanks(json.get())) {
+    if owned.is_empty()
+        && !is_queued
+        && !(kind.is_custom() && content.fields().any(|(_, json)| may_have_blanks(json.get())))
+    {
         return content.digest();
     }
     let mut fields = taken_from(content, &Value::Null, owned, &Default::default()).to_map();
     fields.get_mut("spec").into_iter().filter(|_| is_queued).for_each(|spec| queue::strip(spec, 0));
-    fields.retain(|_, field| prune(field));
+    // No operator writes the spec of a Nexus algorithm.
+    fields.retain(|_, field| !kind.is_custom() || prune(field));
     Content::from_map(&fields).digest()
 }
 
@@ -64,7 +68,14 @@ mod tests {
         ] {
             let mut copy = source.clone();
             copy.as_object_mut().unwrap().extend(change.as_object().unwrap().clone());
-            let of = |spec: &Value| gist(&object(json!({"spec": spec})).content, None, is_queued);
+            let of = |spec: &Value| {
+                gist(
+                    &Kind::of_algorithm("example.com/v1", "Widget"),
+                    &object(json!({"spec": spec})).content,
+                    None,
+                    is_queued,
+                )
+            };
             assert_eq!(of(&source) == of(&copy), is_same, "{change}");
         }
     }

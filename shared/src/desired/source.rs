@@ -38,7 +38,7 @@ pub struct Algorithm {
     pub(crate) tentative: Box<[Key]>,
     /// A name in its spec that an operator fills in.
     templated: Option<Box<str>>,
-    /// `None` for one that does not run once, and whose copy simply has its content.
+    /// `None` for one of a Nexus kind that does not run once.
     pub(crate) outline: Option<Box<Outline>>,
     /// A digest of its UID.
     pub(crate) identity: Digest,
@@ -68,22 +68,18 @@ impl Algorithm {
         let Needs { references, keys: data_keys, tentative, provided, templated, problem } =
             Needs::of(Some(kind), profile, &object.content, &meta.annotations, terms);
         let runs_once = controls.as_ref().is_ok_and(|controls| controls.runs_once);
-        let (annotations, content) = (copied(&meta.annotations), object.content.digest());
-        let plain = gist(&object.content, terms, false);
-        let outline = (kind.is_custom() || runs_once || plain != content).then(|| {
+        let (annotations, whole) = (copied(&meta.annotations), object.content.digest());
+        let outline = (kind.is_custom() || runs_once).then(|| {
             let lasting = taken_from(&object.content, &Value::Null, &profile.live_fields, &profile.list_keys);
             Box::new(Outline {
-                gists: [plain, if kind.is_custom() { gist(&object.content, terms, true) } else { plain }],
+                gists: [false, true].map(|is_queued| gist(kind, &object.content, terms, is_queued)),
                 essence: Digest::of(&(&meta.uid, lasting)),
                 whole: Digest::of(&(&meta.uid, &object.content)),
             })
         });
-        // An edit of what is the shard's changes nothing on it.
-        let owned = terms.map_or(&[][..], |terms| &terms.shard_owned);
-        let owned = Vec::from_iter(owned.iter().filter(|_| profile.live_fields.is_empty()).cloned());
-        let whole = content;
-        let content = match &*owned {
-            [] => whole,
+        // An edit of what is the shard's changes nothing there, unless the field is a live one too.
+        let content = match terms.map_or(&[][..], |terms| &terms.shard_owned) {
+            owned if owned.is_empty() || !profile.live_fields.is_empty() => whole,
             owned => taken_from(&object.content, &Value::Null, owned, &profile.list_keys).digest(),
         };
         let shape = Digest::of(&(content, copied(&meta.labels), &annotations));

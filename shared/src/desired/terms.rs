@@ -76,7 +76,7 @@ mod tests {
     fn what_is_provided_is_no_reference() {
         let algorithm = mla("x", &[("provided", "secret/own, cm/unnamed"), ("uses", "secret/own")], &["db", "own"]);
         assert_eq!(shown(&algorithm.references), "secret/db");
-        assert_eq!(shown(&*algorithm.provided), "secret/own configmap/unnamed");
+        assert_eq!(shown(&algorithm.provided), "secret/own configmap/unnamed");
     }
 
     #[test]

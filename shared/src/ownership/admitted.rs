@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use crate::model::{Content, Digest, Object, names::AGENT_MANAGER};
 
 /// Shorter values are alike by chance.
-const SHORTEST_REPEATED: usize = 4;
+const SHORTEST_REPEATED: usize = 6;
 
 /// Lists are not looked into.
 #[derive(Clone, Default)]
@@ -40,7 +40,8 @@ impl Admitted {
         if owned.is_empty() {
             return Self::default();
         }
-        let managers = copy.meta.managed_fields.iter().map(|entry| entry.manager == AGENT_MANAGER);
+        let managers =
+            copy.meta.managed_fields.iter().map(|entry| entry.manager == AGENT_MANAGER).chain(std::iter::repeat(false));
         let (content, mut survey) = (copy.content.to_map(), Survey::default());
         survey.collect(&content, &Vec::from_iter(managers.zip(&owned)));
         let field = |(path, value): (Vec<String>, &Value)| {
@@ -55,8 +56,9 @@ impl Admitted {
         Self(survey.admitted.into_iter().map(field).collect())
     }
 
-    /// `source` with each field that it does not set itself, and whose parent it still has.
-    pub fn added_to(&self, source: &Content) -> Content {
+    /// `source` with each field that it does not set itself, and whose parent it still has. `was_refused` says that the
+    /// shard would not have it without those that repeat an old value, which are then not derived but fixed.
+    pub fn added_to(&self, source: &Content, was_refused: bool) -> Content {
         if self.0.is_empty() {
             return source.clone();
         }
@@ -65,7 +67,7 @@ impl Admitted {
         let stands = |(path, digest): &(Vec<String>, Digest)| {
             Digest::of(path.iter().fold(&whole, |value, name| &value[name])) == *digest
         };
-        for Field { path, value, .. } in self.0.iter().filter(|field| field.origins.iter().all(stands)) {
+        for Field { path, value, .. } in self.0.iter().filter(|field| was_refused || field.origins.iter().all(stands)) {
             let Some((name, parents)) = path.split_last() else { continue };
             if let Some(parent) = parents.iter().try_fold(&mut content, |map, name| map.get_mut(name)?.as_object_mut())
             {
@@ -124,7 +126,7 @@ mod tests {
 
     fn updated(managers: Value, copy: Value, source: Value) -> Value {
         let copy = object(json!({"apiVersion": "v1", "metadata": {"managedFields": managers}, "data": copy}));
-        json!(Admitted::of(&copy).added_to(&object(json!({"data": source})).content))["data"].take()
+        json!(Admitted::of(&copy).added_to(&object(json!({"data": source})).content, false))["data"].take()
     }
 
     fn entry(manager: &str, fields: Value) -> Value {
@@ -165,6 +167,9 @@ mod tests {
         ] {
             assert_eq!(updated(repeated.clone(), copy.clone(), source), expected);
         }
+        let copy = object(json!({"apiVersion": "v1", "metadata": {"managedFields": repeated}, "data": copy}));
+        let insisted = Admitted::of(&copy).added_to(&object(json!({"data": {}})).content, true);
+        assert_eq!(json!(insisted)["data"]["pinned"], "mirror/train:1");
     }
 
     #[test]

@@ -174,7 +174,7 @@ impl AlgorithmCopy {
         let observed = Observed::of(Some(kind), meta, owner);
         let terms = observed.terms();
         let is_queued = is_queued(kind, &meta.labels);
-        let content = gist(&object.content, terms, is_queued);
+        let content = gist(kind, &object.content, terms, is_queued);
         let Needs { references, .. } = Needs::of(Some(kind), profile, &object.content, &annotations, terms);
         Self {
             observed,

@@ -141,7 +141,7 @@ impl AlgorithmItem {
         let is_unchanged = copy.observed.basis().is_some_and(|basis| basis.content == source.content);
         let has_gist = match &source.outline {
             Some(outline) => is_unchanged && copy.content == outline.gists[usize::from(copy.is_queued)],
-            None => copy.observed.basis().is_none() && copy.content == source.content,
+            None => copy.content == source.content,
         };
         has_gist || copy.exact == source.content || self.last_write.is_some_and(as_defaulted)
     }

@@ -75,7 +75,11 @@ impl AlgorithmItem {
         let (source, copy) = (self.source.get()?, &self.our_copy()?.observed);
         source.controls.as_ref().ok()?.ended.as_ref()?;
         let is_earlier = match copy.basis() {
-            Some(basis) if source.resync.is_some() && basis.resync.is_some_and(|it| it != Digest::of(&source.resync)) => return Some(Succession::Due),
+            Some(basis)
+                if source.resync.is_some() && basis.resync.is_some_and(|it| it != Digest::of(&source.resync)) =>
+            {
+                return Some(Succession::Due);
+            }
             Some(basis) => Some(basis.essence) != source.run(),
             // Its content may differ by defaults alone, and a run must not be repeated for that.
             None => {

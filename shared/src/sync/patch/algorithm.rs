@@ -9,7 +9,7 @@ use crate::{
     model::{Content, Digest, Key, Object, Tags, names::annotation},
     ownership::{Basis, Edit, Hold, MadeFrom, Marks},
     sync::{
-        cache::{AlgorithmItem, Role},
+        cache::{AlgorithmItem, Refused, Role},
         memory::{Effect, Known},
         step::{Action, Side, Write},
     },
@@ -30,7 +30,9 @@ pub fn upkeep(known: Known<'_>, key: &Key, is_current: bool, held: Option<Hold>)
         Some(source) if is_current => note_source(&mut stamp, source),
         // So that the doubt outlives this agent, and a later resync can be told from one that is done.
         Some(source) if item.succession().is_some() => {
-            stamp.basis.get_or_insert_with(|| Box::new(Basis { resync: Some(Digest::of(&source.resync)), ..Basis::default() }));
+            stamp.basis.get_or_insert_with(|| {
+                Box::new(Basis { resync: Some(Digest::of(&source.resync)), ..Basis::default() })
+            });
         }
         _ => {}
     }
@@ -66,7 +68,7 @@ fn update(item: &AlgorithmItem, body: &Content, read: Option<&Object>) -> Option
     if has_changed && !is_other && controls.is_some_and(|controls| controls.ended.is_some()) {
         return Some(Update { content: source.with_live_fields(body, read?), outdated: None });
     }
-    let mut content = copy.admitted.added_to(body);
+    let mut content = copy.admitted.added_to(body, item.refused != Refused::Nothing);
     if source.shares_content(copy.is_queued) {
         content = source.keeping_owned(&content, read?, has_changed);
     }

@@ -85,7 +85,7 @@ pub fn compare(item: &DependencyItem, offer: &Offer, source: &Object, copy: Opti
     };
     let (digests, was_same) = ((source.content.digest(), copy.content.digest()), item.content() == Content::Same);
     let differs = digests.0 != digests.1 && item.last_write != Some(digests) && !was_same;
-    let updated = differs.then(|| Admitted::of(copy).added_to(&source.content));
+    let updated = differs.then(|| Admitted::of(copy).added_to(&source.content, item.refused.is_some()));
     let found = item.keys.look_in(updated.as_ref().unwrap_or(&copy.content), Some(&copy.content));
     // Kubernetes lets no update change a Secret's type, or anything but metadata once `immutable` is set.
     let is_immutable = differs
