@@ -5,7 +5,7 @@
 //! [`fleet`] is the view across shards. [`cluster`] is the only module that does I/O.
 //!
 //! Each folder imports only from those before it: `model`, `desired`, `api`, `catalog`, `resolve`, `ownership`,
-//! `sync`, `fleet`, `cluster`.
+//! `sync`, `fleet`, `cluster`. The table in [`resolve::narrowing`] stands with `desired`.
 
 pub mod api;
 pub mod catalog;

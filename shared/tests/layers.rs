@@ -99,7 +99,9 @@ fn in_a_ring(modules: &BTreeMap<Vec<String>, String>) -> Vec<String> {
 fn against_the_order(module: &[String], code: &str, parent: &[&str], order: &[&str]) -> Vec<String> {
     let rank = |path: &[String]| {
         let name = path.get(parent.len()).filter(|_| path[..parent.len()] == *parent)?;
-        Some(order.iter().position(|layer| layer == name).unwrap_or(usize::MAX))
+        // Sources are read by that table, so it stands with them.
+        let name = if path.starts_with(&["resolve", "narrowing"].map(String::from)) { "desired" } else { name };
+        Some(order.iter().position(|layer| *layer == name).unwrap_or(usize::MAX))
     };
     let paths = named(module, code);
     let is_later = |path: &&Vec<String>| rank(module).zip(rank(path)).is_some_and(|(own, used)| used > own);
@@ -127,6 +129,7 @@ fn an_import_against_the_order_is_found_however_it_is_written() {
         ("use crate::{desired::{a, b,}, fleet::{c, d as e}, cluster,};", 3),
         ("let view = super::super::fleet::View::default();", 1),
         ("use crate::planner::Planner;", 1),
+        ("use crate::resolve::{narrowing::Narrowing, route};", 1),
     ] {
         assert_eq!(against_the_order(&module, code, &[], &CRATE).len(), faults, "{code}");
     }

@@ -3,16 +3,6 @@
 //! A [`Guard`] is remembered, published in the index, shown by `status` and protected from slips with no further code.
 //! What it means for a shard is said in [`crate::resolve`].
 //!
-//! The agent, the coordinator and the plugin each fill a `Catalog`, and call `resolve` for one name and one shard.
-//! Sync, grants, `status`, `diff` and `doctor` act on that answer. So a new annotation that narrows where a Secret goes
-//! takes:
-//!
-//! 1. in `desired/dependency.rs`, its name as a `Guard` (in `Guard::ALL` too), and a field of `Dependency` with how it
-//!    is read;
-//! 2. in `resolve/route.rs`, what it means, in `admit`. An agent sees only its own Shard until an answer is
-//!    `Undecided`;
-//! 3. rows in the first table of `resolve/tests.rs`, and a line in `docs/guards.md`.
-//!
 //! An agent that does not know a guard, written or remembered, changes nothing of that dependency. If an older one
 //! could get a change wrong instead, raise `PROTOCOL`.
 
@@ -21,14 +11,17 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Pause, PausedOn, Shards, Unreadable,
+    Pause, PausedOn, Unreadable,
     controls::Token,
     values::{flag, list, read, read_guard},
 };
-use crate::model::{
-    Tags, is_default,
-    names::{self, annotation},
-    selector::is_label_key,
+use crate::{
+    model::{
+        Tags, is_default,
+        names::{self, annotation},
+        selector::is_label_key,
+    },
+    resolve::narrowing::Narrowing,
 };
 
 const MOST_LABELS: usize = 4;
@@ -39,7 +32,8 @@ const LONGEST_BASE: usize = 200;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Guard {
     Export,
-    ExportTo,
+    /// One of [`crate::resolve::narrowing`], by its annotation.
+    Narrowing(&'static str),
     VariantBy,
     Rollout,
     Restart,
@@ -48,20 +42,28 @@ pub enum Guard {
 }
 
 impl Guard {
-    pub const ALL: &[Self] =
-        &[Self::Export, Self::ExportTo, Self::VariantBy, Self::Rollout, Self::Restart, Self::Distribute, Self::Paused];
+    pub fn all() -> impl Iterator<Item = Self> {
+        let narrowings = Narrowing::ALL.iter().map(|(annotation, _)| Self::Narrowing(annotation));
+        let others = [Self::VariantBy, Self::Rollout, Self::Restart, Self::Distribute, Self::Paused];
+        [Self::Export].into_iter().chain(narrowings).chain(others)
+    }
+
+    pub const fn annotation(self) -> &'static str {
+        match self {
+            Self::Export => "nexus.sneaksanddata.com/export",
+            Self::Narrowing(annotation) => annotation,
+            Self::VariantBy => "nexus.sneaksanddata.com/variant-by",
+            Self::Rollout => "nexus.sneaksanddata.com/rollout",
+            Self::Restart => "nexus.sneaksanddata.com/restart",
+            Self::Distribute => "nexus.sneaksanddata.com/distribute",
+            Self::Paused => annotation::PAUSED,
+        }
+    }
 
     /// Its own, and then any companions.
-    pub const fn annotations(self) -> &'static [&'static str] {
-        match self {
-            Self::Export => &["nexus.sneaksanddata.com/export"],
-            Self::ExportTo => &["nexus.sneaksanddata.com/export-to"],
-            Self::VariantBy => &["nexus.sneaksanddata.com/variant-by"],
-            Self::Rollout => &["nexus.sneaksanddata.com/rollout"],
-            Self::Restart => &["nexus.sneaksanddata.com/restart"],
-            Self::Distribute => &["nexus.sneaksanddata.com/distribute"],
-            Self::Paused => annotation::OF_ANY_PAUSE,
-        }
+    pub fn annotations(self) -> impl Iterator<Item = &'static str> {
+        let companions = if self == Self::Paused { &annotation::OF_ANY_PAUSE[1..] } else { &[] };
+        [self.annotation()].into_iter().chain(companions.iter().copied())
     }
 
     /// The value that ends it.
@@ -71,10 +73,6 @@ impl Guard {
             Self::Restart | Self::Distribute | Self::Paused => "false",
             _ => "none",
         }
-    }
-
-    pub const fn annotation(self) -> &'static str {
-        self.annotations()[0]
     }
 
     /// `export-to`
@@ -90,7 +88,7 @@ pub struct Dependency {
     pub withheld: Option<Box<str>>,
     /// Which of its annotations cannot be read. Its copies stay as they are.
     pub unreadable: Option<Box<str>>,
-    pub(crate) export_to: Option<Shards>,
+    pub(crate) narrowings: Box<[(Guard, Narrowing)]>,
     /// The label keys of `variant-by`, sorted. Empty if it cannot be read.
     pub(crate) variant_by: Option<Vec<String>>,
     /// The name of its RolloutPolicy. Empty if that cannot be read.
@@ -138,13 +136,16 @@ impl Dependency {
         let mut problem = None;
         let labels = |value: &str| label_keys(name, value);
         let export = noting(&mut problem, read(annotations, Guard::Export.annotation(), flag)).flatten();
-        let export_to = noting(&mut problem, read_guard(annotations, Guard::ExportTo.annotation(), str::parse));
+        let narrowings = Narrowing::ALL.iter().filter_map(|(annotation, reader)| {
+            Some((Guard::Narrowing(annotation), noting(&mut problem, read_guard(annotations, annotation, reader))??))
+        });
+        let narrowings = narrowings.collect();
         let variant_by = noting(&mut problem, read_guard(annotations, Guard::VariantBy.annotation(), labels));
         let rollout = noting(&mut problem, read_guard(annotations, Guard::Rollout.annotation(), policy_name));
         Self {
             withheld: (export == Some(false))
                 .then(|| format!("is annotated {}=false", Guard::Export.annotation()).into()),
-            export_to: export_to.flatten(),
+            narrowings,
             variant_by: variant_by.unwrap_or(Some(Vec::new())),
             rollout: rollout.unwrap_or(Some(String::new())),
             restart: noting(&mut problem, read(annotations, Guard::Restart.annotation(), flag)).flatten(),
@@ -164,7 +165,7 @@ impl Dependency {
     pub fn differs_by_shard(&self) -> bool {
         // Without `..`, so that a new field has to be given its place.
         let Self {
-            export_to,
+            narrowings,
             variant_by,
             rollout,
             paused_on,
@@ -178,7 +179,7 @@ impl Dependency {
             accepted_at: _,
             deleted: _,
         } = self;
-        export_to.is_some() || variant_by.is_some() || rollout.is_some() || paused_on.is_some()
+        !narrowings.is_empty() || variant_by.is_some() || rollout.is_some() || paused_on.is_some()
     }
 
     pub fn pause(&self, now: Timestamp) -> Option<&Pause> {

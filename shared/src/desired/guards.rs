@@ -40,9 +40,9 @@ impl From<Guards> for Tags {
 impl Guards {
     /// What an object says, releases included.
     pub fn read(annotations: &Tags) -> Self {
-        let said = Guard::ALL.iter().copied().filter(|guard| annotations.contains_key(guard.annotation()));
-        let kept = |name: &&str| {
-            let value = annotations.get(*name)?;
+        let said = Guard::all().filter(|guard| annotations.contains_key(guard.annotation()));
+        let kept = |name: &str| {
+            let value = annotations.get(name)?;
             Some((annotation::short(name).into(), if value.len() > LONGEST_VALUE { TOO_LONG } else { value }.into()))
         };
         Tags::from_iter(said.flat_map(Guard::annotations).filter_map(kept)).into()
@@ -70,17 +70,17 @@ impl Guards {
 
     /// The name of a guard that a later release added.
     pub fn unknown(&self) -> Option<&str> {
-        let known = || Guard::ALL.iter().flat_map(|guard| guard.annotations()).map(|name| annotation::short(name));
+        let known = || Guard::all().flat_map(Guard::annotations).map(annotation::short);
         self.0.iter().map(|(name, _)| &**name).find(|name| known().all(|known| known != name.trim_end_matches(RULE)))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Guard, &str)> {
-        Guard::ALL.iter().copied().filter_map(|guard| Some((guard, self.value(guard)?)))
+        Guard::all().filter_map(|guard| Some((guard, self.value(guard)?)))
     }
 
     pub fn only(&self, keep: impl Fn(Guard) -> bool) -> Self {
-        let kept = Guard::ALL.iter().copied().filter(|guard| self.has(*guard) && keep(*guard));
-        let names = Vec::from_iter(kept.flat_map(Guard::annotations).map(|name| annotation::short(name)));
+        let kept = Guard::all().filter(|guard| self.has(*guard) && keep(*guard));
+        let names = Vec::from_iter(kept.flat_map(Guard::annotations).map(annotation::short));
         let kept = self.0.iter().filter(|(name, _)| names.contains(&name.trim_end_matches(RULE)));
         Self(kept.cloned().collect())
     }

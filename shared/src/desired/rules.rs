@@ -49,7 +49,7 @@ impl Rule {
 }
 
 fn given(pattern: &str, set: &Tags) -> Result<Guards, String> {
-    let settable = || Guard::ALL.iter().filter(|guard| **guard != Guard::Paused);
+    let settable = || Guard::all().filter(|guard| *guard != Guard::Paused);
     let named = |(name, value): (&String, &String)| {
         let guard = settable().find(|guard| guard.name().eq_ignore_ascii_case(annotation::short(name.trim())));
         let known = || Vec::from_iter(settable().map(|guard| guard.name())).join(", ");

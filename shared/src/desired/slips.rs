@@ -11,7 +11,7 @@ use crate::model::{
 
 /// What users may set on a Secret or ConfigMap.
 pub fn on_dependencies() -> impl Iterator<Item = &'static str> {
-    let guards = Guard::ALL.iter().flat_map(|guard| guard.annotations()).copied();
+    let guards = Guard::all().flat_map(Guard::annotations);
     guards.chain([annotation::BYPASS_PAUSES, annotation::ACCEPT_OLDER])
 }
 
@@ -58,7 +58,7 @@ fn meant(key: &str) -> Option<&'static str> {
         return None;
     }
     let exact = by_users().find(|known| annotation::short(known) == name);
-    exact.or_else(|| Guard::ALL.iter().copied().find(|guard| distance(name, guard.name()) <= 1).map(Guard::annotation))
+    exact.or_else(|| Guard::all().find(|guard| distance(name, guard.name()) <= 1).map(Guard::annotation))
 }
 
 #[cfg(test)]

@@ -4,8 +4,9 @@ use jiff::Timestamp;
 
 use super::{Scope, View};
 use crate::{
-    desired::{Algorithm, Guard},
+    desired::Algorithm,
     model::{Key, names::annotation},
+    resolve::narrowing::EXPORT_TO,
 };
 
 impl View {
@@ -17,7 +18,7 @@ impl View {
         let misplaced =
             keys.clone().filter(|key| self.catalog.book.reading(key).is_some_and(|it| it.misplaced_selector));
         let misplaced = misplaced.map(|key| {
-            let (wrong, right) = (annotation::SHARD_SELECTOR, Guard::ExportTo.annotation());
+            let (wrong, right) = (annotation::SHARD_SELECTOR, EXPORT_TO);
             format!("{key} has {wrong}, which does nothing on a dependency; use {right}")
         });
         let unrecorded = keys.flat_map(|key| self.known_to_shards_alone(key));

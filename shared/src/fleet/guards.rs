@@ -266,7 +266,9 @@ mod tests {
         }
         let entries = Vec::from_iter(view.catalog.book.pages().values().flat_map(|page| page.entries.iter().flatten()));
         assert_eq!(entries.len(), 600);
-        assert!(entries.iter().all(|(_, it)| it.guards.has(Guard::Export) && it.guards.has(Guard::ExportTo)));
+        assert!(
+            entries.iter().all(|(_, it)| it.guards.iter().map(|(guard, _)| guard.name()).eq(["export", "export-to"]))
+        );
     }
 
     #[test]

@@ -152,7 +152,7 @@ impl View {
                         // An agent with no copy does not look at other Shards, and takes a typo for a selector that leaves it out.
                         let route = self
                             .route(&reference.key, shard)
-                            .filter(|it| row.entry.is_none() && it.if_matched(&self.catalog).is_some());
+                            .filter(|it| row.entry.is_none() && it.if_matched(&self.catalog, shard).is_some());
                         if let Some(Origin::Undecided(why)) = route.map(|it| it.origin) {
                             row = failed(shard, format!("{}: {why}", reference.key.described()));
                         }

@@ -1,6 +1,8 @@
 //! What one shard should have. Placement, export, variants, revisions, guards and pauses are given their meaning here,
-//! and sync, grants, `status`, `diff` and `doctor` all act on the same answer.
+//! and sync, grants, `status`, `diff` and `doctor` all act on the same answer. A new limit on where a
+//! dependency may go belongs in [`narrowing`].
 
+pub mod narrowing;
 mod placement;
 mod route;
 
@@ -112,11 +114,17 @@ impl Resolution {
         catalog.variants.is_in_doubt(key).then(|| Self::along(undecided(), catalog, key, presence))
     }
 
-    /// For a shard with no copy, which gets none whether an `export-to` leaves it out or is a typo.
-    pub(crate) fn presuming_a_match(self, catalog: &Catalog, key: &Key, presence: impl Fn(&Key) -> Presence) -> Self {
+    /// For a shard with no copy, which gets none whether a narrowing leaves it out or is a typo.
+    pub(crate) fn presuming_a_match(
+        self,
+        catalog: &Catalog,
+        key: &Key,
+        shard: &Member,
+        presence: impl Fn(&Key) -> Presence,
+    ) -> Self {
         self.route
             .as_ref()
-            .and_then(|route| route.if_matched(catalog))
+            .and_then(|route| route.if_matched(catalog, shard))
             .map_or(self, |route| Self::along(Some(route), catalog, key, presence))
     }
 

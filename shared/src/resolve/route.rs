@@ -2,7 +2,7 @@
 
 use crate::{
     catalog::{Catalog, Member},
-    desired::{Deleted, Guard, Shards},
+    desired::{Deleted, Guard},
     model::{Digest, Key, Version, names},
 };
 
@@ -51,22 +51,21 @@ pub fn route(catalog: &Catalog, key: &Key, shard: &Member) -> Option<Route> {
 
 /// Whether a source, be it a base or a variant, may go to this shard.
 fn admit(catalog: &Catalog, source: &Key, shard: &Member) -> Result<(), Origin> {
-    if let Some(shards) = catalog.dependency(source).export_to.as_ref().filter(|it| !it.has(&shard.labels)) {
-        // A selector that matches no shard is likelier a typo than a wish to withdraw every copy.
-        return Err(match catalog.topology.shards.values().any(|other| shards.has(&other.labels)) {
-            true => left_out(shards),
-            false => unmatched(),
-        });
+    let narrowings = &catalog.dependency(source).narrowings;
+    let known = || [shard].into_iter().chain(catalog.topology.shards.values());
+    match narrowings.iter().find(|(_, narrowing)| !known().any(|it| narrowing.matches(&it.labels))) {
+        Some((guard, _)) => Err(unmatched(*guard)),
+        None => barred(catalog, source, shard).map_or(Ok(()), Err),
     }
-    Ok(())
 }
 
-fn left_out(shards: &Shards) -> Origin {
-    Origin::Withheld(format!("is exported only to {shards}"))
+fn barred(catalog: &Catalog, source: &Key, shard: &Member) -> Option<Origin> {
+    let mut narrowings = catalog.dependency(source).narrowings.iter();
+    narrowings.find_map(|(_, narrowing)| narrowing.bars(&shard.labels)).map(Origin::Withheld)
 }
 
-fn unmatched() -> Origin {
-    undecided(Guard::ExportTo, "matches no shard")
+fn unmatched(guard: Guard) -> Origin {
+    undecided(guard, "matches no shard")
 }
 
 fn undecided(guard: Guard, what: &str) -> Origin {
@@ -155,11 +154,11 @@ impl Route {
         Self { origin: Origin::Undecided(why.into()), sources: vec![key.clone()], spared: Vec::new() }
     }
 
-    /// If its `export-to` matches no shard that is known: what it would be, if that matched one that is not.
-    pub(crate) fn if_matched(&self, catalog: &Catalog) -> Option<Self> {
-        let shards =
-            catalog.dependency(self.sources.last()?).export_to.as_ref().filter(|_| self.origin == unmatched())?;
-        Some(Self { origin: left_out(shards), ..self.clone() })
+    /// If a narrowing matches no shard that is known, and this shard is left out even if it matches another.
+    pub(crate) fn if_matched(&self, catalog: &Catalog, shard: &Member) -> Option<Self> {
+        let source = self.sources.last()?;
+        catalog.dependency(source).narrowings.iter().find(|(guard, _)| self.origin == unmatched(*guard))?;
+        Some(Self { origin: barred(catalog, source, shard)?, ..self.clone() })
     }
 
     /// The object in the controller cluster that has the content.

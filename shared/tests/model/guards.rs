@@ -8,6 +8,7 @@ use nexus_shared::desired::Guard;
 use nexus_shared::{
     api::{Access, ledger::Budget},
     model::{Kind, Stream, Tags, names::annotation},
+    resolve::narrowing::EXPORT_TO,
     sync::Side,
 };
 use proptest::{collection::vec, prelude::*, sample::select};
@@ -47,8 +48,8 @@ fn event() -> impl Strategy<Value = Event> {
         (Guard::Export.annotation(), "false"),
         (Guard::Export.annotation(), "true"),
         (Guard::Export.annotation(), "true"),
-        (Guard::ExportTo.annotation(), "region=eu"),
-        (Guard::ExportTo.annotation(), "none"),
+        (EXPORT_TO, "region=eu"),
+        (EXPORT_TO, "none"),
         (Guard::VariantBy.annotation(), "region"),
         (Guard::VariantBy.annotation(), "none"),
         (annotation::PAUSED, "true"),

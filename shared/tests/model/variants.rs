@@ -2,8 +2,11 @@
 
 use std::{cell::RefCell, collections::BTreeSet};
 
-use nexus_shared::api::{Access, ledger::Budget};
-use nexus_shared::desired::Guard;
+use nexus_shared::{
+    api::{Access, ledger::Budget},
+    desired::Guard,
+    resolve::narrowing::EXPORT_TO,
+};
 use proptest::{collection::vec, prelude::*, sample::select};
 
 use crate::{
@@ -27,7 +30,7 @@ fn operation() -> impl Strategy<Value = Operation> {
         8 => (select(SOURCES), flavour).prop_map(|(name, flavour)| Operation::Dependency(name, flavour)),
         8 => select(&["eu", "us", "eu", "us", "ap", ""][..]).prop_map(Operation::Region),
         5 => annotate(base(), Guard::VariantBy.annotation(), &[Some("region"), Some("region"), Some("regoin"), Some("none")]),
-        2 => annotate(base(), Guard::ExportTo.annotation(), &[Some("none"), Some("none"), Some("region=eu"), Some("region=moon")]),
+        2 => annotate(base(), EXPORT_TO, &[Some("none"), Some("none"), Some("region=eu"), Some("region=moon")]),
         1 => annotate(base(), Guard::Export.annotation(), &[Some("true"), Some("true"), Some("false")]),
         2 => (select(SOURCES), pause).prop_map(|(name, pause)| Operation::Pause(Scope::Item(name), pause)),
         2 => select(&SOURCES[1..]).prop_map(Operation::Delete),

@@ -41,7 +41,7 @@ fn the_agents_flags_and_their_defaults() {
 
 #[test]
 fn the_annotations() {
-    let guards = Guard::ALL.iter().map(|guard| guard.annotation());
+    let guards = Guard::all().map(|guard| guard.annotation());
     let others = [annotation::BYPASS_PAUSES, annotation::ACCEPT_OLDER, annotation::RELOADS];
     let all = [annotation::ON_ALGORITHMS, annotation::ON_OUR_KINDS, &others].concat().into_iter().chain(guards);
     assert_eq!(named("annotations.md"), all.map(|name| annotation::short(name).into()).collect());

@@ -32,7 +32,12 @@ fn record(book: &mut Book, name: &str, version: u64, guards: Value) {
 }
 
 fn exported_to(book: &Book) -> Option<String> {
-    book.in_force(&db(), &Topology::default()).export_to.map(|shards| shards.to_string())
+    book.in_force(&db(), &Topology::default())
+        .narrowings
+        .first()?
+        .1
+        .bars(&Default::default())
+        .map(|why| why.replace("is exported only to ", ""))
 }
 
 #[test]
@@ -110,7 +115,8 @@ fn only_a_remembered_guard_that_cannot_be_read_is_blamed_for_that() {
     let mut book = Book::for_an_agent();
     write(&mut book, 5, &[("export-to", "a"), ("export", "flase")]);
     write(&mut book, 6, &[("pausd", "true")]);
-    let blamed = [Guard::Export, Guard::ExportTo].map(|it| book.remembers_nonsense(&db(), it, &Topology::default()));
+    let blamed = [Guard::Export, Guard::Narrowing(crate::resolve::narrowing::EXPORT_TO)]
+        .map(|it| book.remembers_nonsense(&db(), it, &Topology::default()));
     assert_eq!(blamed, [true, false]);
 }
 
@@ -148,8 +154,8 @@ fn the_plugins_pause_holds_unless_a_later_version_has_spoken_or_an_author_wrote_
 #[test]
 fn a_remembered_guard_of_a_later_release_lets_nothing_out() {
     let mut book = Book::for_an_agent();
-    record(&mut book, "nexus-guards.a", 5, json!({"export-except": "region=eu"}));
-    assert!(book.in_force(&db(), &Topology::default()).unreadable.unwrap().contains("\"export-except\""));
+    record(&mut book, "nexus-guards.a", 5, json!({"of-a-later-release": "region=eu"}));
+    assert!(book.in_force(&db(), &Topology::default()).unreadable.unwrap().contains("\"of-a-later-release\""));
 }
 
 #[test]

@@ -78,7 +78,7 @@ impl Cache {
     pub fn remembered_cause(&self, key: &Key, standing: Standing) -> Option<String> {
         let item = self.dependencies.get(key)?;
         let is_suspect = |guard: &Guard| match standing {
-            Standing::Withheld => [Guard::Export, Guard::ExportTo, Guard::VariantBy].contains(guard),
+            Standing::Withheld => matches!(guard, Guard::Export | Guard::Narrowing(_) | Guard::VariantBy),
             Standing::LacksVariant => [Guard::VariantBy, Guard::Rollout].contains(guard),
             Standing::Frozen { .. } => *guard == Guard::Paused || *guard == Guard::Rollout && item.is_unreleased(),
             _ => standing == Standing::Unreadable,
@@ -90,7 +90,7 @@ impl Cache {
             _ => self.catalog.book.remembered(source, &self.catalog.topology).has(guard),
         };
         let had = |guard| sources.iter().find(|source| is_cause(*source, guard));
-        let mut suspects = Guard::ALL.iter().copied().filter(is_suspect);
+        let mut suspects = Guard::all().filter(is_suspect);
         let guard = suspects.find(|guard| had(*guard).is_some() || said(*guard) && standing != Standing::Unreadable)?;
         let (source, namespace) = (had(guard)?, &self.settings.namespace);
         let command = match guard {

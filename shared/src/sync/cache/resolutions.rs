@@ -50,8 +50,9 @@ impl Cache {
         let resolved = || (!self.catalog.is_plain(key)).then(|| resolve(&self.catalog, key, shard, presence));
         let is_indifferent =
             self.neighbours != Neighbours::Known && item.copy.get().is_none() && item.progress.in_doubt.is_none();
-        let presumed =
-            |it: Resolution| if is_indifferent { it.presuming_a_match(&self.catalog, key, presence) } else { it };
+        let presumed = |it: Resolution| {
+            if is_indifferent { it.presuming_a_match(&self.catalog, key, shard, presence) } else { it }
+        };
         in_doubt.flatten().or_else(resolved).map(presumed).map(Box::new)
     }
 

@@ -4,6 +4,7 @@ use nexus_shared::desired::Guard;
 use nexus_shared::{
     api::{Access, State as Reported},
     model::key::Key,
+    resolve::narrowing::EXPORT_TO,
     sync::{Side, Write},
 };
 
@@ -32,10 +33,7 @@ pub(super) fn due(name: &Key, base: Option<&Stored>, member: &Stored) -> Due {
     let (asked, region) = (|name| base.and_then(|base| said(base, name)), member.meta.label("region"));
     let (is_base, is_varied) = (*name == key("secret/s"), asked(Guard::VariantBy.annotation()).is_some());
     let own = region.filter(|_| is_varied).map_or(key("secret/s"), |region| key(&format!("secret/s.{region}")));
-    match (
-        asked(Guard::VariantBy.annotation()),
-        asked(Guard::ExportTo.annotation()).and_then(|it| it.strip_prefix("region=")),
-    ) {
+    match (asked(Guard::VariantBy.annotation()), asked(EXPORT_TO).and_then(|it| it.strip_prefix("region="))) {
         _ if !is_base && !is_varied => Due::From(name.clone()),
         _ if base.is_some_and(is_withheld) => Due::Withdrawn,
         (_, Some("moon")) => Due::Kept,
