@@ -35,7 +35,7 @@ pub async fn run(coordinator: &Arc<Coordinator>, alerts: &watch::Sender<Alerts>)
     let (mut status, mut index, wake) = (status::Statuses::default(), index::Index::default(), &coordinator.wake);
     let (mut cleanup, mut rollouts) = (cleanup::Cleanup::default(), rollouts::Rollouts::default());
     let (mut presence, mut record) = (presence::Presence::default(), guards::Record::default());
-    let mut exposure = super::exposure::Keeper::default();
+    let mut granter = grants::Granter::default();
     let [at_once, promptly, soon, later] =
         [0, 1, 20, 200].map(|millis| Pace { gather: Duration::from_millis(millis), hurry: None });
     let publishing = Pace { hurry: Some(&wake.hurry_index), ..at_once };
@@ -45,7 +45,7 @@ pub async fn run(coordinator: &Arc<Coordinator>, alerts: &watch::Sender<Alerts>)
         never = repeat(coordinator, "publish versions", &wake.index, publishing, async || index.publish(coordinator).await) => never,
         never = repeat(coordinator, "remember guards", &wake.guards, promptly, async || record.keep(coordinator).await) => never,
         never = repeat(coordinator, "keep rollouts", &wake.rollouts, at_once, async || rollouts.run(coordinator).await) => never,
-        never = repeat(coordinator, "keep grants", &wake.grants, granting, async || grants::keep(coordinator, &mut exposure).await) => never,
+        never = repeat(coordinator, "keep grants", &wake.grants, granting, async || grants::keep(coordinator, &mut granter).await) => never,
         never = repeat(coordinator, "write statuses", &wake.status, later, async || status.write(coordinator, alerts).await) => never,
         never = repeat(coordinator, "keep partitions", &wake.partitions, soon, async || partitions::keep(coordinator).await) => never,
         never = repeat(coordinator, "own sources", &wake.adoption, later, async || adoption::keep(coordinator, coordinator.process.args.adopt_references).await) => never,

@@ -7,12 +7,18 @@ use std::{
 
 use jiff::Timestamp;
 use nexus_shared::{
-    api::{Access, Bits, ExposureSpec, exposure_name, unrecorded_name},
+    api::{Access, Envelope, ExposureSpec, exposure_name, unrecorded_name},
     cluster::{Detail, Error, Filter, Mode},
-    fleet::exposure::{Facts, Reach},
+    fleet::{
+        Grants,
+        exposure::{Facts, Reach},
+    },
     model::{Key, Object, Version, limits::EXPOSURE_SLICES, names},
 };
-use serde_json::json;
+use serde_json::{
+    json,
+    value::{RawValue, to_raw_value},
+};
 use tokio::time::Instant;
 
 use super::{
@@ -24,30 +30,22 @@ use super::{
 /// An API server heeds the end of a Role a moment after it has stored that.
 const RBAC_LAG: Duration = Duration::from_millis(500);
 
-/// What the shards with `access: Referenced` are to be granted.
-#[derive(Default, PartialEq)]
-pub struct Wanted {
-    pub shards: Vec<String>,
-    /// By source, those of `shards` that get it.
-    pub secrets: BTreeMap<Key, Bits>,
-    /// Those whose Roles are not as they should be.
-    pub unsettled: BTreeSet<String>,
-}
-
 #[derive(Default)]
 pub struct Keeper {
     /// When the record last got an end of access that it has no version for.
     ended: Option<Instant>,
     /// What it was last worked out from.
-    last: Option<(Vec<Reach>, BTreeMap<Key, Bits>)>,
+    shards: Vec<Reach>,
+    /// The slices that were worked out while some Role was not as it should be, and may name a shard only for that.
+    provisional: [bool; EXPOSURE_SLICES],
 }
 
-/// Those of `wanted` come first, in its order.
-fn reaches(store: &Store, wanted: &Wanted) -> Vec<Reach> {
-    let (view, mut names) = (&store.view, wanted.shards.iter().map(String::as_str).collect::<Vec<_>>());
+/// Those of `granted` come first, in its order. The Roles of the `unsettled` are not as they should be.
+fn reaches(store: &Store, granted: &[String], unsettled: &BTreeSet<String>) -> Vec<Reach> {
+    let (view, mut names) = (&store.view, granted.iter().map(String::as_str).collect::<Vec<_>>());
     let recorded = store.exposures.values().flat_map(|stored| &stored.spec.shards).map(|it| &*it.name);
     let known = BTreeSet::from_iter(recorded.chain(view.members(None).map(|shard| &*shard.name)));
-    names.extend(known.into_iter().filter(|name| wanted.shards.binary_search_by(|it| it.as_str().cmp(name)).is_err()));
+    names.extend(known.into_iter().filter(|name| granted.binary_search_by(|it| it.as_str().cmp(name)).is_err()));
     let grants =
         BTreeSet::from_iter(store.grants.values().flat_map(BTreeMap::values).map(|it| (&*it.shard, it.purpose)));
     let reach = |(index, name): (usize, &str)| {
@@ -58,7 +56,7 @@ fn reaches(store: &Store, wanted: &Wanted) -> Vec<Reach> {
             uid: member.map(|it| it.uid.clone()).unwrap_or_default(),
             is_whole: member.is_some_and(|it| it.spec.access == Access::Namespace)
                 || grants.contains(&(name, Purpose::Namespace)),
-            is_settled: if index < wanted.shards.len() { !wanted.unsettled.contains(name) } else { !has_roles },
+            is_settled: if index < granted.len() { !unsettled.contains(name) } else { !has_roles },
             was_served: has_roles || member.is_none_or(|it| view.has_served(it)),
             is_unrecorded: store.exposures.contains_key(&unrecorded_name(name)),
         }
@@ -91,16 +89,21 @@ impl Keeper {
     pub fn plan(
         &mut self,
         store: &mut Store,
-        wanted: Wanted,
+        (grants, unsettled): (&Grants, &BTreeSet<String>),
         version: Option<Version>,
         now: Timestamp,
-    ) -> Vec<(String, Option<Version>, ExposureSpec)> {
-        let inputs = (reaches(store, &wanted), wanted.secrets);
-        let is_due =
-            std::mem::take(&mut store.is_exposure_due) || version.is_some() || self.last.as_ref() != Some(&inputs);
-        let ((shards, granted), mut writes) = (self.last.insert(inputs), Vec::new());
+    ) -> Vec<(String, Option<Version>, Box<RawValue>)> {
+        let (mut due, shards) = (std::mem::take(&mut store.exposure_due), reaches(store, grants.shards(), unsettled));
+        let before = std::mem::replace(&mut self.shards, shards);
+        let (shards, granted, mut writes) = (&self.shards, &|source: &Key| grants.readers(source), Vec::new());
+        if version.is_some() || !Reach::differ_only_in_roles(&before, shards) {
+            due.fill(true);
+        } else if before != *shards {
+            due.iter_mut().zip(self.provisional).for_each(|(due, is_provisional)| *due |= is_provisional);
+        }
         self.ended.take_if(|_| version.is_some());
-        for slice in (0..EXPOSURE_SLICES).filter(|_| is_due && !shards.is_empty()) {
+        for slice in (0..EXPOSURE_SLICES).filter(|slice| due[*slice] && !shards.is_empty()) {
+            self.provisional[slice] = shards.iter().any(|shard| !shard.is_settled);
             let (name, none) = (exposure_name(slice), ExposureSpec::default());
             let stored = store.exposures.get(&name);
             let is_restored = stored.is_some_and(|stored| is_restored(store, stored, now));
@@ -113,7 +116,9 @@ impl Keeper {
             if new.awaits_a_version() && (self.ended.is_none() || new != *old) {
                 self.ended = Some(Instant::now());
             }
-            writes.extend((new != *old).then(|| (name, stored.map(|stored| stored.version), new)));
+            // As text it takes a fraction of the room.
+            let text = (new != *old).then(|| to_raw_value(&new).expect("it has only text and numbers"));
+            writes.extend(text.map(|text| (name, stored.map(|stored| stored.version), text)));
         }
         writes
     }
@@ -121,11 +126,11 @@ impl Keeper {
     pub async fn write(
         &mut self,
         coordinator: &Coordinator,
-        writes: Vec<(String, Option<Version>, ExposureSpec)>,
+        writes: Vec<(String, Option<Version>, Box<RawValue>)>,
     ) -> Turn {
         let written = all(writes.iter().map(|(name, version, spec)| send(coordinator, name, *version, spec))).await;
-        written.inspect_err(|_| self.last = None)?;
-        for shard in self.last.iter().flat_map(|(shards, _)| shards).filter(|shard| shard.is_unrecorded) {
+        written.inspect_err(|_| self.shards.clear())?;
+        for shard in self.shards.iter().filter(|shard| shard.is_unrecorded) {
             let name = unrecorded_name(&shard.name);
             coordinator.delete("Exposure", &name, None).await?;
             coordinator.store.lock().exposures.remove(&name);
@@ -134,14 +139,9 @@ impl Keeper {
     }
 }
 
-async fn send(
-    coordinator: &Coordinator,
-    name: &str,
-    version: Option<Version>,
-    spec: &ExposureSpec,
-) -> Result<(), Error> {
+async fn send(coordinator: &Coordinator, name: &str, version: Option<Version>, spec: &RawValue) -> Result<(), Error> {
     let exposures = coordinator.collection("Exposure");
-    let body = json!({"apiVersion": names::API_VERSION, "kind": "Exposure", "metadata": {"name": name, "resourceVersion": version}, "spec": spec});
+    let body = Envelope::new("Exposure", json!({"name": name, "resourceVersion": version}), spec);
     let stored: Object = match version {
         Some(_) => coordinator.writer()?.update(&exposures, name, &body).await?,
         None => coordinator.writer()?.create(&exposures, &body, Mode::Real).await?,

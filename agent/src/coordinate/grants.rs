@@ -1,23 +1,30 @@
 //! Keeps the Roles and RoleBindings through which `access: Referenced` shards get their dependencies.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cell::LazyCell,
+    collections::{BTreeMap, BTreeSet},
+};
 
-use k8s_openapi::api::rbac::v1::RoleRef;
+use k8s_openapi::api::rbac::v1::{RoleRef, Subject};
 use nexus_shared::{
     api::{Access, DependencyIndexSpec, GRANTS_INDEX},
     catalog::Member,
     cluster::{Cause, Error, Mode, Verb},
-    fleet::{Grants, subjects},
+    fleet::{Grants, Rule, Touched, subjects},
     model::{
-        Digest, Kind, Stream, Version,
+        Digest, Kind, Stream, Version, limits,
         names::{self, label},
     },
 };
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::{
+    Value, json,
+    value::{RawValue, to_raw_value},
+};
 
 use super::{
-    exposure::{Keeper, Wanted},
+    exposure::Keeper,
     index,
     session::{Coordinator, Turn, all, failure},
     store::Store,
@@ -33,13 +40,19 @@ struct Write {
     name: String,
     shard: String,
     /// `None` deletes.
-    body: Option<Value>,
+    body: Option<Box<RawValue>>,
     /// The UID and version of what is stored.
     observed: Option<(String, Version)>,
 }
 
 impl Write {
-    fn new(stream: &Stream, name: &str, shard: &str, stored: Option<&StoredGrant>, body: Option<Value>) -> Self {
+    fn new(
+        stream: &Stream,
+        name: &str,
+        shard: &str,
+        stored: Option<&StoredGrant>,
+        body: Option<Box<RawValue>>,
+    ) -> Self {
         let observed = stored.map(|stored| (stored.uid.clone(), stored.version));
         Self { stream: stream.clone(), name: name.into(), shard: shard.into(), body, observed }
     }
@@ -50,52 +63,62 @@ struct Plan {
     writes: Vec<Write>,
     /// A digest of the grants of each shard that has them all once the writes are done.
     revisions: BTreeMap<String, Digest>,
-    exposed: Wanted,
+    /// The shards whose Roles are not as they should be.
+    unsettled: BTreeSet<String>,
 }
 
-fn manifest(stream: &Stream, name: &str, shard: &Member, fields: Value) -> Value {
-    let mut manifest = fields;
-    manifest["apiVersion"] = json!(format!("{RBAC}/v1"));
-    manifest["kind"] = json!(stream.kind_name());
-    manifest["metadata"] = json!({
+/// What the chore keeps from turn to turn.
+#[derive(Default)]
+pub struct Granter {
+    grants: Grants,
+    exposure: Keeper,
+}
+
+#[derive(Serialize)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+enum Fields<'a> {
+    Role { rules: &'a [Rule<'a>] },
+    Binding { role_ref: &'a RoleRef, subjects: &'a [Subject] },
+}
+
+fn manifest(stream: &Stream, name: &str, shard: &Member, fields: Fields<'_>) -> Box<RawValue> {
+    #[derive(Serialize)]
+    struct Manifest<'a> {
+        #[serde(flatten)]
+        head: Value,
+        #[serde(flatten)]
+        fields: Fields<'a>,
+    }
+    let metadata = json!({
         "name": name,
         "labels": {label::SHARD: shard.name, label::GRANT: DEPENDENCIES},
         "ownerReferences": [{"apiVersion": names::API_VERSION, "kind": "Shard", "name": shard.name, "uid": shard.uid}],
     });
-    manifest
+    let head = json!({"apiVersion": format!("{RBAC}/v1"), "kind": stream.kind_name(), "metadata": metadata});
+    to_raw_value(&Manifest { head, fields }).expect("it has only text")
 }
 
-fn plan(store: &Store, namespace: &str) -> Result<Plan, Error> {
+/// It compares digests, and spells out only the Roles that differ.
+fn plan(store: &Store, grants: &Grants, namespace: &str) -> Plan {
     let (mut plan, mut wanted, mut unfinished) = (Plan::default(), BTreeSet::new(), BTreeSet::new());
-    let shards = store.view.catalog.topology.shards.values();
-    let shards: Vec<_> = shards.filter(|shard| shard.spec.access == Access::Referenced && !shard.terminating).collect();
-    let grants = (!shards.is_empty()).then(|| Grants::new(&store.view));
-    index::over_limit(grants.as_ref().map_or(0, Grants::dependencies))?;
-    for (shard, grants) in shards.into_iter().zip(grants.iter().cycle()) {
+    for (place, name) in grants.shards().iter().enumerate() {
+        let Some(shard) = store.view.catalog.topology.shards.get(name) else { continue };
         let (subjects, has_room) = (subjects(shard, namespace), plan.writes.len() < MOST_WRITES);
         let (mut digests, mut complete, first) = (Vec::new(), true, plan.writes.len());
-        let Wanted { shards, secrets, .. } = &mut plan.exposed;
-        let rules = grants.rules_noting(shard, |source| {
-            if source.kind == Kind::Secret {
-                secrets.entry(source.clone()).or_default().insert(shards.len());
-            }
-        });
-        shards.push(shard.name.clone());
-        for (slice, rules) in rules {
-            let name = names::grant(&shard.name, slice);
+        let rules = LazyCell::new(|| grants.rules(place));
+        for (slice, of_rules) in grants.roles(place) {
+            let name = names::grant(&shard.name, *slice);
             let role = RoleRef { api_group: RBAC.into(), kind: "Role".into(), name: name.clone() };
-            let objects: [(_, _, &dyn Fn() -> Value); 2] = [
-                (Stream::Grants, Digest::of(&rules), &|| json!({"rules": rules})),
-                (
-                    Stream::GrantBindings,
-                    Digest::of(&(&role, &subjects)),
-                    &|| json!({"roleRef": role, "subjects": subjects}),
-                ),
-            ];
-            for (stream, digest, fields) in objects {
+            for (stream, digest) in
+                [(Stream::Grants, *of_rules), (Stream::GrantBindings, Digest::of(&(&role, &subjects)))]
+            {
                 let stored = store.grants.get(&stream).and_then(|stored| stored.get(&name));
                 if stored.is_none_or(|stored| stored.digest != digest || !stored.is_kept_here()) {
                     complete &= has_room;
+                    let fields = || match stream {
+                        Stream::Grants => Fields::Role { rules: &rules[slice] },
+                        _ => Fields::Binding { role_ref: &role, subjects: &subjects },
+                    };
                     let body = has_room.then(|| manifest(&stream, &name, shard, fields()));
                     plan.writes.extend(body.map(|body| Write::new(&stream, &name, &shard.name, stored, Some(body))));
                 }
@@ -117,23 +140,37 @@ fn plan(store: &Store, namespace: &str) -> Result<Plan, Error> {
         let unwanted = unwanted.filter(|(_, stored)| !unfinished.contains(&stored.shard));
         plan.writes.extend(unwanted.map(|(name, stored)| Write::new(stream, name, &stored.shard, Some(stored), None)));
     }
-    plan.exposed.unsettled =
-        unfinished.into_iter().chain(plan.writes.iter().map(|write| &write.shard)).cloned().collect();
-    Ok(plan)
+    plan.unsettled = unfinished.into_iter().chain(plan.writes.iter().map(|write| &write.shard)).cloned().collect();
+    plan
 }
 
-pub async fn keep(coordinator: &Coordinator, exposure: &mut Keeper) -> Turn {
-    let outcome = write_and_announce(coordinator, exposure).await;
+fn catch_up(grants: &mut Grants, store: &mut Store) -> Result<(), Error> {
+    if store.view.members(None).any(|shard| shard.spec.access == Access::Referenced && !shard.terminating) {
+        index::over_limit(store.view.count_referenced())?;
+    }
+    match grants.update(&store.view, &store.ungranted.take()) {
+        Touched::Everything => store.exposure_due.fill(true),
+        Touched::Only(sources) => {
+            let secrets = sources.iter().filter(|source| source.kind == Kind::Secret);
+            secrets.for_each(|secret| store.exposure_due[secret.slice(limits::EXPOSURE_SLICES)] = true);
+        }
+    }
+    Ok(())
+}
+
+pub async fn keep(coordinator: &Coordinator, granter: &mut Granter) -> Turn {
+    let outcome = write_and_announce(coordinator, granter).await;
     coordinator.term.send_modify(|duties| duties.grants_failure = failure(&outcome));
     outcome
 }
 
-async fn write_and_announce(coordinator: &Coordinator, exposure: &mut Keeper) -> Turn {
+async fn write_and_announce(coordinator: &Coordinator, Granter { grants, exposure }: &mut Granter) -> Turn {
     let version = exposure.version(coordinator).await?;
     let (writes, mut revisions, slices) = {
-        let mut store = coordinator.store.lock();
-        let Plan { writes, revisions, exposed } = plan(&store, &coordinator.fleet.namespace)?;
-        (writes, revisions, exposure.plan(&mut store, exposed, version, coordinator.now()))
+        let store = &mut *coordinator.store.lock();
+        catch_up(grants, store)?;
+        let Plan { writes, revisions, unsettled } = plan(store, grants, &coordinator.fleet.namespace);
+        (writes, revisions, exposure.plan(store, (grants, &unsettled), version, coordinator.now()))
     };
     let recorded = exposure.write(coordinator, slices).await;
     // No grant is made that the record lacks. Whole Roles can still be taken away.

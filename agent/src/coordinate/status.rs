@@ -38,6 +38,8 @@ const MOST_REVISITED: usize = 500;
 /// While shards have this many algorithms under way, statuses leave the API server to them for most of the time.
 const BULK: usize = 100;
 const LONGEST_YIELD: Duration = Duration::from_secs(3);
+/// A sweep keeps the gauges and alerts, and finds what no single piece of news shows. It rests this many times its length.
+const RESTS_AFTER_A_SWEEP: u32 = 10;
 
 #[derive(Default)]
 pub struct Statuses {
@@ -51,6 +53,7 @@ pub struct Statuses {
     backlog: LinkedHashSet<Key>,
     /// Algorithms that some shard was working on at the last sweep.
     under_way: usize,
+    next_sweep: Option<Instant>,
     /// The Event of a rotation is waiting for its turn.
     is_throttled: bool,
 }
@@ -136,11 +139,20 @@ impl Statuses {
             let shards = store.view.catalog.topology.shards.keys();
             let offline = shards.filter(|shard| store.view.offline(shard, now).is_some()).cloned().collect();
             let went_or_came = std::mem::replace(&mut self.offline, offline) != self.offline;
-            let due = std::mem::take(&mut store.changed) || went_or_came || has_new_schemas;
-            std::mem::take(&mut store.touched).into_iter().for_each(|key| _ = self.backlog.get_or_insert(key));
-            let Batch { urgent, spare } = match due {
-                true => self.sweep(&store.view, now, &coordinator.fleet.metrics, alerts),
-                false => self.revisit(&store.view, now),
+            store.changed |= went_or_came || has_new_schemas;
+            let (due, started) = (store.changed, Instant::now());
+            let [news, echoed] = {
+                let store = &mut *store;
+                [&mut store.news, &mut store.echoed].map(std::mem::take)
+            };
+            let Batch { urgent, spare } = if due && self.next_sweep.is_none_or(|at| at <= started) {
+                let batch = self.sweep(&store.view, now, &coordinator.fleet.metrics, alerts);
+                (store.changed, self.next_sweep) =
+                    (false, Some(Instant::now() + started.elapsed() * RESTS_AFTER_A_SWEEP));
+                batch
+            } else {
+                self.queue(&store.view, &news, echoed);
+                self.revisit(&store.view, now)
             };
             let Store { view, changes, .. } = &mut *store;
             if due || self.is_throttled {
@@ -214,7 +226,18 @@ impl Statuses {
         batch
     }
 
-    /// Goes on where the last turn stopped, while nothing else has changed.
+    /// What `news` bears on goes first.
+    fn queue(&mut self, view: &View, news: &BTreeSet<Key>, echoed: BTreeSet<Key>) {
+        echoed.into_iter().for_each(|key| _ = self.backlog.get_or_insert(key));
+        for key in news.iter().flat_map(|key| view.users(key).map(|user| &user.key).chain([key])) {
+            if view.algorithms.contains_key(key) {
+                self.backlog.get_or_insert(key.clone());
+                self.backlog.to_front(key);
+            }
+        }
+    }
+
+    /// Goes on where the last turn stopped.
     fn revisit(&mut self, view: &View, now: Timestamp) -> Batch {
         let mut batch = Batch::default();
         for _ in 0..self.backlog.len().min(MOST_REVISITED) {
@@ -265,7 +288,7 @@ impl Statuses {
 mod tests {
     use nexus_shared::{
         cluster::{self, Cluster},
-        fleet::Seen,
+        fleet::{Seen, Touched},
         model::Change,
     };
 
@@ -300,6 +323,20 @@ mod tests {
             assert!(looks <= 2 * count);
         }
         assert!(view.algorithms.values().all(|source| source.status.ready().is_some()));
+    }
+
+    #[test]
+    fn an_edit_gets_its_status_before_the_backlog_and_without_a_sweep() {
+        let (mut view, now) = (View::default(), Timestamp::now());
+        (0..2000).for_each(|number| store(&mut view, &format!("a{number}"), &Value::Null));
+        let mut statuses =
+            Statuses { kept: [(Kind::Mla, NexusStatus::FIELDS.map(Into::into).into())].into(), ..Statuses::default() };
+        statuses.backlog.extend(view.algorithms.keys().cloned());
+        view.take_touched();
+        store(&mut view, "z", &Value::Null);
+        let Touched::Only(news) = view.take_touched() else { panic!("an edit touched everything") };
+        statuses.queue(&view, &news, BTreeSet::new());
+        assert_eq!(&*statuses.revisit(&view, now).urgent[0].key.name, "z");
     }
 
     fn status(ready: &str, reason: &str, message: &str) -> NexusStatus {

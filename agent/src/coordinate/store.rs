@@ -6,7 +6,7 @@ use nexus_shared::{
     api::{ExposureSpec, Phase, exposure_name, index_name},
     cluster::Event,
     desired::{Algorithm, Dependency},
-    fleet::{Seen, View, exposure::Witness},
+    fleet::{Seen, Touched, View, exposure::Witness},
     model::{Change, Key, Kind, Object, Scope, Stream, Version, blindness, limits, names},
 };
 use tokio::sync::Notify;
@@ -44,10 +44,9 @@ pub struct Store {
     pub partitions: BTreeMap<String, Object>,
     /// Roles and RoleBindings, by their stream and name.
     pub grants: BTreeMap<Stream, BTreeMap<String, StoredGrant>>,
-    /// Dependencies whose published versions may be out of date; `None` if any may be.
-    pub unpublished: Option<BTreeSet<Key>>,
-    /// Sources whose shards have been given other revisions since the index was last worked out.
-    pub reassigned: BTreeSet<Key>,
+    /// Since the index, and since the grants, were last worked out.
+    pub unpublished: Touched,
+    pub ungranted: Touched,
     /// Sources that go first: someone steered their rollouts, or they changed and no rollout holds that back.
     pub pressing: BTreeSet<Key>,
     /// More rollouts need a step than one turn takes. Each step changes the index, a Role and a status, so those chores
@@ -57,8 +56,10 @@ pub struct Store {
     pub index_events: [u64; limits::INDEX_SLICES],
     /// Since the last sweep of the statuses.
     pub changed: bool,
+    /// Algorithms and dependencies whose news the statuses should show without waiting for a sweep.
+    pub news: BTreeSet<Key>,
     /// Algorithms that changed in nothing that bears on another, such as their status.
-    pub touched: BTreeSet<Key>,
+    pub echoed: BTreeSet<Key>,
     /// Staged sources that need a step at once, and whether any other may need one.
     pub restaged: BTreeSet<Key>,
     pub is_sweep_due: bool,
@@ -67,7 +68,8 @@ pub struct Store {
     pub exposures: BTreeMap<String, StoredExposure>,
     /// Of every Secret but revisions, and of those deleted that the record still names.
     pub witnesses: BTreeMap<Key, Witness>,
-    pub is_exposure_due: bool,
+    /// The slices of the record of exposure that may be out of date.
+    pub exposure_due: [bool; limits::EXPOSURE_SLICES],
 }
 
 pub struct StoredExposure {
@@ -105,14 +107,6 @@ pub enum Kept {
     Whole(Box<Object>),
 }
 
-/// Whether two versions of an algorithm call for the same grants.
-fn same_needs(a: &Algorithm, b: &Algorithm) -> bool {
-    let placement = |algorithm: &Algorithm| {
-        algorithm.controls.as_ref().ok().map(|controls| (controls.shard_selector.clone(), controls.partition.clone()))
-    };
-    a.references == b.references && a.runs_on == b.runs_on && a.labels == b.labels && placement(a) == placement(b)
-}
-
 impl Store {
     pub fn streams(&self) -> Vec<Stream> {
         self.view.streams().into_iter().chain(OWN_STREAMS).collect()
@@ -123,8 +117,16 @@ impl Store {
         let known = self.exposures.get(&new.name).map(|old| old.version);
         new.has_gone_back = known > Some(new.version);
         if is_listed || known < Some(new.version) {
-            self.is_exposure_due = true;
+            self.doubt_exposure(&new.name);
             self.exposures.insert(new.name.clone(), new);
+        }
+    }
+
+    /// A note of the plugin bears on every slice.
+    fn doubt_exposure(&mut self, name: &str) {
+        match (0..limits::EXPOSURE_SLICES).find(|slice| exposure_name(*slice) == name) {
+            Some(slice) => self.exposure_due[slice] = true,
+            None => self.exposure_due.fill(true),
         }
     }
 
@@ -185,6 +187,12 @@ impl Store {
                 self.everything(wake)
             }
         };
+        let touched = self.view.take_touched();
+        self.unpublished.add_dependencies(&touched);
+        self.ungranted.add_dependencies(&touched);
+        if let Touched::Only(keys) = touched {
+            self.news.extend(keys);
+        }
         concerned.into_iter().for_each(Notify::notify_one);
         if shard_labels(self) != labels_before {
             wake.partitions.notify_one();
@@ -212,7 +220,7 @@ impl Store {
             !deleted && self.view.algorithms.get(&new.key).is_some_and(|old| old.algorithm.version == new.version)
         };
         match seen.and_then(Seen::algorithm).filter(is_same) {
-            Some(same) => _ = self.touched.insert(same.key.clone()),
+            Some(same) => _ = self.echoed.insert(same.key.clone()),
             None => {
                 self.changed |= !matches!(stream, Stream::Leases | Stream::Exposures);
                 let edited = seen.and_then(Seen::algorithm).map(|new| (new.key.clone(), tokio::time::Instant::now()));
@@ -232,8 +240,7 @@ impl Store {
             let old = self.view.rollout(&new.source);
             let is_steered = old.is_some_and(|old| old.request.is_some()) || new.spec.assignment.phase == Phase::Undone;
             self.pressing.extend(is_steered.then(|| new.source.clone()));
-            self.unpublished.take_if(|_| deleted);
-            self.reassigned.insert(new.source.clone());
+
             // The record notes only that a source has had a Rollout.
             let is_recorded = !deleted && self.view.had_history(&new.source);
             return [&wake.index, &wake.grants, &wake.status]
@@ -242,16 +249,14 @@ impl Store {
                 .chain([&wake.hurry_index, &wake.hurry_grants].into_iter().filter(|_| is_steered))
                 .collect();
         }
-        if let Some(key) = seen.and_then(Seen::dependency) {
-            self.unpublished.iter_mut().for_each(|keys| _ = keys.insert(key.clone()));
+        if seen.and_then(Seen::dependency).is_some() {
             return vec![&wake.index, &wake.status, &wake.adoption];
         }
         if let Some(new) = seen.and_then(Seen::algorithm) {
             let old = self.view.algorithms.get(&new.key).map(|old| &old.algorithm);
-            if !deleted && old.is_some_and(|old| same_needs(old, new)) {
+            if !deleted && old.is_some_and(|old| new.has_the_needs_of(old)) {
                 return vec![&wake.status];
             }
-            self.unpublished = None;
             return vec![&wake.index, &wake.grants, &wake.status, &wake.adoption];
         }
         match stream {
@@ -262,10 +267,7 @@ impl Store {
             Stream::PartitionSets => vec![&wake.partitions],
             Stream::Exposures => vec![&wake.grants],
             Stream::Partitions => vec![&wake.partitions, &wake.grants, &wake.status],
-            Stream::Shards => {
-                self.unpublished.take_if(|_| self.view.catalog.has_routes());
-                vec![&wake.index, &wake.grants, &wake.status, &wake.cleanup, &wake.guards]
-            }
+            Stream::Shards => vec![&wake.index, &wake.grants, &wake.status, &wake.cleanup, &wake.guards],
             _ => self.everything(wake),
         }
     }
@@ -288,15 +290,11 @@ impl Store {
         let after = self.bearing(key);
         let is_staged = before.is_staged || after.is_staged;
         let is_steered_anew = before.in_force != after.in_force;
-        // Which of its two names a variant goes by depends on what exists.
-        let is_rerouted = is_steered_anew && (before.in_force.differs_by_shard() || after.in_force.differs_by_shard())
-            || before.in_force.distribution != after.in_force.distribution
-            || before.exists != after.exists && self.view.catalog.names_of(key).len() > 1;
         self.restaged.extend(is_staged.then(|| key.clone()));
-        self.unpublished.take_if(|_| is_rerouted);
+
         let is_recorded =
             self.is_trailed(key) || before.exists != after.exists && names::of_revision(&key.name).is_none();
-        self.is_exposure_due |= is_recorded;
+        self.exposure_due[key.slice(limits::EXPOSURE_SLICES)] |= is_recorded && key.kind == Kind::Secret;
         let is_pressing = (is_steered_anew || !is_staged) && names::of_revision(&key.name).is_none();
         self.pressing.extend(is_pressing.then(|| key.clone()));
         let chores = [
@@ -305,13 +303,14 @@ impl Store {
             (&wake.grants, is_steered_anew || is_recorded || before.exists != after.exists),
             (&wake.guards, before.bears_on_the_record || after.bears_on_the_record),
             // The first staged source calls for more feeds.
-            (&wake.feeds, is_rerouted),
+            (&wake.feeds, is_staged && !before.is_staged),
         ];
         chores.into_iter().filter_map(|(chore, is_concerned)| is_concerned.then_some(chore)).collect()
     }
 
     fn everything<'a>(&mut self, wake: &'a Wake) -> Vec<&'a Notify> {
-        (self.unpublished, self.changed, self.is_sweep_due, self.is_exposure_due) = (None, true, true, true);
+        (self.changed, self.is_sweep_due) = (true, true);
+        self.exposure_due.fill(true);
         let Wake {
             feeds,
             status,
@@ -376,8 +375,10 @@ impl Store {
                         all.into_iter().for_each(|it| self.note_exposure(it, true));
                     }
                     Some(Change::Applied(it)) => self.note_exposure(it, false),
-                    Some(Change::Deleted(it)) => self.is_exposure_due |= self.exposures.remove(&it.name).is_some(),
-                    None => {}
+                    Some(Change::Deleted(it)) if self.exposures.remove(&it.name).is_some() => {
+                        self.doubt_exposure(&it.name)
+                    }
+                    _ => {}
                 };
             }
             Stream::PartitionSets => return change.apply_to(&mut self.sets, |kept| whole(kept).and_then(named)),

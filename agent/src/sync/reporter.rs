@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, convert::Infallible, time::Duration};
 
 use futures::{StreamExt, future::try_join_all, stream};
 use nexus_shared::{
-    api::{Entry, FORMAT, ShardReportSpec, State, Summary, stored},
+    api::{Entry, Envelope, FORMAT, ShardReportSpec, State, Summary, stored},
     catalog::Member,
     cluster::{Detail, Error},
     model::{
@@ -14,8 +14,7 @@ use nexus_shared::{
     },
     sync::Planner,
 };
-use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::{fleet::Fleet, session::Session};
@@ -37,15 +36,6 @@ struct Slice {
     /// Of what is stored; `None` if nothing is, or if that is not known.
     version: Option<Version>,
     dirty: bool,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Report {
-    api_version: &'static str,
-    kind: &'static str,
-    metadata: Value,
-    spec: ShardReportSpec,
 }
 
 pub struct Reporter {
@@ -249,7 +239,7 @@ impl Reporter {
         let owner = json!({"apiVersion": names::API_VERSION, "kind": "Shard", "name": shard, "uid": self.shard_uid});
         let mut metadata = json!({"name": name, "labels": {label::SHARD: shard, label::SLICE: index.to_string()}, "ownerReferences": [owner]});
         version.inspect(|version| metadata["resourceVersion"] = json!(version));
-        let report = Report { api_version: names::API_VERSION, kind: "ShardReport", metadata, spec };
+        let report = Envelope::new("ShardReport", metadata, &spec);
         let stored = match version {
             Some(_) => fleet.process.controller.update(&reports, &name, &report).await?,
             None => fleet.process.controller.apply(&reports, &name, &report).await?,

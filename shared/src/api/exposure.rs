@@ -122,7 +122,8 @@ impl Bits {
     }
 
     pub fn add(&mut self, other: &Self) {
-        other.iter().for_each(|index| self.insert(index));
+        self.0.resize(self.0.len().max(other.0.len()), 0);
+        self.0.iter_mut().zip(&other.0).for_each(|(digit, more)| *digit |= more);
     }
 
     pub fn without(&self, other: &Self) -> Self {

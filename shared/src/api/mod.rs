@@ -101,3 +101,19 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
     }
     crds
 }
+
+/// One of our objects as it is sent. A large spec in `json!` would take many times its room.
+#[derive(serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Envelope<'a, Spec: ?Sized> {
+    api_version: &'static str,
+    kind: &'static str,
+    metadata: serde_json::Value,
+    spec: &'a Spec,
+}
+
+impl<'a, Spec: ?Sized> Envelope<'a, Spec> {
+    pub fn new(kind: &'static str, metadata: serde_json::Value, spec: &'a Spec) -> Self {
+        Self { api_version: crate::model::names::API_VERSION, kind, metadata, spec }
+    }
+}

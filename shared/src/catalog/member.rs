@@ -53,6 +53,13 @@ impl Member {
         }
     }
 
+    /// Whether both are to have the same, unless one is paused.
+    pub(crate) fn is_placed_like(&self, other: &Self) -> bool {
+        (&self.uid, &self.labels, &self.spec, &self.selector)
+            == (&other.uid, &other.labels, &other.spec, &other.selector)
+            && (self.terminating, self.placement) == (other.terminating, other.placement)
+    }
+
     /// Stands for its name in a rollout.
     pub fn id(&self) -> Digest {
         Digest::of(&self.name)

@@ -131,6 +131,10 @@ impl Catalog {
         self.assignments.keys()
     }
 
+    pub(crate) fn assignments(&self) -> &BTreeMap<Key, Box<Assignment>> {
+        &self.assignments
+    }
+
     /// The policy that a source names, or else its base does.
     pub fn policy(&self, source: &Key) -> Option<&str> {
         let named = |key: &Key| self.dependency(key).rollout.as_deref();

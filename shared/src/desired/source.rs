@@ -125,6 +125,15 @@ impl Algorithm {
         }
     }
 
+    /// Whether both need the same dependencies on the same shards.
+    pub fn has_the_needs_of(&self, other: &Self) -> bool {
+        let [own, others] = [self, other].map(|it| {
+            let placement = it.controls.as_ref().ok().map(|controls| (&controls.shard_selector, &controls.partition));
+            (&it.references, &it.runs_on, &it.labels, placement)
+        });
+        own == others
+    }
+
     pub fn pause(&self, now: Timestamp) -> Option<&Pause> {
         self.controls.as_ref().ok()?.pause.as_ref().filter(|pause| pause.holds_at(now))
     }

@@ -6,7 +6,7 @@ use super::View;
 use crate::{
     api::{Assignment, DependencyIndexSpec, IndexEntry, index_name},
     catalog::Presence,
-    desired::Reading,
+    desired::{Reading, is_shard_local},
     model::{Change, Key, Kind, Object, Stream, limits, names},
 };
 
@@ -81,33 +81,27 @@ impl View {
 
     /// [`Self::referenced`], with every source that a route of one of them passes or that has a rollout. Sorted.
     pub fn indexed(&self) -> Vec<Key> {
-        let mut keys: Vec<_> = self.referenced().into_iter().cloned().collect();
-        keys.extend(Vec::from_iter(keys.iter().flat_map(|key| self.passed_by(key))));
-        keys.extend(self.with_a_rollout().cloned());
+        let names = self.users.keys().chain(self.catalog.assigned());
+        let mut keys = Vec::from_iter(names.flat_map(|name| self.indexed_for(name)));
         keys.sort_unstable();
         keys.dedup();
         keys
     }
 
-    /// What the routes of one name pass.
-    fn passed_by(&self, key: &Key) -> Vec<Key> {
-        if !self.catalog.is_routed(key) {
-            return Vec::new();
+    /// The part of [`Self::indexed`] that is there because of this name.
+    pub(super) fn indexed_for(&self, key: &Key) -> Vec<Key> {
+        let is_used = self.users.contains_key(key) && !is_shard_local(key);
+        if !is_used || !self.catalog.is_routed(key) {
+            return Vec::from_iter((is_used || self.has_a_rollout(key)).then(|| key.clone()));
         }
         let varies = self.catalog.dependency(key).variant_by.is_some() || self.catalog.names_of(key).len() > 1;
         let routes = self.members(None).filter(|_| varies).filter_map(|shard| self.route(key, shard));
         let mut passed: Vec<_> = routes.flat_map(|route| Vec::from_iter(route.objects().cloned())).collect();
         let revisions = self.catalog.assignment(key).into_iter().flat_map(Assignment::revisions);
-        passed.extend(revisions.map(|number| names::revision(key, number)));
+        passed.extend(revisions.map(|number| names::revision(key, number)).chain([key.clone()]));
         passed.sort_unstable();
         passed.dedup();
         passed
-    }
-
-    /// The part of [`Self::indexed`] that the Rollout of this source bears on.
-    pub fn indexed_for(&self, source: &Key) -> Vec<Key> {
-        let names = self.catalog.names_of(source).into_iter().filter(|name| self.referring_to(name).next().is_some());
-        names.flat_map(|name| self.passed_by(&name)).chain([source.clone()]).collect()
     }
 
     /// What the index must say of `keys`, which are sorted.

@@ -4,10 +4,13 @@ use super::View;
 use crate::{api::PROTOCOL, catalog::Member, model::Key};
 
 impl View {
+    pub(super) fn is_outdated(&self, shard: &str) -> bool {
+        self.heartbeats.get(shard).is_some_and(|heartbeat| heartbeat.beat.protocol < PROTOCOL)
+    }
+
     /// What to do about a shard whose agent is older than this program.
     pub fn outdated(&self, shard: &Member) -> Option<String> {
-        let is_older = self.heartbeats.get(&shard.name)?.beat.protocol < PROTOCOL;
-        is_older.then(|| {
+        self.is_outdated(&shard.name).then(|| {
             format!(
                 "its agent is too old for guards and rollouts; upgrade it with `kubectl nexus join {} --shard-context \
                  CONTEXT`",

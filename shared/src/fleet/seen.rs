@@ -57,6 +57,12 @@ impl Slice {
         Self { spec, hashes, stale }
     }
 
+    /// The names of the entries of `one` that `other` does not have so.
+    pub fn differing<'a>(one: Option<&'a Self>, other: Option<&'a Self>) -> impl Iterator<Item = &'a Key> {
+        let entries = one.into_iter().flat_map(|slice| &slice.spec.entries);
+        entries.filter(move |it| other.and_then(|other| other.entry(&it.name)) != Some(it)).map(|it| &it.name)
+    }
+
     pub fn entry(&self, key: &Key) -> Option<&Entry> {
         self.hashes.binary_search(&key.name_hash()).ok()?;
         self.spec.entries.binary_search_by(|entry| entry.name.cmp(key)).ok().map(|index| &self.spec.entries[index])

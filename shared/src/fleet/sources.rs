@@ -61,6 +61,7 @@ impl View {
         };
         let was_distributed = self.catalog.dependency(key).distribution.is_some();
         self.catalog.refresh(key, presence);
+        self.touched.note([key]);
         if was_distributed || self.catalog.dependency(key).distribution.is_some() {
             let user = self.catalog.distributor(key).map(|it| Box::new(Source::without_an_object(it)));
             self.set_algorithm(&key.distribution(), user);

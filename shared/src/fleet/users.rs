@@ -1,6 +1,6 @@
 //! The algorithms of a [`View`], and which of them use each dependency.
 
-use super::{Source, View};
+use super::{Source, Touched, View};
 use crate::{
     desired::{Algorithm, is_shard_local},
     model::{Change, Key, Kind},
@@ -28,7 +28,14 @@ impl View {
     }
 
     pub(super) fn set_algorithm(&mut self, key: &Key, new: Option<Box<Source>>) {
-        self.catalog.topology.note_algorithm(key, new.as_ref().map(|new| &new.algorithm));
+        let [was, is] = [self.algorithms.get(key), new.as_ref()].map(|it| it.map(|it| &it.algorithm));
+        if self.catalog.topology.note_algorithm(key, is) {
+            self.touched = Touched::Everything;
+        }
+        if was.zip(is).is_none_or(|(was, is)| !is.has_the_needs_of(was)) {
+            self.touched.note(was.into_iter().chain(is).flat_map(|it| it.references.iter()).map(|it| &it.key));
+        }
+        self.touched.note((was.map(|it| it.version) != is.map(|it| it.version)).then_some(key));
         for reference in self.algorithms.remove(key).iter().flat_map(|old| old.algorithm.references.iter()) {
             let Some(users) = self.users.get_mut(&reference.key) else { continue };
             users.binary_search(key).into_iter().for_each(|index| _ = users.remove(index));
@@ -54,6 +61,11 @@ impl View {
         users.sort_by_key(|user| &user.key);
         users.dedup_by_key(|user| &user.key);
         users.into_iter()
+    }
+
+    /// No fewer than [`Self::referenced`] has, and at most two more.
+    pub fn count_referenced(&self) -> usize {
+        self.users.len()
     }
 
     /// Every dependency that an algorithm refers to and that is copied, sorted.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::{
-    Notice, Seen, Source, SourceDependency, TimedPause,
+    Notice, Seen, Source, SourceDependency, TimedPause, Touched,
     rollout::Rollouts,
     seen::{Part, Slice},
 };
@@ -30,6 +30,7 @@ pub struct View {
     reports: BTreeMap<String, BTreeMap<usize, Option<Box<Slice>>>>,
     pub(super) rollouts: Rollouts,
     pub(super) listings: Listings,
+    pub(super) touched: Touched,
     /// With the time of the renewal that carried it.
     notice: Option<(Notice, Timestamp)>,
     timed_pauses: BTreeMap<Stream, BTreeMap<String, TimedPause>>,
@@ -57,6 +58,7 @@ impl View {
     pub fn observe(&mut self, stream: &Stream, mut change: Change<Seen>) {
         if matches!(change, Change::Listed(..)) {
             self.listings.note_list(stream);
+            self.touched = Touched::Everything;
         }
         let pauses = self.timed_pauses.entry(stream.clone()).or_default();
         let (objects, gone) = changed(&mut change, || pauses.clear());
@@ -102,6 +104,16 @@ impl View {
                 leases.iter().for_each(|lease| self.observe_lease(lease, gone));
             }
             _ => {
+                let is_placed_alike = |new: &Object| {
+                    self.catalog
+                        .topology
+                        .shards
+                        .get(&new.meta.name)
+                        .is_some_and(|old| old.is_placed_like(&Member::new(new)))
+                };
+                if !matches!((stream, &change), (Stream::Shards, Change::Applied(new)) if is_placed_alike(new)) {
+                    self.touched = Touched::Everything;
+                }
                 let rules = (*stream == Stream::Fleet).then(|| self.catalog.topology.fleet.rules.clone());
                 self.catalog.observe(stream, change).iter().for_each(|key| self.note_kept_pause(key));
                 if rules.is_some_and(|rules| rules != self.catalog.topology.fleet.rules) {
@@ -124,10 +136,14 @@ impl View {
             self.coordinator = crate::api::heartbeat::held_since(lease).filter(|_| !gone);
             self.notice = Notice::read(lease).zip(lease.meta.written(|_| true)).filter(|_| !gone);
         } else if let Some(shard) = names::shard_of_heartbeat(&lease.meta.name) {
+            let was_outdated = self.is_outdated(shard);
             match Heartbeat::read(&lease.meta).filter(|_| !gone) {
                 Some(heartbeat) => self.heartbeats.insert(shard.into(), heartbeat),
                 None => self.heartbeats.remove(shard),
             };
+            if self.is_outdated(shard) != was_outdated {
+                self.touched = Touched::Everything;
+            }
         }
     }
 
@@ -137,10 +153,10 @@ impl View {
             let Part::Report(name, spec) = &mut report.0 else { continue };
             let Some((shard, slice)) = names::shard_of_report(name) else { continue };
             let slices = self.reports.entry(shard.into()).or_default();
-            match gone {
-                true => slices.remove(&slice),
-                false => slices.insert(slice, spec.take()),
-            };
+            let old = if gone { slices.remove(&slice) } else { slices.insert(slice, spec.take()) }.flatten();
+            let [old, new] = [old.as_deref(), slices.get(&slice).and_then(Option::as_deref)];
+            let differing = Slice::differing(old, new).chain(Slice::differing(new, old));
+            self.touched.note(differing.filter(|key| !key.kind.is_dependency()));
             if slices.is_empty() {
                 self.reports.remove(shard);
             }
@@ -154,6 +170,7 @@ impl View {
             self.timed_pauses.remove(stream);
         }
         self.listings.note_outage(stream, outage);
+        self.touched = Touched::Everything;
         if stream.kind().is_some_and(Kind::is_dependency) {
             self.make_do_with_the_index();
         }

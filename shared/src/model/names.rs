@@ -190,6 +190,25 @@ pub fn of_revision(name: &str) -> Option<(&str, u32)> {
     Some((series, number.parse().ok()?))
 }
 
+/// How the name of the source of a series of revisions starts.
+pub(crate) fn start_of_source(series: &str) -> &str {
+    series.rsplit_once('-').filter(|_| series.len() > 100).map_or(series, |(start, _)| start)
+}
+
+/// Those of `all` that are named as revisions of `source`, each with its number.
+pub(crate) fn revisions_among<'a, V>(
+    source: &super::Key,
+    all: &'a std::collections::BTreeMap<super::Key, V>,
+) -> impl Iterator<Item = (u32, &'a super::Key, &'a V)> + use<'a, V> {
+    let series = shortened(&source.name);
+    // The digits sort between these two.
+    let [start, end] =
+        ['/', ':'].map(|it| super::Key::new(source.kind.clone(), &format!("{REVISION_PREFIX}{series}.{it}")));
+    all.range(start..end).filter_map(move |(key, value)| {
+        of_revision(&key.name).filter(|(other, _)| *other == series).map(|(_, number)| (number, key, value))
+    })
+}
+
 /// The service account, in [`SYSTEM_NAMESPACE`] of the controller cluster, that a shard uses by default.
 pub fn shard_account(namespace: &str, shard: &str) -> String {
     format!("{namespace}-shard-{shard}")

@@ -327,12 +327,10 @@ impl World {
     }
 
     fn granted_by_route(&self) -> BTreeSet<Key> {
-        let view = self.view();
-        let rules = Grants::new(&view)
-            .rules(&view.catalog.topology.shards[SHARD])
-            .into_values()
-            .flatten()
-            .map(|rule| json!(rule));
+        let grants = Grants::new(&self.view());
+        let place = grants.shards().iter().position(|shard| shard == SHARD);
+        let rules =
+            place.into_iter().flat_map(|place| grants.rules(place).into_values().flatten()).map(|rule| json!(rule));
         let names = rules.flat_map(|rule| rule["resourceNames"].as_array().cloned().unwrap());
         names.map(|name| Key::new(Kind::Secret, name.as_str().unwrap())).collect()
     }

@@ -29,11 +29,19 @@ pub struct Reach {
     pub is_unrecorded: bool,
 }
 
+impl Reach {
+    /// Whether all that differs is which members are settled. That bears only on where a grant is being taken away.
+    pub fn differ_only_in_roles(these: &[Self], those: &[Self]) -> bool {
+        let settled = |it: &Self| Self { is_settled: it.is_settled || !it.uid.is_empty(), ..it.clone() };
+        these.iter().map(settled).eq(those.iter().map(settled))
+    }
+}
+
 pub struct Facts<'a> {
     pub view: &'a View,
     pub shards: &'a [Reach],
-    /// By source, those of `shards` that are to be granted it or a revision of it.
-    pub granted: &'a BTreeMap<Key, Bits>,
+    /// Those of `shards` that are to be granted a source or a revision of it.
+    pub granted: &'a dyn Fn(&Key) -> Bits,
     /// A version of the Secrets that is later than every end of access that the record has.
     pub version: Option<Version>,
     /// The slice has gone back in time.
@@ -141,7 +149,7 @@ fn next(
     facts: &Facts<'_>,
 ) -> Option<Trail> {
     let mut it = old.cloned().unwrap_or_else(|| Trail { name: key.name.clone(), since: facts.now, ..Trail::default() });
-    let mut open = Bits::from_iter(facts.granted.get(key).into_iter().flat_map(Bits::iter).map(|it| sets.places[it]));
+    let mut open = Bits::from_iter((facts.granted)(key).iter().map(|it| sets.places[it]));
     let mut suspect = Bits::default();
     it.until = it.until.or(facts.version).filter(|_| !it.closed.is_empty());
     if facts.is_restored {

@@ -77,7 +77,7 @@ impl Story {
     }
 
     fn turn(&mut self, has_time: bool) {
-        let granted = BTreeMap::from_iter(self.is_granted.then(|| (db(), Bits::from_iter([0]))));
+        let granted = |_: &Key| Bits::from_iter(self.is_granted.then_some(0));
         for version in [None, has_time.then_some(Version(self.version))] {
             let (shards, is_restored) = (std::slice::from_ref(&self.reach), std::mem::take(&mut self.is_restored));
             let facts =

@@ -73,6 +73,7 @@ impl View {
         let stored = self.rollouts.stored.get(source).map(|it| &it.spec.assignment);
         let assignment = stored.or_else(|| self.published(source)?.assignment.as_deref()).cloned();
         self.catalog.assign(source, assignment.as_ref());
+        self.touched.note([source]);
     }
 
     /// What it must be fed besides [`Self::streams`]. It can do without, and then moves and claims nothing.
@@ -88,10 +89,10 @@ impl View {
         self.rollouts.stored.values().map(|stored| &**stored)
     }
 
-    pub(in crate::fleet) fn with_a_rollout(&self) -> impl Iterator<Item = &Key> {
+    pub(in crate::fleet) fn has_a_rollout(&self, key: &Key) -> bool {
         // The index must go on saying what a deleted Rollout did, until that is rebuilt.
-        let is_awaited = |key: &Key| self.dependencies.contains_key(key) && self.catalog.policy(key).is_some();
-        self.catalog.assigned().filter(move |key| self.rollout(key).is_some() || is_awaited(key))
+        let is_awaited = || self.dependencies.contains_key(key) && self.catalog.policy(key).is_some();
+        self.catalog.assignment(key).is_some() && (self.rollout(key).is_some() || is_awaited())
     }
 
     pub fn policies(&self) -> &BTreeMap<String, StoredPolicy> {
@@ -129,15 +130,8 @@ impl View {
 
     /// By number, what has the name of one of its revisions, with its record if it is one.
     pub(super) fn named_as_revisions(&self, source: &Key) -> BTreeMap<u32, Option<&Record>> {
-        let first = names::revision(source, 0);
-        let series = names::of_revision(&first.name).map(|(series, _)| series);
-        // They sort right after revision 0, which never exists, and before any letter.
-        let end = Key::new(first.kind.clone(), &format!("{}:", &first.name[..first.name.len() - 1]));
-        let all = self.dependencies.range(&first..&end).filter_map(|(key, found)| {
-            let (_, number) = names::of_revision(&key.name).filter(|(other, _)| Some(*other) == series)?;
-            Some((number, found.record.as_deref()))
-        });
-        all.collect()
+        let all = names::revisions_among(source, &self.dependencies);
+        all.map(|(number, _, found)| (number, found.record.as_deref())).collect()
     }
 
     pub fn revisions_of(&self, source: &Key) -> BTreeMap<u32, &Record> {
