@@ -125,7 +125,8 @@ impl ConnectionArgs {
         Ok(self.connect(Source::Kubeconfig(Box::new(options)), Some(&controller.namespace), Some(context)))
     }
 
-    fn connect(&self, source: Source, namespace: Option<&str>, context: Option<&str>) -> Connection {
+    /// It makes no request.
+    pub fn connect(&self, source: Source, namespace: Option<&str>, context: Option<&str>) -> Connection {
         let timeout = self.request_timeout.unwrap_or(Duration::from_secs(20));
         let timeout = if timeout.is_zero() { Duration::from_hours(24 * 365) } else { timeout };
         let namespace = namespace.unwrap_or(names::DEFAULT_NAMESPACE);

@@ -3,13 +3,20 @@
 use jiff::Timestamp;
 use nexus_shared::{
     api::PROTOCOL,
+    cluster::Source,
     fleet::{Among, Scope, Seen, View},
     model::{
-        Change, Digest, Key, Kind, Stream, Tags, Version, limits,
+        Change, Digest, Key, Kind, Object, Stream, Tags, Version, limits,
         names::{self, annotation},
     },
 };
 use serde_json::{Value, json};
+
+use crate::{
+    connection::{Connection, ConnectionArgs},
+    failure::Outcome,
+    fleet::Fleet,
+};
 
 pub type Annotations<'a> = &'a [(&'a str, &'a str)];
 
@@ -59,15 +66,17 @@ pub fn key(name: &str) -> Key {
 }
 
 pub fn feed(view: &mut View, stream: &Stream, object: &Value) {
-    view.observe(
-        stream,
-        Change::Applied(Seen::new(stream, serde_json::from_str(&object.to_string()).unwrap(), &Default::default())),
-    );
+    view.observe(stream, Change::Applied(Seen::new(stream, self::object(object), &Default::default())));
 }
 
 /// A heartbeat at second 0, from the cluster with this UID.
 pub fn beat(view: &mut View, shard: &str, cluster: &str) {
-    let annotations = json!({annotation::HEARTBEAT: json!({"format": PROTOCOL, "cluster": cluster}).to_string()});
+    beat_with(view, shard, json!({"cluster": cluster}));
+}
+
+pub fn beat_with(view: &mut View, shard: &str, mut beat: Value) {
+    beat["format"] = json!(PROTOCOL);
+    let annotations = json!({annotation::HEARTBEAT: beat.to_string()});
     let managers = json!([{"manager": names::AGENT_MANAGER, "time": at(0)}]);
     let metadata = json!({"name": names::heartbeat(shard), "annotations": annotations, "managedFields": managers});
     feed(view, &Stream::Leases, &json!({"metadata": metadata}));
@@ -89,4 +98,45 @@ pub fn roll_out(view: &mut View, phase: &str, newest: u32, mut spec: Value) {
     spec["source"] = json!("secret/db");
     spec["assignment"] = json!({"phase": phase, "newest": newest, "floor": 1, "sourceVersion": "1"});
     feed(view, &Stream::rollouts(), &json!({"metadata": {"name": "secret.db"}, "spec": spec}));
+}
+
+pub fn object(json: &Value) -> Object {
+    serde_json::from_str(&json.to_string()).unwrap()
+}
+
+/// It is never used for a request.
+pub fn connection(namespace: &str) -> Connection {
+    ConnectionArgs::default().connect(Source::InCluster, Some(namespace), None)
+}
+
+/// In the namespace `nexus`, at second 1.
+pub fn fleet(view: View) -> Fleet {
+    Fleet::of(connection("nexus"), view, at(1))
+}
+
+/// The arguments of one command, as they are typed after its name.
+pub fn args<T: clap::Args>(typed: &str) -> T {
+    let command = T::augment_args(clap::Command::new("test").no_binary_name(true));
+    T::from_arg_matches(&command.try_get_matches_from(typed.split_whitespace()).unwrap()).unwrap()
+}
+
+/// `expected` is a part of the refusal, or `None` if there must be none.
+#[track_caller]
+pub fn assert_refusal<T>(outcome: Outcome<T>, expected: Option<&str>, case: &str) {
+    let found = outcome.err().map(|failure| failure.into_message());
+    assert_eq!(found.is_some(), expected.is_some(), "{case}: {found:?}");
+    assert!(found.iter().zip(expected).all(|(found, words)| found.contains(words)), "{case}: {found:?}");
+}
+
+/// Each of `expected` is part of a line, in that order. With `!` before it, it is part of none.
+#[track_caller]
+pub fn assert_lines(lines: &[String], expected: &[&str], case: &str) {
+    let mut rest = lines.iter();
+    for words in expected {
+        let holds = match words.strip_prefix('!') {
+            Some(words) => lines.iter().all(|line| !line.contains(words)),
+            None => rest.any(|line| line.contains(words)),
+        };
+        assert!(holds, "{case}: expected {words:?} in {lines:#?}");
+    }
 }

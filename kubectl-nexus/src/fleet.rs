@@ -33,6 +33,8 @@ pub struct Fleet {
     pub connection: Connection,
     pub view: View,
     live: Option<Live>,
+    /// When a snapshot was taken. By any later time, its heartbeats would seem to have stopped.
+    taken: Option<Timestamp>,
     extent: Extent,
     /// The parts that have been listed, or have failed to be.
     heard: BTreeSet<Part>,
@@ -58,15 +60,25 @@ impl Fleet {
         Self::listed(connection, Extent::WithoutReports).await
     }
 
-    async fn listed(connection: Connection, extent: Extent) -> Self {
-        let mut fleet = Self {
+    fn unread(connection: Connection, extent: Extent) -> Self {
+        Self {
             connection,
             view: View::default(),
             live: None,
+            taken: None,
             extent,
             heard: BTreeSet::new(),
             lost: BTreeMap::new(),
-        };
+        }
+    }
+
+    #[cfg(test)]
+    pub fn of(connection: Connection, view: View, taken: Timestamp) -> Self {
+        Self { view, taken: Some(taken), ..Self::unread(connection, Extent::All) }
+    }
+
+    async fn listed(connection: Connection, extent: Extent) -> Self {
+        let mut fleet = Self::unread(connection, extent);
         while let unheard @ [_, ..] = &*fleet.unheard() {
             let profiles = &fleet.view.catalog.topology.fleet.profiles;
             let list = async |target: &Target<Part>| {
@@ -80,7 +92,7 @@ impl Fleet {
             }
             fleet.widen();
         }
-        fleet
+        Self { taken: Some(fleet.now()), ..fleet }
     }
 
     pub async fn load(connection: Connection) -> Outcome<Self> {
@@ -100,14 +112,7 @@ impl Fleet {
     pub async fn follow_for(connection: Connection, typed: &[String]) -> Outcome<Self> {
         let (sender, events) = mpsc::unbounded_channel();
         let live = Live { feeds: Feeds::default(), sender, events, returned: Instant::now() };
-        let mut fleet = Self {
-            connection,
-            view: View::default(),
-            live: Some(live),
-            extent: Extent::of(typed),
-            heard: BTreeSet::new(),
-            lost: BTreeMap::new(),
-        };
+        let mut fleet = Self { live: Some(live), ..Self::unread(connection, Extent::of(typed)) };
         while !fleet.unheard().is_empty() {
             fleet.take_events().await;
         }
@@ -281,7 +286,7 @@ impl Fleet {
     }
 
     pub fn now(&self) -> Timestamp {
-        self.connection.cluster.now()
+        self.taken.unwrap_or_else(|| self.connection.cluster.now())
     }
 
     pub fn shard(&self, name: &str) -> Outcome<&Member> {

@@ -4,11 +4,10 @@ use k8s_openapi::api::rbac::v1::Subject;
 use nexus_shared::{catalog::Member, model::names};
 
 use crate::{
-    connection::ConnectionArgs,
+    connection::{Connection, ConnectionArgs},
     failure::{Doing, Failure, Outcome},
     fleet::Fleet,
-    output,
-    setup::{self, Manifest, Presence, credential, credential::Stored, issue::IssueArgs},
+    setup::{self, Manifest, Plan, Presence, Side, credential, credential::Stored, issue::IssueArgs},
 };
 
 /// Issue the credential of a shard that Helm or GitOps installs, and store it there or print it
@@ -42,29 +41,46 @@ impl Args {
         let controller = &fleet.connection;
         let host = self.host(fleet.shard(name)?, &controller.namespace)?;
         let Some(context) = &self.shard_context else {
-            let mut secret = self.secret(&fleet, &Stored::none(host)).await?;
-            // Or Flux would undo each renewal.
-            secret.0["metadata"]["annotations"]["kustomize.toolkit.fluxcd.io/ssa"] = "IfNotPresent".into();
-            if self.subject.is_empty() {
-                output::note("this holds a token: seal or encrypt it before it goes to Git");
-            }
-            return setup::print("shard", &[secret]);
+            let secret = self.secret(&fleet, &Stored::none(host)).await?;
+            return self.for_sealing(secret).perform(controller, None).await.map(drop);
         };
         let shard = connection.shard(context, controller).await?;
         let presence = Presence::find(&fleet, &shard).await?;
         let stored = Stored::read(&shard, if presence.deployed.exists() { &presence.deployed.host } else { host })
             .await
             .doing("read the shard's credential")?;
-        if !self.issue.take_over && presence.is_foreign(&fleet, &stored).await? {
-            return Err(setup::refuse_foreign(&shard, &stored, "pass --take-over to move the shard to this one"));
-        } else if let Some(other) = presence.shard.as_ref().filter(|other| *other != name) {
-            return Err(Failure::not_so(format!("that cluster is shard {other}, not {name}; correct --shard-context")));
-        } else if presence.is_replaced(&fleet, name) {
-            return Err(Failure::not_so(format!("shard {name} is another cluster; correct --shard-context")));
-        }
+        let is_foreign = !self.issue.take_over && presence.is_foreign(&fleet, &stored).await?;
+        self.check(&fleet, &shard, &presence, is_foreign.then_some(&stored))?;
 
-        setup::apply(&shard, "shard", &[self.secret(&fleet, &stored).await?]).await?;
-        output::say(&controller.aimed(&format!("Next: kubectl nexus status --shard {name}")))
+        let mut plan = Plan::default();
+        plan.apply(Side::Shard, vec![self.secret(&fleet, &stored).await?]);
+        plan.say(controller.aimed(&format!("Next: kubectl nexus status --shard {name}")));
+        plan.perform(controller, Some(&shard)).await.map(drop)
+    }
+
+    fn for_sealing(&self, mut secret: Manifest) -> Plan {
+        let mut plan = Plan::default();
+        // Or Flux would undo each renewal.
+        secret.0["metadata"]["annotations"]["kustomize.toolkit.fluxcd.io/ssa"] = "IfNotPresent".into();
+        if self.subject.is_empty() {
+            plan.note("this holds a token: seal or encrypt it before it goes to Git");
+        }
+        plan.print(Side::Shard, vec![secret]);
+        plan
+    }
+
+    /// Fails unless that cluster is this shard. `foreign` is its credential, if that is for another controller cluster.
+    fn check(&self, fleet: &Fleet, shard: &Connection, presence: &Presence, foreign: Option<&Stored>) -> Outcome {
+        let name = &self.shard;
+        if let Some(stored) = foreign {
+            Err(setup::refuse_foreign(shard, stored, "pass --take-over to move the shard to this one"))
+        } else if let Some(other) = presence.shard.as_ref().filter(|other| *other != name) {
+            Err(Failure::not_so(format!("that cluster is shard {other}, not {name}; correct --shard-context")))
+        } else if presence.is_replaced(fleet, name) {
+            Err(Failure::not_so(format!("shard {name} is another cluster; correct --shard-context")))
+        } else {
+            Ok(())
+        }
     }
 
     /// The fleet that the credential is named after.
@@ -91,5 +107,63 @@ impl Args {
         let text = credential::kubeconfig(&route, None);
         self.issue.approve(fleet, &self.shard, &text, stored).await?;
         Ok(credential::secret(&fleet.connection.in_namespace(&stored.host), &text, None).await?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::{args, assert_lines, assert_refusal, beat, connection, fleet, object, view};
+
+    #[test]
+    fn a_token_is_issued_only_for_an_account_of_ours_and_an_identity_must_be_bound() {
+        let account = json!([{"kind": "ServiceAccount", "name": "risk-shard-eu", "namespace": "nexus-system"}]);
+        let user = json!([{"kind": "User", "name": "agent"}]);
+        for (subjects, flags, expected) in [
+            (&json!([]), "", Ok("nexus")),
+            (&account, "", Ok("risk")),
+            (&user, "--subject user:agent", Ok("nexus")),
+            (&user, "", Err("uses an identity of its own")),
+            (&user, "--subject Group:agent", Err("does not bind Group agent")),
+            (&json!([]), "--subject User:agent", Err("does not bind User agent")),
+        ] {
+            let shard = Member::new(&object(&json!({"metadata": {"name": "eu"}, "spec": {"subjects": subjects}})));
+            let host = args::<Args>(&format!("eu --print {flags}")).host(&shard, "nexus");
+            assert_eq!(host.as_ref().ok().copied(), expected.ok(), "{subjects} {flags}");
+            assert_refusal(host, expected.err(), flags);
+        }
+    }
+
+    #[test]
+    fn it_is_stored_only_in_the_cluster_that_is_that_shard() {
+        let mut view = view("fleet", &[]);
+        beat(&mut view, "eu", "first");
+        let (fleet, stored) = (fleet(view), Stored::none("nexus"));
+        for (name, cluster, syncs, is_foreign, refusal) in [
+            ("eu", "first", Some("eu"), false, None),
+            ("us", "second", None, false, None),
+            ("eu", "first", Some("eu"), true, Some("pass --take-over")),
+            ("us", "first", Some("eu"), false, Some("is shard eu, not us")),
+            ("eu", "second", None, false, Some("shard eu is another cluster")),
+        ] {
+            let mut presence = Presence::unseen("nexus");
+            (presence.cluster, presence.shard) = (Some(cluster.into()), syncs.map(Into::into));
+            let args = args::<Args>(&format!("{name} --shard-context there"));
+            assert_refusal(
+                args.check(&fleet, &connection("nexus"), &presence, is_foreign.then_some(&stored)),
+                refusal,
+                cluster,
+            );
+        }
+    }
+
+    #[test]
+    fn what_is_printed_survives_flux_and_a_token_comes_with_a_warning() {
+        for (flags, note) in [("eu --print", "holds a token"), ("eu --print --subject User:a", "!holds a token")] {
+            let plan = args::<Args>(flags).for_sealing(Manifest(json!({"kind": "Secret"})));
+            assert_lines(&plan.outline(), &[note, "IfNotPresent"], flags);
+        }
     }
 }

@@ -23,7 +23,7 @@ use crate::{
     output,
     output::Page,
     pauses,
-    setup::{self, Component, Kin, Manifest, Names, Part, Presence, crds, credential},
+    setup::{self, Kin, Manifest, Names, Part, Plan, Presence, Search, Side, crds, credential},
 };
 
 /// A shard that hangs must not put off the end of its access.
@@ -106,19 +106,22 @@ impl Args {
             self.revoke(connection, &fleet).await?;
             self.shard.clone()
         };
-        let names = Names { namespace: &shard.namespace, shard: &self.shard };
-        presence.deployed.take_off(&shard, Component::Agent, std::slice::from_ref(&shard.namespace)).await?;
-        let (agent, lease) = (
-            names.hosted_by(&presence.deployed.host, &[Part::Agent]),
-            (shard.collection("Lease"), names::AGENT_LEASE.into()),
-        );
-        setup::remove(&shard, "shard", agent.iter().rev().map(Manifest::address).chain([lease])).await?;
+        self.without_agent(&shard.namespace, &presence)?.perform(&fleet.connection, Some(&shard)).await?;
         stream::iter(&copies)
             .map(Ok)
             .try_for_each_concurrent(8, |(collection, meta)| purge(&shard, collection, meta))
             .await?;
         let copies = if self.purge { format!("Copies deleted: {}.", copies.len()) } else { "Its copies stay.".into() };
         output::say(&format!("{who} has left. {copies}"))
+    }
+
+    fn without_agent(&self, namespace: &str, presence: &Presence) -> Outcome<Plan> {
+        let (names, mut plan) = (Names { namespace, shard: &self.shard }, Plan::default());
+        presence.deployed.take_off(&[namespace.into()], &mut plan)?;
+        let lease = (cluster::resource("Lease").within(namespace), names::AGENT_LEASE.into());
+        let agent = names.hosted_by(&presence.deployed.host, &[Part::Agent]);
+        plan.remove(Side::Shard, agent.iter().rev().map(Manifest::address).chain([lease]));
+        Ok(plan)
     }
 
     /// Its pause goes too, or that would hold for the next Shard of its name. Returns how many objects were removed.
@@ -131,8 +134,13 @@ impl Args {
         };
         let (mut removed, mut kept) =
             (setup::revoke(&fleet.connection, &self.shard).await?, pauses::Changes::default());
-        let kin = Kin::of(flags, fleet, &self.shard).await?;
-        removed += kin.retire(&fleet.connection, &self.shard).await?;
+        let mut search = Search::for_shards(flags, &fleet.connection).await?;
+        if fleet.view.heartbeats.get(&self.shard).is_some_and(|it| it.beat.site.is_some()) {
+            search = search.with_heartbeats(flags, &fleet.connection).await?;
+        }
+        let (kin, mut plan) = (Kin::of(fleet, &self.shard, &search), Plan::default());
+        kin.retire(&self.shard, &mut plan);
+        removed += plan.perform(&fleet.connection, None).await?;
         kept.end(fleet, &Scope::Shard(self.shard.clone()));
         kept.write(fleet).await.doing(format_args!("end the pause of shard/{}", self.shard))?;
         noted?;

@@ -15,7 +15,7 @@ use nexus_shared::{
     },
     ownership::recovery::Survivor,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     connection::{Connection, ConnectionArgs},
@@ -59,17 +59,44 @@ struct Recovery {
     copy: Survivor,
     source: Key,
     stored: Option<Object>,
-    keys: BTreeSet<String>,
+    is_named: bool,
+}
+
+impl Recovery {
+    /// Those that it changes.
+    fn keys(&self) -> BTreeSet<String> {
+        self.copy.difference(self.stored.as_ref()).1
+    }
+}
+
+/// It holds values, so only a test may show it.
+#[cfg_attr(test, derive(Debug, PartialEq))]
+enum Step {
+    Warn(String),
+    Patch(Key, Value),
+    Create(Value),
 }
 
 impl Args {
     pub async fn run(self, flags: &ConnectionArgs) -> Outcome {
         let fleet = Fleet::load(flags.controller().await?).await?;
         let (controller, shard) = (&fleet.connection, flags.shard(&self.shard_context, &fleet.connection).await?);
-        let (recoveries, mut faults) = self.gather(&fleet, &shard).await?;
-        for Recovery { copy, source, stored, keys } in &recoveries {
+        let presence = Presence::find(&fleet, &shard).await?;
+        let copies = self.copies(&fleet, &shard, &presence).await?;
+        let (mut candidates, mut faults) = self.match_up(&fleet, &shard.place, &presence, copies);
+        for Recovery { source, stored, .. } in &mut candidates {
+            let found =
+                controller.cluster.get(&controller.collection(source.kind.name()), &source.name, Detail::Whole).await;
+            *stored = found.doing(format_args!("read {source}"))?;
+        }
+        let recoveries = due(candidates, &fleet.view, &presence);
+        for it @ Recovery { copy, source, stored, .. } in &recoveries {
             let what = if stored.is_some() { "to update" } else { "to create" };
-            output::say(&format!("{what}: {source} from the copy {}; keys: {}", copy.key, text::some_of(keys, 20)))?;
+            output::say(&format!(
+                "{what}: {source} from the copy {}; keys: {}",
+                copy.key,
+                text::some_of(it.keys(), 20)
+            ))?;
         }
         let count = text::count(recoveries.len(), "source");
         output::confirm(
@@ -88,54 +115,62 @@ impl Args {
         if faults.is_empty() { Ok(()) } else { Err(Failure::listing("not recovered:", faults)) }
     }
 
-    /// What can be recovered, and why anything else cannot.
-    async fn gather(&self, fleet: &Fleet, shard: &Connection) -> Outcome<(Vec<Recovery>, Vec<String>)> {
-        let (view, presence) = (&fleet.view, Presence::find(fleet, shard).await?);
-        let member = presence.shard.as_ref().and_then(|name| view.catalog.topology.shards.get(name));
-        let epoch = member.filter(|it| it.uid == presence.ledger.shard_uid).map(|_| presence.ledger.epoch);
-        let (owner, ours) =
-            (presence.owner(fleet, presence.shard.as_deref().unwrap_or_default()), Filter::Labelled(label::APP.into()));
-        let (mut recoveries, mut faults, mut unmatched) =
-            (Vec::<Recovery>::new(), Vec::new(), BTreeSet::from_iter(&self.names));
-        for kind in
-            Kind::DEPENDENCIES.into_iter().filter(|kind| self.all || self.names.iter().any(|it| it.kind == *kind))
-        {
+    async fn copies(&self, fleet: &Fleet, shard: &Connection, presence: &Presence) -> Outcome<Vec<Survivor>> {
+        let (owner, mut copies) = (presence.owner(fleet, presence.shard.as_deref().unwrap_or_default()), Vec::new());
+        for kind in Kind::DEPENDENCIES.iter().filter(|kind| self.all || self.names.iter().any(|it| it.kind == **kind)) {
             let read = |object: Object| Survivor::new(Key::new(kind.clone(), &object.meta.name), object, &owner);
-            let copies = shard.cluster.list(&shard.collection(kind.name()), &ours, Detail::Whole, read).await;
-            for copy in copies.doing(format_args!("list {}s on the shard", kind.name()))?.0.into_iter().flatten() {
-                let source = copy.source(routed(view, &copy.key, member, fleet.now()).as_ref());
-                let is_named = self
-                    .names
-                    .iter()
-                    .filter(|it| **it == copy.key || Some(*it) == source.as_ref())
-                    .inspect(|it| _ = unmatched.remove(it))
-                    .count()
-                    > 0;
-                let Some(source) = source.filter(|_| self.all || is_named) else {
-                    faults.extend((self.all || is_named).then(|| format!("{}: its copy does not say whether it is a variant's; pause the shard, create the source with its annotations, and name it again", copy.key)));
-                    continue;
-                };
-                let stored = fleet
-                    .connection
-                    .cluster
-                    .get(&fleet.connection.collection(kind.name()), &source.name, Detail::Whole)
-                    .await;
-                let stored = stored.doing(format_args!("read {source}"))?;
-                let (_, keys) = copy.difference(stored.as_ref());
-                let is_due =
-                    stored.as_ref().is_none_or(|it| !keys.is_empty() && (is_named || copy.is_ahead_of(it, epoch)));
-                if is_due && recoveries.iter().all(|it| it.source != source) {
-                    recoveries.push(Recovery { copy, source, stored, keys });
-                }
+            let ours = Filter::Labelled(label::APP.into());
+            let listed = shard.cluster.list(&shard.collection(kind.name()), &ours, Detail::Whole, read).await;
+            copies.extend(listed.doing(format_args!("list {}s on the shard", kind.name()))?.0.into_iter().flatten());
+        }
+        Ok(copies)
+    }
+
+    /// The copies that were asked for, each with its source, and why anything else cannot be recovered.
+    fn match_up(
+        &self,
+        fleet: &Fleet,
+        place: &str,
+        presence: &Presence,
+        copies: Vec<Survivor>,
+    ) -> (Vec<Recovery>, Vec<String>) {
+        let (mut recoveries, mut faults, mut unmatched) = (Vec::new(), Vec::new(), BTreeSet::from_iter(&self.names));
+        for copy in copies {
+            let source =
+                copy.source(routed(&fleet.view, &copy.key, member(&fleet.view, presence), fleet.now()).as_ref());
+            let names_it = |name: &Key| *name == copy.key || Some(name) == source.as_ref();
+            let is_named = self.names.iter().any(names_it);
+            unmatched.retain(|name| !names_it(name));
+            match source {
+                _ if !self.all && !is_named => {}
+                Some(source) => recoveries.push(Recovery { copy, source, stored: None, is_named }),
+                None => faults.push(format!(
+                    "{}: its copy does not say whether it is a variant's; pause the shard, create the source with its \
+                     annotations, and name it again",
+                    copy.key
+                )),
             }
         }
         faults.extend(
-            unmatched
-                .into_iter()
-                .map(|key| format!("{key}: no copy of ours in {} comes from it; try another shard", shard.place)),
+            unmatched.iter().map(|key| format!("{key}: no copy of ours in {place} comes from it; try another shard")),
         );
-        Ok((recoveries, faults))
+        (recoveries, faults)
     }
+}
+
+fn member<'a>(view: &'a View, presence: &Presence) -> Option<&'a Member> {
+    view.catalog.topology.shards.get(presence.shard.as_ref()?)
+}
+
+/// Each source once, if it is missing, or differs and was named or is older than the copy.
+fn due(mut candidates: Vec<Recovery>, view: &View, presence: &Presence) -> Vec<Recovery> {
+    let epoch = member(view, presence).filter(|it| it.uid == presence.ledger.shard_uid).map(|_| presence.ledger.epoch);
+    let mut sources = BTreeSet::new();
+    candidates.retain(|it| {
+        let is_behind = |stored| !it.keys().is_empty() && (it.is_named || it.copy.is_ahead_of(stored, epoch));
+        it.stored.as_ref().is_none_or(is_behind) && sources.insert(it.source.clone())
+    });
+    candidates
 }
 
 /// The source that the shard would get now, if the controller cluster knows enough to tell.
@@ -159,9 +194,8 @@ fn lost_guards(view: &View, key: &Key, had: &Guards) -> Tags {
     lost.map(|(guard, value)| (guard.annotation().into(), remembered.value(guard).unwrap_or(value).into())).collect()
 }
 
-async fn write(fleet: &Fleet, Recovery { copy, source, stored, .. }: &Recovery) -> Outcome {
-    let (cluster, sources) = (&fleet.connection.cluster, fleet.connection.collection(source.kind.name()));
-    let mut guards = Tags::new();
+fn steps(fleet: &Fleet, Recovery { copy, source, stored, .. }: &Recovery) -> Outcome<Vec<Step>> {
+    let (mut steps, mut guards) = (Vec::new(), Tags::new());
     // The base goes first: without its guards, a variant would be a Secret like any other.
     for (key, had) in copy.guards().iter().filter(|(key, _)| [source, &copy.key].contains(key)) {
         let lost = lost_guards(&fleet.view, key, had);
@@ -169,24 +203,20 @@ async fn write(fleet: &Fleet, Recovery { copy, source, stored, .. }: &Recovery) 
             guards = lost;
         } else if fleet.view.version(key, fleet.now()).is_none() {
             let lost = Vec::from_iter(lost.iter().map(|(name, value)| format!("{name}={value}"))).join(", ");
-            output::warn(&format!(
+            steps.push(Step::Warn(format!(
                 "{key}, the base of {source}, is missing; recover it from a shard that gets it, or create it with: {lost}"
-            ));
+            )));
         } else if !lost.is_empty() {
-            cluster
-                .merge_patch(&sources, &key.name, &json!({"metadata": {"annotations": lost}}))
-                .await
-                .doing(format_args!("annotate {key}"))?;
+            steps.push(Step::Patch(key.clone(), json!({"metadata": {"annotations": lost}})));
         }
     }
-    let written = match stored {
-        Some(stored)
-            if stored.content.raw("immutable") == Some("true")
-                || stored.content.raw("type") != copy.object.content.raw("type") =>
+    steps.push(match stored {
+        Some(it)
+            if it.content.raw("immutable") == Some("true")
+                || it.content.raw("type") != copy.object.content.raw("type") =>
         {
-            return Err(Failure::not_so(format!(
-                "{source} is immutable or of another type; delete it, and recover it again"
-            )));
+            let why = format!("{source} is immutable or of another type; delete it, and recover it again");
+            return Err(Failure::not_so(why));
         }
         Some(stored) => {
             let (mut patch, _) = copy.difference(Some(stored));
@@ -194,15 +224,99 @@ async fn write(fleet: &Fleet, Recovery { copy, source, stored, .. }: &Recovery) 
                 "metadata".into(),
                 json!({"resourceVersion": stored.meta.resource_version, "annotations": guards}),
             );
-            cluster.merge_patch(&sources, &source.name, &json!(patch)).await
+            Step::Patch(source.clone(), patch.into())
         }
         None => {
             let mut new = Object::named(&source.name);
             [new.meta.labels, new.meta.annotations] = copy.tags();
             new.meta.annotations.extend(guards);
             new.content = copy.object.content.bare();
-            cluster.create(&sources, &new.manifest("v1", source.kind.name()), Mode::Real).await
+            Step::Create(json!(new.manifest("v1", source.kind.name())))
         }
-    };
-    written.map(drop).doing(format_args!("write {source}"))
+    });
+    Ok(steps)
+}
+
+async fn write(fleet: &Fleet, recovery: &Recovery) -> Outcome {
+    let (cluster, source) = (&fleet.connection.cluster, &recovery.source);
+    let sources = fleet.connection.collection(source.kind.name());
+    for step in steps(fleet, recovery)? {
+        match step {
+            Step::Warn(line) => output::warn(&line),
+            Step::Patch(key, patch) => {
+                _ = cluster.merge_patch(&sources, &key.name, &patch).await.doing(format_args!("write {key}"))?
+            }
+            Step::Create(body) => {
+                _ = cluster.create(&sources, &body, Mode::Real).await.doing(format_args!("write {source}"))?
+            }
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{args, assert_lines, assert_refusal, fleet, key, object, view};
+
+    /// One that says nothing of its source, as NCC leaves it.
+    fn copy(name: &str) -> Survivor {
+        let labels = json!({label::APP: names::NCC, label::OWNER: "us"});
+        let copy = object(&json!({"metadata": {"name": name, "labels": labels}, "data": {"a": "new"}}));
+        Survivor::new(Key::new(Kind::Secret, name), copy, "us").unwrap()
+    }
+
+    #[test]
+    fn a_source_that_exists_is_overwritten_only_if_it_was_named_or_is_known_to_be_older() {
+        for (typed, stored, expected, faults) in [
+            ("secret/db", Some("old"), 1, &["!secret/"][..]),
+            ("secret/db", Some("new"), 0, &["!secret/"]),
+            ("--all", Some("old"), 0, &["secret/lost: its copy does not say"]),
+            ("--all", None, 1, &["secret/lost: its copy does not say"]),
+            ("secret/other", None, 0, &["secret/other: no copy of ours in there", "!secret/lost"]),
+        ] {
+            let (fleet, presence) = (fleet(view("fleet", &[])), Presence::unseen("nexus"));
+            let args = args::<Args>(&format!("{typed} --shard-context there"));
+            let (mut candidates, found) = args.match_up(&fleet, "there", &presence, vec![copy("db"), copy("lost")]);
+            candidates.iter_mut().for_each(|it| it.stored = stored.map(|value| object(&json!({"data": {"a": value}}))));
+            assert_eq!(due(candidates, &fleet.view, &presence).len(), expected, "{typed} {stored:?}");
+            assert_lines(&found, faults, typed);
+        }
+    }
+
+    #[test]
+    fn a_source_is_created_or_patched_at_the_version_that_was_shown() {
+        let patch = json!({"data": {"a": "new", "b": null}, "metadata": {"resourceVersion": "7", "annotations": {}}});
+        let new = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "data": {"a": "new"}});
+        for (stored, expected) in [
+            (None, Ok(Step::Create(new))),
+            (
+                Some(json!({"metadata": {"resourceVersion": "7"}, "data": {"b": "x"}})),
+                Ok(Step::Patch(key("secret/db"), patch)),
+            ),
+            (Some(json!({"immutable": true})), Err("delete it, and recover it again")),
+            (Some(json!({"type": "kubernetes.io/tls"})), Err("of another type")),
+        ] {
+            let recovery = Recovery {
+                copy: copy("db"),
+                source: key("secret/db"),
+                stored: stored.as_ref().map(object),
+                is_named: true,
+            };
+            match (steps(&fleet(view("fleet", &[])), &recovery), expected) {
+                (steps, Ok(expected)) => assert_eq!(steps.unwrap(), [expected]),
+                (steps, Err(words)) => assert_refusal(steps, Some(words), words),
+            }
+        }
+    }
+
+    #[test]
+    fn a_guard_comes_back_only_where_the_source_has_no_word_on_it() {
+        let export = nexus_shared::desired::Guard::Export.annotation();
+        let had = Guards::read(&Tags::from([(export.into(), "false".into())]));
+        for (annotations, expected) in [(&[][..], Some("false")), (&[("export", "true")], None)] {
+            let lost = lost_guards(&view("secret/db", annotations), &key("secret/db"), &had);
+            assert_eq!(lost.get(export).map(String::as_str), expected, "{annotations:?}");
+        }
+    }
 }

@@ -12,7 +12,7 @@ use crate::{
     failure::{Doing, Failure, Outcome},
     fleet::Fleet,
     output,
-    setup::{self, Component, Deployed, Kin, Manifest, Names, Part},
+    setup::{self, Deployed, Kin, Manifest, Names, Part, Plan, Search, Side},
 };
 
 /// Ours, in the order in which they can go.
@@ -46,7 +46,7 @@ impl Args {
         let controller = &fleet.connection;
         let names = Names { namespace: &controller.namespace, shard: "" };
         let has_namespace = controller.namespace_uid().await.doing(format_args!("see {}", controller.place))?.is_some();
-        if !has_namespace && !Deployed::read(controller, "coordinator").await?.exists() {
+        if !has_namespace && !Deployed::read(controller, Side::Controller).await?.exists() {
             return Err(Failure::not_so(format!("there is no {}; correct -n or --context", controller.place)));
         }
         let shards = names_of(controller, "Shard").await?;
@@ -63,39 +63,35 @@ impl Args {
             ),
             self.yes,
         )?;
-        for shard in &shards {
-            let kin = Kin::of(connection, &fleet, shard).await?;
-            setup::revoke(controller, shard).await?;
-            kin.retire(controller, shard).await?;
-        }
-        let deployed = Deployed::read(controller, "coordinator").await?;
-        deployed.take_off(controller, Component::Coordinator, std::slice::from_ref(&controller.namespace)).await?;
-        let coordinator = names.hosted_by(&deployed.host, &[Part::Coordinator]);
-        let lease = (controller.collection("Lease"), names::COORDINATOR_LEASE.into());
-        setup::remove(controller, "controller", coordinator.iter().rev().map(Manifest::address).chain([lease])).await?;
+        let search =
+            if shards.is_empty() { Search::default() } else { Search::for_shards(connection, controller).await? };
+        let deployed = Deployed::read(controller, Side::Controller).await?;
+        dismantle(&fleet, &shards, &search, &deployed)?.perform(controller, None).await?;
         // The garbage collector cannot take the grants of a Shard whose CRD went with it.
         for kind in ["RoleBinding", "Role"] {
             let kept = Filter::Labelled(format!("{}=dependencies", names::label::GRANT));
             let grants = list(controller, controller.collection(kind), kept).await?.into_iter();
-            setup::remove(controller, "controller", grants.map(|name| (controller.collection(kind), name))).await?;
+            setup::remove(controller, Side::Controller, grants.map(|name| (controller.collection(kind), name))).await?;
         }
         for collection in Kind::DEPENDENCIES.map(|kind| controller.collection(kind.name())) {
             let labelled =
                 list(controller, collection.clone(), Filter::Labelled(names::label::REVISION.into())).await?;
             let revisions = labelled.into_iter().filter(|name| names::of_revision(name).is_some());
-            setup::remove(controller, "controller", revisions.map(|name| (collection.clone(), name))).await?;
+            setup::remove(controller, Side::Controller, revisions.map(|name| (collection.clone(), name))).await?;
         }
         let pages = list(controller, controller.collection("ConfigMap"), Filter::Labelled(names::label::GUARDS.into()));
         let pages = pages.await?.into_iter().filter(|name| names::is_guards_page(name));
-        setup::remove(controller, "controller", pages.map(|name| (controller.collection("ConfigMap"), name))).await?;
+        setup::remove(controller, Side::Controller, pages.map(|name| (controller.collection("ConfigMap"), name)))
+            .await?;
         for kind in KINDS {
             let objects = names_of(controller, kind).await?.into_iter().map(|name| (controller.collection(kind), name));
-            setup::remove(controller, "controller", objects).await?;
+            setup::remove(controller, Side::Controller, objects).await?;
         }
         if is_used_elsewhere(controller).await? {
             output::say("kept our CRDs, since another namespace has a fleet")?;
         } else {
-            setup::remove(controller, "controller", names.render(&[Part::Crds]).iter().map(Manifest::address)).await?;
+            setup::remove(controller, Side::Controller, names.render(&[Part::Crds]).iter().map(Manifest::address))
+                .await?;
         }
         output::say(&format!("No fleet is left in {}.", controller.place))?;
         for shard in &shards {
@@ -103,6 +99,20 @@ impl Args {
         }
         Ok(())
     }
+}
+
+/// The access of each shard, and then the coordinator.
+fn dismantle(fleet: &Fleet, shards: &[String], search: &Search, deployed: &Deployed) -> Outcome<Plan> {
+    let (namespace, mut plan) = (&fleet.connection.namespace, Plan::default());
+    for shard in shards {
+        plan.revoke(namespace, shard);
+        Kin::of(fleet, shard, search).retire(shard, &mut plan);
+    }
+    deployed.take_off(std::slice::from_ref(namespace), &mut plan)?;
+    let coordinator = Names { namespace, shard: "" }.hosted_by(&deployed.host, &[Part::Coordinator]);
+    let lease = (fleet.connection.collection("Lease"), names::COORDINATOR_LEASE.into());
+    plan.remove(Side::Controller, coordinator.iter().rev().map(Manifest::address).chain([lease]));
+    Ok(plan)
 }
 
 /// What would go to shards that should not have it, once the revisions and the record of guards are gone.
@@ -157,7 +167,24 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::fixtures::{feed, roll_out, view};
+    use crate::fixtures::{assert_lines, feed, fleet, roll_out, view};
+
+    #[test]
+    fn access_ends_first_and_a_coordinator_of_other_fleets_stays() {
+        for (fleets, expected) in [("nexus", "remove controller deployment/nexus-"), ("risk,nexus", "now serves risk")]
+        {
+            let deployed = Deployed::serving(Side::Controller, fleets, &json!({}));
+            let plan = dismantle(&fleet(view("fleet", &[])), &["eu".into()], &Search::default(), &deployed).unwrap();
+            let steps = [
+                "revoke eu in nexus",
+                "serviceaccount/nexus-shard-eu",
+                expected,
+                "lease/",
+                "!remove controller deployment/risk",
+            ];
+            assert_lines(&plan.outline(), &steps, fleets);
+        }
+    }
 
     #[test]
     fn it_warns_of_what_only_a_rollout_or_the_record_holds_back() {

@@ -12,32 +12,32 @@ use nexus_shared::{
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::{Manifest, Names, Part, keeper};
+use super::{Manifest, Names, Part, Side, keeper};
 use crate::{
     connection::Connection,
     failure::{Doing, Failure, Outcome},
     output::{self, Page},
 };
 
+pub type Address = (Collection, String);
+
 impl Connection {
     pub async fn metadata(&self, collection: &Collection, filter: &Filter) -> Result<Vec<Meta>, Error> {
         Ok(self.cluster.list(collection, filter, Detail::Metadata, |object| object.meta).await?.0)
     }
 
-    /// `side` names the cluster.
-    pub async fn refuse_if_obsolete(&self, side: &str) -> Outcome {
-        let too_old = self.cluster.obsolescence().await.doing(format_args!("see {}", self.place))?;
-        too_old.map_or(Ok(()), |why| Err(Failure::not_so(format!("the {side} cluster {why}"))))
+    /// What its version of Kubernetes lacks.
+    pub async fn too_old(&self) -> Outcome<Option<String>> {
+        self.cluster.obsolescence().await.doing(format_args!("see {}", self.place))
     }
 }
 
-fn shown(collection: &Collection, name: &str) -> String {
+pub(super) fn shown(collection: &Collection, name: &str) -> String {
     let place = collection.namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
     format!("{}/{name}{place}", collection.resource.kind.to_ascii_lowercase())
 }
 
-/// `side` names the cluster in the output.
-pub async fn apply(connection: &Connection, side: &str, manifests: &[Manifest]) -> Outcome {
+pub(super) async fn apply(connection: &Connection, side: Side, manifests: &[Manifest]) -> Outcome {
     for manifest in manifests {
         let (collection, name) = (manifest.collection(), manifest.name());
         let what = shown(&collection, name);
@@ -79,11 +79,7 @@ async fn wait_until_served(connection: &Connection, crd: &Manifest) -> Outcome {
 }
 
 /// Returns how many of them existed.
-pub async fn remove(
-    connection: &Connection,
-    side: &str,
-    objects: impl IntoIterator<Item = (Collection, String)>,
-) -> Outcome<usize> {
+pub async fn remove(connection: &Connection, side: Side, objects: impl IntoIterator<Item = Address>) -> Outcome<usize> {
     let mut removed = 0;
     for (collection, name) in objects {
         let what = shown(&collection, &name);
@@ -103,7 +99,7 @@ pub async fn remove(
 }
 
 impl Manifest {
-    pub fn address(&self) -> (Collection, String) {
+    pub fn address(&self) -> Address {
         (self.collection(), self.name().into())
     }
 }
@@ -113,19 +109,19 @@ pub async fn revoke(controller: &Connection, shard: &str) -> Outcome<usize> {
     let names = Names { namespace: &controller.namespace, shard };
     // The Shard goes before the grants, or the coordinator would put them back.
     let manifests = names.render(&[Part::Access, Part::NamespaceAccess, Part::Shard]);
-    let mut removed = remove(controller, "controller", manifests.iter().map(Manifest::address)).await?;
+    let mut removed = remove(controller, Side::Controller, manifests.iter().map(Manifest::address)).await?;
     let filter = Filter::Labelled(format!("{}={shard},{}", label::SHARD, label::GRANT));
     for collection in ["RoleBinding", "Role"].map(|kind| controller.collection(kind)) {
         let grants = controller.metadata(&collection, &filter).await.doing("list the shard's grants")?.into_iter();
-        removed += remove(controller, "controller", grants.map(|meta| (collection.clone(), meta.name))).await?;
+        removed += remove(controller, Side::Controller, grants.map(|meta| (collection.clone(), meta.name))).await?;
     }
     let slices = 0..limits::REPORT_SLICES;
     let reports = slices.map(|slice| (controller.collection("ShardReport"), names::report(shard, slice)));
     let heartbeat = (controller.collection("Lease"), names::heartbeat(shard));
-    Ok(removed + remove(controller, "controller", reports.chain([heartbeat])).await?)
+    Ok(removed + remove(controller, Side::Controller, reports.chain([heartbeat])).await?)
 }
 
-pub fn print(side: &str, manifests: &[Manifest]) -> Outcome {
+pub(super) fn print(side: Side, manifests: &[Manifest]) -> Outcome {
     let documents =
         manifests.iter().map(|manifest| Ok(format!("---\n# For the {side} cluster.\n{}", output::yaml(manifest)?)));
     Page::verbatim(documents.collect::<Outcome<String>>()?).print().map(drop)

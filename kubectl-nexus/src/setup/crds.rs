@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use nexus_shared::{
     catalog::Topology,
     cluster::{self, Detail, Error, Filter, Resource},
-    model::{Object, names},
+    model::{Meta, Object, names},
 };
 use serde_json::{Value, json};
 
@@ -23,6 +23,11 @@ pub async fn served(connection: &Connection, topology: &Topology) -> Result<Vec<
         resources.extend(served.filter(|served| served.namespaced).map(|served| served.resource));
     }
     Ok(resources)
+}
+
+/// The same kind in another cluster, where its plural may differ.
+pub fn among<'a>(kinds: &'a [Resource], wanted: &Resource) -> Option<&'a Resource> {
+    kinds.iter().find(|it| (&it.api_version, &it.kind) == (&wanted.api_version, &wanted.kind))
 }
 
 /// Whether the cluster has a CRD of this one's name or kind. Discovery would miss one that serves another version.
@@ -79,17 +84,23 @@ pub async fn is_our_copy(shard: &Connection, crd: &Manifest) -> Result<bool, Err
     let Some(Object { meta, .. }) = shard.cluster.get(&crd.collection(), crd.name(), Detail::Metadata).await? else {
         return Ok(false);
     };
-    let is_marked = meta.annotation(COPIED).is_some();
-    let ours = [if is_marked { keeper::HELM_MANAGER } else { names::PLUGIN }, names::PLUGIN_MANAGER, "kube-apiserver"];
-    if meta.written(|manager| !ours.contains(&manager)).is_some() {
-        return Ok(false);
+    match Keeper::of(&meta) {
+        _ if !looks_like_our_copy(&meta) => Ok(false),
+        // Helm 3 leaves no trace on an object that it adopts as it is.
+        Some(Keeper::Helm { release, namespace }) => {
+            let stored = Filter::Labelled(format!("owner=helm,name={release}"));
+            Ok(shard.metadata(&cluster::resource("Secret").within(&namespace), &stored).await?.is_empty())
+        }
+        _ => Ok(true),
     }
-    // Helm 3 leaves no trace on an object that it adopts as it is.
-    let Some(Keeper::Helm { release, namespace }) = Keeper::of(&meta) else {
-        return Ok(is_marked || meta.written(|manager| manager == names::PLUGIN).is_some());
-    };
-    let stored = Filter::Labelled(format!("owner=helm,name={release}"));
-    Ok(is_marked && shard.metadata(&cluster::resource("Secret").within(&namespace), &stored).await?.is_empty())
+}
+
+fn looks_like_our_copy(crd: &Meta) -> bool {
+    let is_marked = crd.annotation(COPIED).is_some();
+    let ours = [if is_marked { keeper::HELM_MANAGER } else { names::PLUGIN }, names::PLUGIN_MANAGER, "kube-apiserver"];
+    let is_helms = matches!(Keeper::of(crd), Some(Keeper::Helm { .. }));
+    crd.written(|manager| !ours.contains(&manager)).is_none()
+        && (is_marked || !is_helms && crd.written(|manager| manager == names::PLUGIN).is_some())
 }
 
 /// The paths of the fields that `crd` has in this version and `other` would drop.
@@ -114,4 +125,28 @@ pub fn fields_lacking(crd: &Manifest, other: &Manifest, api_version: &str) -> BT
     let (version, mut lacking) = (api_version.rsplit('/').next().unwrap_or_default(), BTreeSet::new());
     compare(spec_schema(crd, version), spec_schema(other, version), "spec", &mut lacking);
     lacking
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{at, object};
+
+    #[test]
+    fn a_crd_is_our_copy_while_only_we_have_written_to_it() {
+        let (marked, helms) = (json!({COPIED: "true"}), json!({keeper::RELEASE: "a", keeper::RELEASE_NAMESPACE: "b"}));
+        for (annotations, managers, expected) in [
+            (&marked, &[names::PLUGIN_MANAGER, "kube-apiserver"][..], true),
+            (&marked, &[keeper::HELM_MANAGER], true),
+            (&marked, &[names::PLUGIN_MANAGER, "kubectl"], false),
+            (&json!({}), &[names::PLUGIN], true),
+            (&json!({}), &[keeper::HELM_MANAGER], false),
+            (&json!({}), &[], false),
+            (&helms, &[names::PLUGIN], false),
+        ] {
+            let written = Vec::from_iter(managers.iter().map(|manager| json!({"manager": manager, "time": at(0)})));
+            let crd = object(&json!({"metadata": {"annotations": annotations, "managedFields": written}}));
+            assert_eq!(looks_like_our_copy(&crd.meta), expected, "{annotations} {managers:?}");
+        }
+    }
 }

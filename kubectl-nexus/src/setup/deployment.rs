@@ -4,18 +4,17 @@ use k8s_openapi::api::rbac::v1::Subject;
 use nexus_shared::{
     cluster::{self, Detail, Error},
     model::{
-        names,
+        Object, names,
         names::{GROUP, SYSTEM_NAMESPACE},
     },
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Manifest, Names};
+use super::{Keeper, Manifest, Names, Plan, Side, apply::Address};
 use crate::{
     connection::Connection,
     failure::{Doing, Failure, Outcome},
-    output,
 };
 
 pub(super) const FLEETS: &str = "NEXUS_NAMESPACE";
@@ -24,13 +23,17 @@ pub(super) const FLEETS: &str = "NEXUS_NAMESPACE";
 pub struct Deployed {
     /// `Null` if there is none.
     spec: Value,
+    pub side: Side,
+    /// The tool that keeps it.
+    pub keeper: Option<Keeper>,
     /// The fleet that it is named after, as are its service account and its credential.
     pub host: String,
 }
 
 impl Connection {
-    /// `component` is `agent` or `coordinator`. The fleet's RoleBinding for it says whose pods serve the fleet.
-    pub async fn host(&self, component: &str) -> Outcome<String> {
+    /// The fleet's RoleBinding for the agent or the coordinator says whose pods serve the fleet.
+    pub async fn host(&self, side: Side) -> Outcome<String> {
+        let component = side.component();
         let name = format!("nexus-{component}");
         let binding = match self.cluster.get(&self.collection("RoleBinding"), &name, Detail::Whole).await {
             Err(Error::Forbidden(_)) => None,
@@ -45,24 +48,37 @@ impl Connection {
 }
 
 impl Deployed {
-    pub fn none(host: &str) -> Self {
-        Self { spec: Value::Null, host: host.into() }
+    pub fn new(side: Side, host: &str, found: Option<&Object>) -> Self {
+        let spec = found.and_then(|found| found.spec().ok()).unwrap_or_default();
+        Self { spec, side, keeper: found.and_then(|found| Keeper::of(&found.meta)), host: host.into() }
     }
 
     /// A failed read must not pass for "no settings".
-    pub async fn read(connection: &Connection, component: &str) -> Outcome<Self> {
-        Self::of_host(connection, component, connection.host(component).await?).await
+    pub async fn read(connection: &Connection, side: Side) -> Outcome<Self> {
+        Self::of_host(connection, side, &connection.host(side).await?).await
     }
 
-    pub async fn of_host(connection: &Connection, component: &str, host: String) -> Outcome<Self> {
-        let deployments = cluster::resource("Deployment").within(SYSTEM_NAMESPACE);
-        let name = Names { namespace: &host, shard: "" }.system_name(component);
+    pub async fn of_host(connection: &Connection, side: Side, host: &str) -> Outcome<Self> {
+        let (deployments, name) = Self::new(side, host, None).address();
         let found = match connection.cluster.get(&deployments, &name, Detail::Whole).await {
             // A viewer, who cannot change it either.
             Err(Error::Forbidden(_)) => None,
             found => found.doing(format_args!("read deployment/{name}"))?,
         };
-        Ok(Self { spec: found.and_then(|found| found.spec().ok()).unwrap_or_default(), host })
+        Ok(Self::new(side, host, found.as_ref()))
+    }
+
+    pub(super) fn address(&self) -> Address {
+        (cluster::resource("Deployment").within(SYSTEM_NAMESPACE), self.name())
+    }
+
+    pub fn name(&self) -> String {
+        self.names("").system_name(self.side.component())
+    }
+
+    /// Before it is changed. `also` adds to the advice.
+    pub fn heed_keeper(&self, also: &str, plan: &mut Plan) -> Outcome {
+        self.keeper.iter().try_for_each(|keeper| plan.heed(keeper, &format!("Deployment {}", self.name()), also))
     }
 
     /// Those that it serves.
@@ -95,7 +111,7 @@ impl Connection {
         let (place, fix) = (&self.place, "choose the fleet with -n or --context");
         Err(Failure::not_so(match self.namespace_uid().await {
             Ok(None) => format!("there is no {place}; {fix}"),
-            _ if Deployed::read(self, "coordinator").await?.exists() => return Ok(()),
+            _ if Deployed::read(self, Side::Controller).await?.exists() => return Ok(()),
             _ => format!("found no fleet in {place}; {fix}, or run `{}`", self.aimed("kubectl nexus install")),
         }))
     }
@@ -144,26 +160,39 @@ impl Manifest {
     }
 }
 
-/// The image that was asked for; else the deployed one, if someone chose that; else this release's.
-pub fn choose_image(asked: Option<&str>, deployed: &Deployed) -> String {
-    #[derive(Default, Deserialize)]
-    struct Release {
-        image: String,
-    }
-    if let Some(asked) = asked {
-        return asked.into();
-    }
-    let release: Release = serde_saphyr::from_str(include_str!("../../../manifests/release.yaml")).unwrap_or_default();
-    match deployed.container()["image"].as_str() {
-        Some(image) if !image.starts_with(&format!("{}:", release.image)) => {
-            output::note(&format!("keeping the image {image}; pass --image to change it"));
-            image.into()
+impl Deployed {
+    /// The image that was asked for; else its own, if someone chose that; else this release's.
+    pub fn next_image(&self, asked: Option<&str>, plan: &mut Plan) -> String {
+        #[derive(Default, Deserialize)]
+        struct Release {
+            image: String,
         }
-        _ => {
-            if release.image.starts_with("example.com/") {
-                output::warn("no image is published yet; build one and pass --image, or the pod cannot start");
+        if let Some(asked) = asked {
+            return asked.into();
+        }
+        let release: Release =
+            serde_saphyr::from_str(include_str!("../../../manifests/release.yaml")).unwrap_or_default();
+        match self.container()["image"].as_str() {
+            Some(image) if !image.starts_with(&format!("{}:", release.image)) => {
+                plan.note(format!("keeping the image {image}; pass --image to change it"));
+                image.into()
             }
-            format!("{}:v{}", release.image, env!("CARGO_PKG_VERSION"))
+            _ => {
+                if release.image.starts_with("example.com/") {
+                    plan.warn("no image is published yet; build one and pass --image, or the pod cannot start");
+                }
+                format!("{}:v{}", release.image, env!("CARGO_PKG_VERSION"))
+            }
         }
+    }
+
+    /// One that serves `fleets`, of which the first is its host. `metadata` may mark it as some tool's.
+    #[cfg(test)]
+    pub fn serving(side: Side, fleets: &str, metadata: &Value) -> Self {
+        let variables = [(FLEETS, fleets), ("NEXUS_SHARD", "eu"), ("NEXUS_OWNER", names::DEFAULT_OWNER)];
+        let env = variables.map(|(name, value)| json!({"name": name, "value": value}));
+        let spec = json!({"template": {"spec": {"containers": [{"image": "own:1", "env": env}]}}});
+        let object = crate::fixtures::object(&json!({"metadata": metadata, "spec": spec}));
+        Self::new(side, fleets.split(',').next().unwrap(), Some(&object))
     }
 }

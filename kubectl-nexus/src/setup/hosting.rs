@@ -1,24 +1,16 @@
 //! One agent or coordinator for several fleets: which it is to serve, and taking some off it.
 
 use nexus_shared::{
-    api::Heartbeat,
-    catalog::Member,
-    cluster::{self, Mode},
+    cluster,
     model::{
-        names::{self, SYSTEM_NAMESPACE, label},
+        names::{self, SYSTEM_NAMESPACE},
         text,
     },
 };
 use serde_json::json;
 
-use super::{Deployed, Manifest, Names, Part, apply::remove, credential, deployment::FLEETS};
-use crate::{
-    connection::{Connection, ConnectionArgs},
-    failure::{Doing, Failure, Outcome},
-    fleet::Fleet,
-    fleets::Found,
-    output,
-};
+use super::{Deployed, Manifest, Names, Plan, Side, credential, deployment::FLEETS};
+use crate::failure::{Failure, Outcome};
 
 #[derive(clap::Args)]
 pub struct FleetsArg {
@@ -41,142 +33,68 @@ pub fn all_of<'a>(fleets: impl IntoIterator<Item = &'a str>) -> Outcome<Vec<Stri
     names::parse_fleets(&Vec::from_iter(fleets).join(",")).map_err(Failure::Error)
 }
 
-#[derive(Clone, Copy)]
-pub enum Component {
-    Agent,
-    Coordinator,
-}
-
-impl Component {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Agent => "agent",
-            Self::Coordinator => "coordinator",
-        }
-    }
-
-    fn side_and_part(self) -> (&'static str, Part) {
-        match self {
-            Self::Agent => ("shard", Part::Agent),
-            Self::Coordinator => ("controller", Part::Coordinator),
-        }
-    }
-}
-
 impl Deployed {
-    fn address(&self, component: Component) -> (cluster::Collection, String) {
-        (cluster::resource("Deployment").within(SYSTEM_NAMESPACE), self.names("").system_name(component.name()))
-    }
-
-    /// Fails unless all that it serves may move to other pods.
-    pub async fn refuse_to_part(&self, connection: &Connection, component: Component, moving: &[String]) -> Outcome {
+    /// Fails unless all that it serves besides `fleet` may move to other pods too.
+    pub fn refuse_to_part(&self, fleet: &str, moving: &[String], plan: &mut Plan) -> Outcome {
         let staying = Vec::from_iter(self.fleets().into_iter().filter(|fleet| !moving.contains(fleet)));
         if !staying.is_empty() {
-            let (name, staying) = (self.address(component).1, text::some_of(staying, 10));
+            let (name, staying) = (self.name(), text::some_of(staying, 10));
             return Err(Failure::not_so(format!(
-                "deployment/{name} serves {} together with {staying}; add those to --fleets too",
-                connection.namespace
+                "deployment/{name} serves {fleet} together with {staying}; add those to --fleets too"
             )));
         }
-        connection.refuse_if_helms(self.address(component), "").await
+        self.heed_keeper("", plan)
     }
 
-    /// Has it serve these no more, and removes it with the last. Returns the fleets that it goes on serving.
-    pub async fn take_off(
-        &self,
-        connection: &Connection,
-        component: Component,
-        fleets: &[String],
-    ) -> Outcome<Vec<String>> {
-        let (served, (side, part), (deployments, name)) =
-            (self.fleets(), component.side_and_part(), self.address(component));
+    /// Has it serve these no more, and removes it with the last.
+    pub fn take_off(&self, fleets: &[String], plan: &mut Plan) -> Outcome {
+        let (served, side, names) = (self.fleets(), self.side, self.names(""));
         let left = Vec::from_iter(served.iter().filter(|fleet| !fleets.contains(fleet)).cloned());
         if left.is_empty() {
-            let secret =
-                (cluster::resource("Secret").within(SYSTEM_NAMESPACE), credential::secret_name(self.names("")));
-            let secret = matches!(component, Component::Agent).then_some(secret);
-            remove(connection, side, self.names("").shared(&[part]).iter().rev().map(Manifest::address).chain(secret))
-                .await?;
+            let secret = (cluster::resource("Secret").within(SYSTEM_NAMESPACE), credential::secret_name(names));
+            let secret = (side == Side::Shard).then_some(secret);
+            plan.remove(side, names.shared(&[side.part()]).iter().rev().map(Manifest::address).chain(secret));
         } else if left != served {
-            connection.refuse_if_helms((deployments.clone(), name.clone()), "").await?;
+            self.heed_keeper("", plan)?;
             let variables = self.container()["env"].as_array().into_iter().flatten();
-            let path = format!(
-                "/spec/template/spec/containers/0/env/{}",
-                variables.take_while(|it| it["name"] != FLEETS).count()
-            );
-            let patch = json!([{"op": "test", "path": format!("{path}/value"), "value": self.variable(FLEETS)}, {"op": "replace", "path": format!("{path}/value"), "value": left.join(",")}]);
-            connection
-                .cluster
-                .json_patch(&deployments, &name, &patch, Mode::Real)
-                .await
-                .doing(format_args!("change deployment/{name}"))?;
-            output::say(&format!("{side}: deployment/{name} now serves {}", left.join(", ")))?;
+            let place = variables.take_while(|it| it["name"] != FLEETS).count();
+            let path = format!("/spec/template/spec/containers/0/env/{place}/value");
+            let patch = json!([
+                {"op": "test", "path": path, "value": self.variable(FLEETS)},
+                {"op": "replace", "path": path, "value": left.join(",")},
+            ]);
+            plan.patch(side, self.address(), patch);
+            plan.say(format!("{side}: deployment/{} now serves {}", self.name(), left.join(", ")));
         }
-        Ok(left)
+        Ok(())
     }
 }
 
-/// The Shards of other fleets that are the same cluster as one, or have its identity.
-#[derive(Default)]
-pub struct Kin {
-    /// Each with its namespace.
-    pub shards: Vec<(String, String)>,
-    /// The namespaces of those with its identity.
-    pub sharing: Vec<String>,
-    /// The fleet that its service account is named after, if it has one of ours.
-    pub host: Option<String>,
-    /// Fleets that the caller may not read may use that account.
-    may_be_shared: bool,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        fixtures::{assert_lines, assert_refusal},
+        setup::keeper::{RELEASE, RELEASE_NAMESPACE},
+    };
 
-impl Kin {
-    pub async fn of(flags: &ConnectionArgs, fleet: &Fleet, shard: &str) -> Outcome<Self> {
-        let (own, member) = (&fleet.connection.namespace, fleet.view.catalog.topology.shards.get(shard));
-        let host = member.map_or(Some(&**own), |member| member.host(own));
-        let found = Found::search(flags, &fleet.connection, "Shard", "").await?;
-        found.warn_of_gaps();
-        let site = fleet.view.heartbeats.get(shard).and_then(|it| it.beat.site);
-        let query = format!("?labelSelector={}", label::SHARD);
-        let leases = match site {
-            Some(_) => Found::search(flags, &fleet.connection, "Lease", &query).await?.objects,
-            None => Vec::new(),
-        };
-        let is_shared = host != Some(own) || fleet.view.heartbeats.get(shard).is_some_and(|it| it.beat.shared);
-        let may_be_shared = is_shared && (found.is_partial || !found.unread.is_empty());
-        let mut kin = Self { host: host.map(Into::into), may_be_shared, ..Self::default() };
-        for (namespace, other) in found.objects.iter().filter(|(namespace, _)| namespace != own) {
-            let other = Member::new(other);
-            let has_a_subject =
-                member.is_some_and(|it| it.spec.subjects.iter().any(|subject| other.spec.subjects.contains(subject)));
-            let shares = has_a_subject || other.name == shard && host.is_some() && other.host(namespace) == host;
-            let lease =
-                leases.iter().find(|(its, lease)| its == namespace && lease.meta.name == names::heartbeat(&other.name));
-            let its_site = lease.and_then(|(_, lease)| Heartbeat::read(&lease.meta)?.beat.site);
-            kin.sharing.extend(shares.then(|| namespace.clone()));
-            // Where a heartbeat does not tell, the name is the best sign.
-            if shares || site.zip(its_site).map_or(other.name == shard, |(ours, its)| ours == its) {
-                kin.shards.push((namespace.clone(), other.name));
-            }
+    #[test]
+    fn the_pods_go_with_their_last_fleet() {
+        let helm = json!({"annotations": {RELEASE: "sync", RELEASE_NAMESPACE: "ops"}});
+        for (fleets, metadata, refusal, expected) in [
+            (
+                "risk",
+                json!({}),
+                None,
+                &["remove shard deployment/risk-agent", "remove shard secret/risk-agent-cred"][..],
+            ),
+            ("nexus,risk", json!({}), None, &[r#""value":"nexus"}]"#, "now serves nexus", "!remove"]),
+            ("nexus", json!({}), None, &["!shard"]),
+            ("nexus,risk", helm, Some("belongs to the Helm release sync"), &["!shard"]),
+        ] {
+            let (deployed, mut plan) = (Deployed::serving(Side::Shard, fleets, &metadata), Plan::default());
+            assert_refusal(deployed.take_off(&["risk".into()], &mut plan), refusal, fleets);
+            assert_lines(&plan.outline(), expected, fleets);
         }
-        kin.shards.sort_by_key(|(namespace, _)| !kin.sharing.contains(namespace));
-        Ok(kin)
-    }
-
-    /// Removes its service account, unless another fleet goes on using that.
-    pub async fn retire(&self, controller: &Connection, shard: &str) -> Outcome<usize> {
-        let Some(host) = self.host.as_ref().filter(|_| self.sharing.is_empty()) else { return Ok(0) };
-        if self.may_be_shared {
-            let account = names::shard_account(host, shard);
-            output::warn(&format!(
-                "serviceaccount/{account} stays, with no access here: a fleet that you may not read may use it"
-            ));
-            return Ok(0);
-        }
-        remove(
-            controller,
-            "controller",
-            Names { namespace: host, shard }.render(&[Part::Account]).iter().map(Manifest::address),
-        )
-        .await
     }
 }

@@ -1,6 +1,6 @@
 //! Issues an agent's credential, and tries it before it is stored.
 
-use std::{path::PathBuf, time::Duration};
+use std::{fmt::Display, path::PathBuf, time::Duration};
 
 use kube::config::{AuthInfo, Cluster, Kubeconfig};
 use nexus_shared::{
@@ -10,7 +10,7 @@ use nexus_shared::{
 use tokio::time::sleep;
 
 use super::{
-    Manifest, Names,
+    Manifest, Names, Plan,
     credential::{self, Stored},
 };
 use crate::{
@@ -55,6 +55,19 @@ impl IssueArgs {
     /// Where the agent is to find the controller cluster, and whom to trust there.
     pub async fn route(&self, controller: &Connection, stored: &Stored) -> Outcome<Cluster> {
         let own = credential::route(&controller.cluster.config().await?);
+        let ca = self.controller_ca.as_ref().map(|path| std::fs::read(path).map_err(|error| self.unusable_ca(&error)));
+        let mut plan = Plan::default();
+        let route = self.choose_route(&own, stored, ca.transpose()?.as_deref(), &mut plan);
+        plan.perform(controller, None).await.and(route)
+    }
+
+    fn unusable_ca(&self, why: &dyn Display) -> Failure {
+        let path = self.controller_ca.clone().unwrap_or_default();
+        Failure::Error(format!("cannot use --controller-ca {}: {why}", path.display()))
+    }
+
+    /// `own` is the caller's route, and `ca` the content of `--controller-ca`.
+    fn choose_route(&self, own: &Cluster, stored: &Stored, ca: Option<&[u8]>, plan: &mut Plan) -> Outcome<Cluster> {
         let before = stored.cluster().filter(|_| !self.take_over);
         let url = self.controller_url.as_ref().or(before.and_then(|it| it.server.as_ref()));
         // Trust goes with the address: the caller's own may be a gateway's.
@@ -70,18 +83,16 @@ impl IssueArgs {
             ));
         }
         if self.controller_url.is_none() && route.server != own.server {
-            output::note(&format!("keeping the controller URL {url}; pass --controller-url to change it"));
+            plan.note(format!("keeping the controller URL {url}; pass --controller-url to change it"));
         }
         if credential::is_local(url) {
-            output::warn(&format!(
+            plan.warn(format!(
                 "a pod on the shard could not reach the controller cluster at {url}; pass --controller-url"
             ));
         }
-        if let Some(path) = &self.controller_ca {
-            let refusal = |why| Failure::Error(format!("cannot use --controller-ca {}: {why}", path.display()));
-            let found = kubeconfig::certificates(&std::fs::read(path).map_err(|error| refusal(error.to_string()))?);
+        if let Some(found) = ca.map(kubeconfig::certificates) {
             if found.is_empty() {
-                return Err(refusal("it holds no BEGIN CERTIFICATE; decode it if it is base64 or DER".into()));
+                return Err(self.unusable_ca(&"it holds no BEGIN CERTIFICATE; decode it if it is base64 or DER"));
             }
             let server = route.server;
             route = Cluster {
@@ -93,7 +104,7 @@ impl IssueArgs {
             let why = "the agent's kubeconfig would have both a CA and another way to trust the server";
             return Err(Failure::Error(format!("{why}; give the CA alone with --controller-ca")));
         } else if route.insecure_skip_tls_verify == Some(true) {
-            output::warn("the agent will not verify the controller cluster's certificate; pass --controller-ca");
+            plan.warn("the agent will not verify the controller cluster's certificate; pass --controller-ca");
         }
         Ok(route)
     }
@@ -124,25 +135,53 @@ impl IssueArgs {
             return Ok(());
         }
         let (controller, file) = (&fleet.connection, kubeconfig::parse(text, "the credential")?);
-        let server = |cluster: Option<&Cluster>| cluster.and_then(|cluster| cluster.server.clone());
-        let moves = server(stored.cluster()) != server(file.clusters.first().and_then(|it| it.cluster.as_ref()));
-        let why = match trial(controller, file).await? {
-            Trial::Works => return Ok(()),
-            Trial::Astray => return Err(does_not_work("it leads to another cluster")),
-            Trial::Fails(why) => return Err(does_not_work(&why)),
-            Trial::Unknown(why) => why,
+        let moved = stored.kubeconfig.clone().filter(|_| self.moves(stored, &file));
+        let new = trial(controller, file).await?;
+        let moves_what_works = match (&new, moved) {
+            (Trial::Unknown(_), Some(old)) => {
+                fleet.view.offline(shard, fleet.now()).is_none()
+                    || matches!(trial(controller, old).await?, Trial::Works | Trial::Astray)
+            }
+            _ => false,
         };
-        if let Some(old) = stored.kubeconfig.clone().filter(|_| moves || self.controller_ca.is_some())
-            && (fleet.view.offline(shard, fleet.now()).is_none()
-                || matches!(trial(controller, old).await?, Trial::Works | Trial::Astray))
-        {
-            return Err(Failure::not_so(format!(
+        new.verdict(moves_what_works)?.iter().for_each(|warning| output::warn(warning));
+        Ok(())
+    }
+
+    /// Whether the agent would call another address, or trust another CA.
+    fn moves(&self, stored: &Stored, new: &Kubeconfig) -> bool {
+        let [old, new] = [stored.cluster(), new.clusters.first().and_then(|it| it.cluster.as_ref())];
+        old.and_then(|it| it.server.as_ref()) != new.and_then(|it| it.server.as_ref()) || self.controller_ca.is_some()
+    }
+}
+
+impl Trial {
+    /// `expected` is the UID of the fleet's namespace. With the pod's own identity, the request was made with none.
+    fn of(answer: Result<String, Error>, expected: Option<&str>, is_the_pods: bool) -> Self {
+        match answer {
+            Ok(uid) if Some(&*uid) == expected => Self::Works,
+            Ok(_) => Self::Astray,
+            Err(error) if error.cause() == Some(Cause::Distrust) => Self::Fails(error.to_string()),
+            Err(Error::Unauthorized | Error::Forbidden(_)) if is_the_pods => Self::Works,
+            Err(error @ (Error::Unreachable(_) | Error::Unavailable(_) | Error::Config(_))) => {
+                Self::Unknown(error.to_string())
+            }
+            Err(error) => Self::Fails(error.to_string()),
+        }
+    }
+
+    /// Fails if the credential must not be stored. Otherwise it gives what to warn of.
+    fn verdict(self, moves_what_works: bool) -> Outcome<Option<String>> {
+        match self {
+            Self::Works => Ok(None),
+            Self::Astray => Err(does_not_work("it leads to another cluster")),
+            Self::Fails(why) => Err(does_not_work(&why)),
+            Self::Unknown(why) if moves_what_works => Err(Failure::not_so(format!(
                 "the shard's credential works, and was kept, since the new one cannot be tried: {why}; correct the \
                  address, or pass --untried if only the shard can reach it"
-            )));
+            ))),
+            Self::Unknown(why) => Ok(Some(format!("the credential could not be tried from here: {why}"))),
         }
-        output::warn(&format!("the credential could not be tried from here: {why}"));
-        Ok(())
     }
 }
 
@@ -171,14 +210,70 @@ async fn trial(controller: &Connection, mut file: Kubeconfig) -> Outcome<Trial> 
         sleep(Duration::from_millis(200)).await;
         answer = cluster.identify(&controller.namespace).await;
     }
-    Ok(match answer {
-        Ok(uid) if Some(&uid) == expected.as_ref() => Trial::Works,
-        Ok(_) => Trial::Astray,
-        Err(error) if error.cause() == Some(Cause::Distrust) => Trial::Fails(error.to_string()),
-        Err(Error::Unauthorized | Error::Forbidden(_)) if is_the_pods => Trial::Works,
-        Err(error @ (Error::Unreachable(_) | Error::Unavailable(_) | Error::Config(_))) => {
-            Trial::Unknown(error.to_string())
+    Ok(Trial::of(answer, expected.as_deref(), is_the_pods))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{args, assert_lines, assert_refusal};
+
+    fn cluster(host: &str) -> Cluster {
+        Cluster {
+            server: Some(format!("https://{host}")),
+            certificate_authority_data: Some(format!("ca-of-{host}")),
+            ..Cluster::default()
         }
-        Err(error) => Trial::Fails(error.to_string()),
-    })
+    }
+
+    #[test]
+    fn the_address_stays_until_another_is_asked_for_and_trust_goes_with_it() {
+        for (flags, before, expected, said) in [
+            ("", None, ["own", "own"], "!keeping"),
+            ("", Some("inner"), ["inner", "inner"], "keeping the controller URL https://inner"),
+            ("--take-over", Some("inner"), ["own", "own"], "!keeping"),
+            ("--controller-url https://inner", Some("inner"), ["inner", "inner"], "!keeping"),
+            ("--controller-url https://other", Some("inner"), ["other", "own"], "!keeping"),
+            ("--controller-url https://localhost", None, ["localhost", "own"], "could not reach"),
+        ] {
+            let file = before.map(|it| kubeconfig::parse(&credential::kubeconfig(&cluster(it), None), "").unwrap());
+            let (stored, mut plan) = (Stored { kubeconfig: file, ..Stored::none("nexus") }, Plan::default());
+            let route = args::<IssueArgs>(flags).choose_route(&cluster("own"), &stored, None, &mut plan).unwrap();
+            let [address, trust] = expected.map(cluster);
+            assert_eq!(
+                (route.server, route.certificate_authority_data),
+                (address.server, trust.certificate_authority_data),
+                "{flags}"
+            );
+            assert_lines(&plan.outline(), &[said], flags);
+        }
+    }
+
+    #[test]
+    fn a_route_that_the_agent_could_not_trust_is_refused() {
+        let plain = Cluster { server: Some("http://own".into()), ..Cluster::default() };
+        for (own, ca, refusal) in [
+            (plain, None, "no token without TLS"),
+            (Cluster { insecure_skip_tls_verify: Some(true), ..cluster("own") }, None, "both a CA and another way"),
+            (cluster("own"), Some(&b"LS0tLS1CRUdJTg=="[..]), "holds no BEGIN CERTIFICATE"),
+        ] {
+            let route = args::<IssueArgs>("").choose_route(&own, &Stored::none("nexus"), ca, &mut Plan::default());
+            assert_refusal(route, Some(refusal), refusal);
+        }
+    }
+
+    #[test]
+    fn a_credential_is_stored_unless_it_fails_or_would_replace_one_that_works_untried() {
+        let away = || Err(Error::Unreachable("no route".into()));
+        for (case, answer, is_the_pods, moves_what_works, refusal) in [
+            ("works", Ok("ours".into()), false, true, None),
+            ("elsewhere", Ok("other".into()), false, false, Some("leads to another cluster")),
+            ("a token that is refused", Err(Error::Unauthorized), false, false, Some("does not work")),
+            ("the pod's identity", Err(Error::Unauthorized), true, true, None),
+            ("out of reach", away(), false, false, None),
+            ("out of reach, and a move", away(), false, true, Some("works, and was kept")),
+        ] {
+            assert_refusal(Trial::of(answer, Some("ours"), is_the_pods).verdict(moves_what_works), refusal, case);
+        }
+    }
 }

@@ -9,8 +9,7 @@ use nexus_shared::{
 
 use crate::{
     connection::Connection,
-    failure::{Doing, Failure, Outcome},
-    output,
+    failure::{Doing, Outcome},
 };
 
 pub const RELEASE: &str = "meta.helm.sh/release-name";
@@ -67,22 +66,6 @@ impl Connection {
         match self.cluster.get(collection, name, Detail::Metadata).await {
             Err(Error::Forbidden(_) | Error::NotServed(_)) => Ok(None),
             found => Ok(found.doing(format_args!("see {}", self.place))?.map(|object| object.meta)),
-        }
-    }
-
-    /// Applying over a Helm release would make its next upgrade fail. `also` adds to the advice.
-    pub async fn refuse_if_helms(&self, (collection, name): (Collection, String), also: &str) -> Outcome {
-        let what = format!("{} {name}", collection.resource.kind);
-        match self.glance(&collection, &name).await?.as_ref().and_then(Keeper::of) {
-            Some(Keeper::Helm { release, namespace }) => Err(Failure::not_so(format!(
-                "{what} belongs to the Helm release {release}, whose next upgrade this would break; change it with \
-                 `helm upgrade {release} manifests/chart -n {namespace} --reuse-values`{also}"
-            ))),
-            Some(keeper) => {
-                output::warn(&format!("{what} belongs to {keeper}, which may undo this; change it in Git{also}"));
-                Ok(())
-            }
-            None => Ok(()),
         }
     }
 }

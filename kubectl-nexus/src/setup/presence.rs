@@ -9,7 +9,7 @@ use nexus_shared::{
     model::names,
 };
 
-use super::Deployed;
+use super::{Deployed, Side};
 use crate::{
     connection::Connection,
     failure::{Doing, Failure, Outcome},
@@ -30,7 +30,13 @@ pub struct Presence {
 impl Presence {
     /// For a cluster that is not looked at.
     pub fn unseen(host: &str) -> Self {
-        Self { cluster: None, controller: None, shard: None, ledger: Ledger::default(), deployed: Deployed::none(host) }
+        Self {
+            cluster: None,
+            controller: None,
+            shard: None,
+            ledger: Ledger::default(),
+            deployed: Deployed::new(Side::Shard, host, None),
+        }
     }
 
     /// Fails if `shard` is the controller cluster itself.
@@ -57,11 +63,11 @@ impl Presence {
         // It only refines what a viewer without access to it is shown.
         let lease =
             shard.cluster.get(&shard.collection("Lease"), names::AGENT_LEASE, Detail::Metadata).await.ok().flatten();
-        let mut deployed = Deployed::read(shard, "agent").await?;
+        let mut deployed = Deployed::read(shard, Side::Shard).await?;
         // The RoleBinding that names the host has gone with the namespace.
         let hosts = fleet.view.members(None).filter(|_| cluster.is_none()).filter_map(|it| it.host(&shard.namespace));
         for host in BTreeSet::from_iter(hosts).into_iter().filter(|host| *host != shard.namespace) {
-            let other = Deployed::of_host(shard, "agent", host.into()).await?;
+            let other = Deployed::of_host(shard, Side::Shard, host).await?;
             if !deployed.exists() && other.fleets().contains(&shard.namespace) {
                 deployed = other;
             }

@@ -118,14 +118,14 @@ pub async fn run(fleet: &Fleet, shard: &Connection, premise: &Premise<'_>) -> Ou
     let mut listed = BTreeSet::new();
     for _ in 0..MOST_ROUNDS {
         if stage.planner.get_mut().awaits_pods_to_remove() {
-            stage.planner.get_mut().follow_pods_if_needed(fleet.now());
+            stage.planner.get_mut().follow_pods_if_needed(fleet.connection.cluster.now());
         }
         stage.list(&mut listed).await?;
         let keys: BTreeSet<_> = {
             let mut planner = stage.planner.borrow_mut();
             // The lists are fresh, which is what a round of confirmation establishes.
             if let Some(round) = planner.begin_round() {
-                planner.end_round(round, Ok(()), fleet.now());
+                planner.end_round(round, Ok(()), fleet.connection.cluster.now());
             }
             planner.take_work().into_iter().map(|work| work.key).filter(|key| premise.concerns(key)).collect()
         };
@@ -134,7 +134,7 @@ pub async fn run(fleet: &Fleet, shard: &Connection, premise: &Premise<'_>) -> Ou
     for why in stage.unchecked.borrow().iter().take(MOST_WARNINGS) {
         output::warn(&format!("the shard's defaults and refusals are not all shown: {why}"));
     }
-    let (entries, _) = stage.planner.borrow_mut().take_report(fleet.now());
+    let (entries, _) = stage.planner.borrow_mut().take_report(fleet.connection.cluster.now());
     let entries = entries.into_iter().filter_map(|(_, entry)| entry).filter(Entry::has_state).collect();
     Ok(Rehearsal { changes: stage.changes.into_inner().into_values().collect(), entries })
 }

@@ -13,25 +13,57 @@ use nexus_shared::{
 };
 use serde_json::Value;
 
-use super::{
-    finding::{Check, Inside, serious, warning},
-    sources::Sources,
+use super::finding::{Finding, Gathered, Inside, serious, warning};
+use crate::{
+    fleet::Fleet,
+    setup::{Presence, crds},
 };
-use crate::{fleet::Fleet, setup::crds};
 
 const LATELY: SignedDuration = SignedDuration::from_mins(5);
 const TAKE_OUT: &str = "remove every joined shard from NCC's kubeconfig Secret and restart it, or uninstall it";
 
-pub async fn check(fleet: &Fleet, sources: &Sources, inside: Option<&Inside>) -> Check {
-    let ago = |at: Timestamp| Some(fleet.now().duration_since(at)).filter(|age| *age < LATELY).map(text::span);
-    let wrote = || sources.last_write_by_ncc().and_then(ago).map(|ago| format!("it wrote to an algorithm {ago} ago"));
-    let running = deployment(fleet).await.map(|name| format!("Deployment {name}")).or_else(wrote);
-    let mut findings: Vec<_> =
-        running.map(|sign| warning(format!("NCC is still running ({sign})"), TAKE_OUT)).into_iter().collect();
-    if let Some(inside) = inside {
-        findings.extend(on_shard(fleet, inside, ago).await?);
+#[derive(Default)]
+pub struct Traces {
+    deployment: Option<String>,
+    /// On the shard: how many objects have NCC's labels, by their owner name, and when NCC last wrote to one.
+    owners: BTreeMap<String, usize>,
+    last_write: Option<Timestamp>,
+}
+
+impl Traces {
+    pub async fn gather(fleet: &Fleet, inside: Option<&Inside>) -> Gathered<Self> {
+        let mut traces = Self { deployment: deployment(fleet).await, ..Self::default() };
+        let Some(Inside { connection: shard, .. }) = inside else { return Ok(traces) };
+        let dependencies = Kind::DEPENDENCIES.map(|kind| cluster::resource(kind.name()));
+        for resource in crds::served(shard, &fleet.view.catalog.topology).await?.into_iter().chain(dependencies) {
+            let labelled = Filter::Labelled(format!("{}={NCC}", label::APP));
+            for meta in shard.metadata(&resource.within(&shard.namespace), &labelled).await? {
+                *traces.owners.entry(meta.label(label::OWNER).unwrap_or_default().into()).or_default() += 1;
+                traces.last_write = traces.last_write.max(meta.written(|manager| manager == NCC));
+            }
+        }
+        Ok(traces)
     }
-    Ok(findings)
+
+    /// `to_a_source` is when NCC last wrote to an algorithm in the controller cluster.
+    pub fn check(self, fleet: &Fleet, to_a_source: Option<Timestamp>, shard: Option<&Presence>) -> Vec<Finding> {
+        let ago = |at: Timestamp| Some(fleet.now().duration_since(at)).filter(|age| *age < LATELY).map(text::span);
+        let wrote = || to_a_source.and_then(ago).map(|ago| format!("it wrote to an algorithm {ago} ago"));
+        let running = self.deployment.map(|name| format!("Deployment {name}")).or_else(wrote);
+        let running = running.map(|sign| warning(format!("NCC is still running ({sign})"), TAKE_OUT));
+        let ours = shard.map(|it| it.owner(fleet, it.shard.as_deref().unwrap_or_default())).unwrap_or_default();
+        let others = self.owners.into_iter().filter(|(owner, _)| *owner != ours).map(|(owner, count)| {
+            let objects = text::count(count, "object");
+            let what =
+                format!("the shard has {objects} with the owner name \"{owner}\", and the agent's is \"{ours}\"");
+            serious(what, format!("to take them over, run `kubectl nexus join` with --owner {owner}"))
+        });
+        // Its last write before a takeover looks the same as one after it, so this cannot be certain.
+        let serving = self.last_write.and_then(ago);
+        let serving = serving
+            .map(|ago| warning(format!("NCC wrote to this shard {ago} ago and may still be serving it"), TAKE_OUT));
+        running.into_iter().chain(others).chain(serving).collect()
+    }
 }
 
 /// Anywhere in the controller cluster if the caller may look, else in the fleet's namespace.
@@ -50,28 +82,35 @@ async fn deployment(fleet: &Fleet) -> Option<String> {
     None
 }
 
-async fn on_shard(fleet: &Fleet, inside: &Inside, ago: impl Fn(Timestamp) -> Option<String>) -> Check {
-    let Inside { connection: shard, presence } = inside;
-    let (mut owners, mut last_write) = (BTreeMap::<String, usize>::new(), None);
-    let dependencies = Kind::DEPENDENCIES.map(|kind| cluster::resource(kind.name()));
-    for resource in crds::served(shard, &fleet.view.catalog.topology).await?.into_iter().chain(dependencies) {
-        let labelled = Filter::Labelled(format!("{}={NCC}", label::APP));
-        for meta in shard.metadata(&resource.within(&shard.namespace), &labelled).await? {
-            *owners.entry(meta.label(label::OWNER).unwrap_or_default().into()).or_default() += 1;
-            last_write = last_write.max(meta.written(|manager| manager == NCC));
+#[cfg(test)]
+mod tests {
+    use nexus_shared::model::names::DEFAULT_OWNER;
+
+    use super::{super::finding::assert_findings, *};
+    use crate::fixtures::{at, fleet, view};
+
+    #[test]
+    fn only_recent_traces_and_other_owner_names_count() {
+        let owned = |owner: &str| Traces { owners: [(owner.into(), 2)].into(), ..Traces::default() };
+        for (case, traces, to_a_source, expected) in [
+            (
+                "taken over long ago",
+                Traces { last_write: Some(at(-600)), ..owned(DEFAULT_OWNER) },
+                Some(at(-600)),
+                &[][..],
+            ),
+            ("deployed", Traces { deployment: Some("ncc".into()), ..Traces::default() }, None, &["(Deployment ncc)"]),
+            ("elsewhere", Traces::default(), Some(at(-59)), &["it wrote to an algorithm 1m ago"]),
+            (
+                "serving",
+                Traces { last_write: Some(at(-59)), ..Traces::default() },
+                None,
+                &["wrote to this shard 1m ago"],
+            ),
+            ("its alias", owned("alias"), None, &["problem: the shard has 2 objects with the owner name \"alias\""]),
+        ] {
+            let findings = traces.check(&fleet(view("fleet", &[])), to_a_source, Some(&Presence::unseen("nexus")));
+            assert_findings(&findings, expected, case);
         }
     }
-    let ours = presence.owner(fleet, presence.shard.as_deref().unwrap_or_default());
-    let others = owners.into_iter().filter(|(owner, _)| *owner != ours).map(|(owner, count)| {
-        let what = format!(
-            "the shard has {} with the owner name \"{owner}\", and the agent's is \"{ours}\"",
-            text::count(count, "object")
-        );
-        serious(what, format!("to take them over, run `kubectl nexus join` with --owner {owner}"))
-    });
-    // Its last write before a takeover looks the same as one after it, so this cannot be certain.
-    let wrote = last_write
-        .and_then(ago)
-        .map(|ago| warning(format!("NCC wrote to this shard {ago} ago and may still be serving it"), TAKE_OUT));
-    Ok(others.chain(wrote).collect())
 }

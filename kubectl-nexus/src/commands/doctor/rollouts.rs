@@ -6,7 +6,7 @@ use nexus_shared::{
     model::{Kind, Stream, limits, text},
 };
 
-use super::finding::{Check, serious, warning};
+use super::finding::{Check, Finding, serious, warning};
 use crate::{commands::rollout::model::Rollout, fleet::Fleet};
 
 pub fn check(fleet: &Fleet) -> Check {
@@ -65,7 +65,7 @@ pub fn check(fleet: &Fleet) -> Check {
     Ok(findings)
 }
 
-pub fn rules(fleet: &Fleet) -> Check {
+pub fn rules(fleet: &Fleet) -> Vec<Finding> {
     let (view, mut findings) = (&fleet.view, Vec::new());
     let sees_all = Kind::DEPENDENCIES.into_iter().all(|kind| view.listing(&Stream::Sources(kind)) == Some(Ok(())));
     for rule in &view.catalog.topology.fleet.rules {
@@ -78,5 +78,48 @@ pub fn rules(fleet: &Fleet) -> Check {
             Ok(_) => {}
         }
     }
-    Ok(findings)
+    findings
+}
+
+#[cfg(test)]
+mod tests {
+    use nexus_shared::model::{Change, Version};
+    use serde_json::json;
+
+    use super::{super::finding::assert_findings, *};
+    use crate::fixtures::{feed, fleet, roll_out, view};
+
+    #[test]
+    fn a_rollout_is_shown_if_it_cannot_go_on_by_itself() {
+        for (phase, has_policy, expected) in [
+            ("Complete", true, &[][..]),
+            ("Halted", true, &["problem: the rollout of secret/db is Halted"]),
+            ("Undone", true, &["warning: the rollout of secret/db is Undone"]),
+            ("Complete", false, &["problem: no change of secret/db can reach a shard"]),
+        ] {
+            let mut view = view("secret/db", &[("rollout", "careful")]);
+            if has_policy {
+                feed(&mut view, &Stream::policies(), &json!({"metadata": {"name": "careful"}, "spec": {}}));
+            }
+            roll_out(&mut view, phase, 2, json!({"policy": "careful"}));
+            assert_findings(&check(&fleet(view)).unwrap(), expected, phase);
+        }
+    }
+
+    #[test]
+    fn a_rule_is_shown_if_it_cannot_be_read_or_is_known_to_match_nothing() {
+        for (pattern, sees_all, expected) in [
+            ("secret/d*", true, &[][..]),
+            ("secret/x*", true, &["warning: the Fleet's rule for \"secret/x*\" matches nothing"]),
+            ("secret/x*", false, &[]),
+            ("d*", false, &["problem: the Fleet's rule for \"d*\" cannot be read"]),
+        ] {
+            let (mut view, rule) = (view("fleet", &[]), json!({"match": pattern, "set": {"export": "false"}}));
+            feed(&mut view, &Stream::Fleet, &json!({"metadata": {"name": "default"}, "spec": {"rules": [rule]}}));
+            if sees_all {
+                view.observe(&Stream::Sources(Kind::ConfigMap), Change::Listed(Vec::new(), Version(1)));
+            }
+            assert_findings(&rules(&fleet(view)), expected, pattern);
+        }
+    }
 }

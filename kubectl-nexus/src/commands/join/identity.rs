@@ -3,7 +3,7 @@
 use kube::config::Cluster;
 use nexus_shared::cluster::kubeconfig;
 
-use super::{args::Args, plan::Plan};
+use super::args::Args;
 use crate::{
     failure::{Doing, Failure, Outcome},
     fleet::Fleet,
@@ -38,22 +38,27 @@ impl Args {
         Ok(Way::Supplied(text))
     }
 
+    /// Whether what the shard has is for an identity of its own, and nothing asks for another.
+    pub(super) fn keeps(&self, stored: &Stored) -> bool {
+        let is_moved =
+            self.issue.take_over || self.issue.controller_url.is_some() || self.issue.controller_ca.is_some();
+        !is_moved && stored.kubeconfig.is_some() && stored.lifetime.is_none()
+    }
+
     /// `None` leaves the kubeconfig that the shard has for an identity bound earlier.
     pub(super) async fn credential(
         &self,
-        plan: &Plan<'_>,
+        has_token: bool,
         fleet: &Fleet,
         stored: &Stored,
         way: Way,
     ) -> Outcome<Option<Manifest>> {
-        let is_moved =
-            self.issue.take_over || self.issue.controller_url.is_some() || self.issue.controller_ca.is_some();
         let text = match way {
             Way::Supplied(text) => text,
-            Way::Route(route) if plan.has_token => {
+            Way::Route(route) if has_token => {
                 return self.issue.token(fleet, &self.shard, &route, stored).await.map(Some);
             }
-            Way::Route(_) if !is_moved && stored.kubeconfig.is_some() && stored.lifetime.is_none() => return Ok(None),
+            Way::Route(_) if self.keeps(stored) => return Ok(None),
             Way::Route(route) => credential::kubeconfig(&route, None),
         };
         self.issue.approve(fleet, &self.shard, &text, stored).await?;

@@ -107,3 +107,25 @@ pub async fn run(fleet: &mut Fleet, chosen: Vec<Key>, among: &Among, timeout: Du
         None => format!("{what} consumed: no pod on {shards} uses an earlier value"),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{at, key, view};
+
+    #[test]
+    fn it_waits_for_the_sources_that_exist_and_refuses_to_wait_for_nothing() {
+        for (chosen, expected) in [
+            ("mla/a", Ok("secret/db")),
+            ("secret/db", Ok("secret/db")),
+            ("secret/gone", Err("no copy of secret/gone")),
+            ("configmap/kube-root-ca.crt", Err("follows a source")),
+            ("mla/gone", Err("selects no Secret")),
+        ] {
+            match (dependencies(&view("fleet", &[]), vec![key(chosen)], at(1)), expected) {
+                (Err(why), Err(words)) => assert!(why.contains(words), "{chosen}: {why}"),
+                (found, expected) => assert_eq!(found.ok(), expected.ok().map(|it| [key(it)].into()), "{chosen}"),
+            }
+        }
+    }
+}

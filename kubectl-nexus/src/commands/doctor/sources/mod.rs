@@ -139,6 +139,23 @@ impl Sources {
         Self { algorithms, dependencies: read(fleet, Kind::DEPENDENCIES, DependencyFacts::new).await }
     }
 
+    /// Of these objects, each after its name.
+    #[cfg(test)]
+    pub fn of(objects: &[(&str, Value)]) -> Self {
+        let all = objects.iter().map(|(name, json)| (crate::fixtures::key(name), crate::fixtures::object(json)));
+        let (dependencies, algorithms): (Vec<_>, Vec<_>) = all.partition(|(key, _)| key.kind.is_dependency());
+        Self {
+            algorithms: Ok(algorithms
+                .iter()
+                .map(|(key, it)| (key.clone(), AlgorithmFacts::new(&key.kind, it)))
+                .collect()),
+            dependencies: Ok(dependencies
+                .iter()
+                .map(|(key, it)| (key.clone(), DependencyFacts::new(&key.kind, it)))
+                .collect()),
+        }
+    }
+
     /// The sources that Flux keeps and kubectl has written to.
     pub fn of_flux_and_kubectl(&self) -> impl Iterator<Item = &Key> {
         let algorithms = self.algorithms.iter().flatten().map(|(key, facts)| (key, facts.is_flux_and_kubectls));
@@ -266,3 +283,6 @@ pub fn garbage_collection(fleet: &Fleet) -> Check {
     });
     Ok(owned.collect())
 }
+
+#[cfg(test)]
+mod tests;
