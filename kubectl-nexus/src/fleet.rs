@@ -363,3 +363,23 @@ impl Fleet {
         self.kind_faults().into_iter().chain(kinds).chain(trusting).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use nexus_shared::cluster::{Source, kubeconfig::Options};
+
+    use super::*;
+    use crate::connection::ConnectionArgs;
+
+    #[tokio::test]
+    async fn the_time_of_a_snapshot_stands_still() {
+        let nowhere = Options { path: Some("no-such-kubeconfig".into()), ..Options::default() };
+        let fleet =
+            Fleet::snapshot(ConnectionArgs::default().connect(Source::Kubeconfig(nowhere.into()), None, None)).await;
+        let taken = fleet.now();
+        while fleet.connection.cluster.now() <= taken {
+            tokio::task::yield_now().await;
+        }
+        assert_eq!(fleet.now(), taken);
+    }
+}

@@ -68,14 +68,7 @@ impl Args {
         let (fleet, record) = tokio::join!(Fleet::without_reports(connection.clone()), exposure::record(&connection));
         fleet.check()?;
         let (record, mut page) = (record?, Page::new());
-        if !record.shards(&fleet.view).contains(&*self.shard) {
-            let known = text::some_of(record.shards(&fleet.view), 10);
-            return Err(Failure::Nothing(format!(
-                "found no record of shard \"{}\" in {}, only of: {known}. If it was in this fleet before the record began or was restored, rotate every Secret",
-                self.shard, connection.place
-            )));
-        }
-        let it = Exposure::new(&fleet, &record, &self.shard);
+        let it = Exposure::of_known(&fleet, &record, &self.shard)?;
         match (self.output, self.output.and_then(Format::data)) {
             (_, Some(data)) => page = data.page(&it)?,
             (Some(Format::Name), _) => {
@@ -85,7 +78,7 @@ impl Args {
         }
         page.print()?;
         it.warn();
-        if it.items.is_empty() && !it.partial { Ok(()) } else { Err(Failure::NotSo(Vec::new())) }
+        if it.is_clear() { Ok(()) } else { Err(Failure::NotSo(Vec::new())) }
     }
 }
 
@@ -103,6 +96,19 @@ impl<'a> Exposure<'a> {
             was_whole: listing.was_whole,
             items: listing.secrets.into_iter().map(|exposed| Item { used_by: users(&exposed.name), exposed }).collect(),
         }
+    }
+
+    /// A name that is mistyped must not pass for a shard with nothing to rotate.
+    fn of_known(fleet: &'a Fleet, record: &Record, shard: &'a str) -> Outcome<Self> {
+        let known = record.shards(&fleet.view);
+        known.contains(shard).then(|| Self::new(fleet, record, shard)).ok_or_else(|| Failure::Nothing(format!(
+            "found no record of shard \"{shard}\" in {}, only of: {}. If it was in this fleet before the record began or was restored, rotate every Secret",
+            fleet.connection.place, text::some_of(&known, 10)
+        )))
+    }
+
+    fn is_clear(&self) -> bool {
+        self.items.is_empty() && !self.partial
     }
 
     pub fn warn(&self) {
@@ -164,5 +170,34 @@ impl<'a> Exposure<'a> {
                 ),
             ]),
         );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use nexus_shared::model::{Change, Outage, Stream, Version};
+
+    use super::*;
+    use crate::fixtures::{fleet, view};
+
+    #[test]
+    fn it_passes_only_for_a_known_shard_of_which_nothing_can_be_left() {
+        // `eu` may read the whole namespace.
+        for (shard, has_secret, sees_secrets, expected) in [
+            ("eu", false, true, Some(true)),
+            ("eu", true, true, Some(false)),
+            ("eu", false, false, Some(false)),
+            ("ue", false, true, None),
+        ] {
+            let mut view = view("fleet", &[]);
+            for kind in [Kind::Mla, Kind::Secret].into_iter().filter(|_| !has_secret) {
+                view.observe(&Stream::Sources(kind), Change::Listed(Vec::new(), Version(2)));
+            }
+            if !sees_secrets {
+                view.lose(&Stream::Sources(Kind::Secret), Outage::Forbidden("no".into()));
+            }
+            let found = Exposure::of_known(&fleet(view), &Record::default(), shard).ok().map(|it| it.is_clear());
+            assert_eq!(found, expected, "{shard} {has_secret} {sees_secrets}");
+        }
     }
 }

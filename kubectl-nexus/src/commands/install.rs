@@ -76,7 +76,7 @@ impl Ground {
 
     /// Fails if no fleet may be installed here.
     fn needs(&self, plan: &mut Plan) -> Outcome<Foundation> {
-        if let Some(why) = Side::Controller.objection(self.too_old.as_deref()).or_else(|| self.as_a_shard()) {
+        if let Some(why) = self.objection() {
             return Err(Failure::not_so(why));
         }
         self.unseen.iter().for_each(|why| plan.warn(format!("printing the YAML for a new cluster: {why}")));
@@ -88,6 +88,10 @@ impl Ground {
             foundation.add(crd);
         }
         Ok(foundation)
+    }
+
+    fn objection(&self) -> Option<String> {
+        Side::Controller.objection(self.too_old.as_deref()).or_else(|| self.as_a_shard())
     }
 
     /// Its copies would become the sources of a second fleet, which the first goes on overwriting.
@@ -142,7 +146,7 @@ impl Args {
             coordinator: Deployed::read(&controller, Side::Controller).await?,
             ..Ground::bare(controller)
         };
-        if let Some(crd) = ground.mla_crd() {
+        if let Some(crd) = ground.mla_crd().filter(|_| ground.objection().is_none()) {
             ground.has_other_mla = crds::has_like(&ground.controller, &crd).await.doing("read the CRDs")?;
         }
         Ok(ground)

@@ -147,14 +147,7 @@ impl Args {
         if member.is_some() {
             self.show_exposure(&fleet.connection).await?;
         }
-        let others =
-            kin.shards.iter().filter(|_| removed > 0).map(|(namespace, shard)| format!("{shard} in {namespace}"));
-        if let others @ [_, ..] = &*Vec::from_iter(others) {
-            output::warn(&format!(
-                "the same cluster or identity still has access as {}; if it is lost, run `kubectl nexus leave SHARD -n NAMESPACE` for each",
-                text::some_of(others, 64)
-            ));
-        }
+        still_open(&kin).iter().filter(|_| removed > 0).for_each(|warning| output::warn(warning));
         Ok(removed)
     }
 
@@ -241,11 +234,20 @@ impl Args {
     }
 }
 
-/// Deletes a copy unless it has stopped being ours. Its status or owners may well have changed since it was listed.
+fn still_open(kin: &Kin) -> Option<String> {
+    let others = text::some_of(kin.shards.iter().map(|(namespace, shard)| format!("{shard} in {namespace}")), 64);
+    (!others.is_empty()).then(|| format!(
+        "the same cluster or identity still has access as {others}; if it is lost, run `kubectl nexus leave SHARD -n NAMESPACE` for each"
+    ))
+}
+
+/// Its status or owners may well have changed since it was listed.
+fn is_same_copy(listed: &Meta, now: &Meta) -> bool {
+    now.uid == listed.uid && [label::APP, label::OWNER].iter().all(|name| now.label(name) == listed.label(name))
+}
+
+/// Deletes a copy unless it has stopped being ours.
 async fn purge(shard: &Connection, collection: &Collection, listed: &Meta) -> Outcome {
-    let is_same = |now: &Meta| {
-        now.uid == listed.uid && [label::APP, label::OWNER].iter().all(|name| now.label(name) == listed.label(name))
-    };
     let delete = async {
         let mut version = listed.resource_version;
         for _ in 0..5 {
@@ -254,7 +256,7 @@ async fn purge(shard: &Connection, collection: &Collection, listed: &Meta) -> Ou
                 other => return other.map(drop),
             }
             match shard.cluster.get(collection, &listed.name, Detail::Metadata).await? {
-                Some(now) if is_same(&now.meta) => version = now.meta.resource_version,
+                Some(now) if is_same_copy(listed, &now.meta) => version = now.meta.resource_version,
                 _ => return Ok(()),
             }
         }
@@ -265,8 +267,13 @@ async fn purge(shard: &Connection, collection: &Collection, listed: &Meta) -> Ou
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
-    use crate::fixtures::{beat, view};
+    use crate::{
+        fixtures::{args, assert_lines, beat, object, view},
+        setup::Deployed,
+    };
 
     #[test]
     fn the_agent_is_removed_only_from_the_cluster_that_is_that_shard() {
@@ -287,6 +294,33 @@ mod tests {
             let found = args.check_it_is_the_one(&view, "here", &presence).err().map(Failure::into_message);
             assert_eq!(found.is_some(), refusal.is_some(), "{name} {cluster} {found:?}");
             assert!(found.iter().zip(refusal).all(|(found, words)| found.starts_with(words)), "{found:?}");
+        }
+    }
+
+    #[test]
+    fn an_agent_of_other_fleets_loses_only_its_rights_in_this_one() {
+        for (fleets, expected) in [("nexus", "remove shard deployment/nexus-agent"), ("risk,nexus", "now serves risk")]
+        {
+            let mut presence = Presence::unseen("nexus");
+            presence.deployed = Deployed::serving(Side::Shard, fleets, &json!({}));
+            let plan = args::<Args>("eu").without_agent("nexus", &presence).unwrap();
+            let steps = [
+                expected,
+                "remove shard role/nexus-agent in nexus",
+                "remove shard lease/",
+                "!remove shard deployment/risk",
+            ];
+            assert_lines(&plan.outline(), &steps, fleets);
+        }
+    }
+
+    #[test]
+    fn a_copy_that_changes_is_purged_only_while_it_is_the_same_and_ours() {
+        let meta = |uid: &str, owner: &str, version: &str| {
+            object(&json!({"metadata": {"uid": uid, "resourceVersion": version, "labels": {label::OWNER: owner}}})).meta
+        };
+        for (uid, owner, expected) in [("a", "us", true), ("b", "us", false), ("a", "them", false)] {
+            assert_eq!(is_same_copy(&meta("a", "us", "1"), &meta(uid, owner, "2")), expected, "{uid} {owner}");
         }
     }
 }

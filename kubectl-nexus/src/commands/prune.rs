@@ -8,6 +8,7 @@ use std::{
 use jiff::Timestamp;
 use nexus_shared::{
     api::State,
+    catalog::Member,
     fleet::{Among, Scope, View},
     model::{Digest, Key, Outage, Stream, names::annotation, text},
 };
@@ -49,10 +50,11 @@ fn copies(count: usize) -> String {
     if count == 1 { "1 copy".into() } else { format!("{count} copies") }
 }
 
-/// The holds that a shard's annotation releases, and that it still reports.
-fn released(fleet: &Fleet, shard: &str) -> Outcome<Vec<Digest>> {
-    let shard = fleet.shard(shard)?;
-    Ok(fleet.view.entries(shard).filter_map(|entry| entry.hold).filter(|id| shard.pruned.contains(id)).collect())
+/// The value of a shard's annotation that releases `more`. What an earlier prune released stays so while it is held.
+fn releasing(view: &View, shard: &Member, more: &[(Key, Digest)]) -> Option<String> {
+    let earlier = view.entries(shard).filter_map(|entry| entry.hold).filter(|id| shard.pruned.contains(id));
+    let ids = BTreeSet::from_iter(earlier.chain(more.iter().map(|(_, id)| *id)));
+    (!ids.is_empty()).then(|| Vec::from_iter(ids.iter().map(Digest::to_string)).join(","))
 }
 
 impl Args {
@@ -83,17 +85,15 @@ impl Args {
         }
         output::confirm(&format!("Remove {}, and what only they use?", copies(count)), self.yes)?;
         for (shard, holds) in &holds {
-            // What an earlier prune released on a shard that has not acted yet stays released.
-            let ids: BTreeSet<_> = holds.iter().map(|(_, id)| *id).chain(released(&fleet, shard)?).collect();
-            let ids = Vec::from_iter(ids.iter().map(Digest::to_string)).join(",");
-            fleet.annotate(&Scope::Shard(shard.clone()), &[(annotation::PRUNE, Some(ids))]).await?;
+            let ids = releasing(&fleet.view, fleet.shard(shard)?, holds);
+            fleet.annotate(&Scope::Shard(shard.clone()), &[(annotation::PRUNE, ids)]).await?;
         }
         let progress = waiting::until(&mut fleet, self.timeout, |view, now| look(view, &holds, now));
         let late = |names| format!("{names} did not finish; the removal stays released, and happens when it can");
         progress.await?.conclude("some copies could not be removed; the agents keep trying", late)?;
         let (mut removed, mut shards) = (0, BTreeSet::new());
         for (name, holds) in &holds {
-            if released(&fleet, name)?.is_empty() {
+            if releasing(&fleet.view, fleet.shard(name)?, &[]).is_none() {
                 fleet.annotate(&Scope::Shard(name.clone()), &[(annotation::PRUNE, None)]).await?;
             }
             for (key, _) in holds {
@@ -220,6 +220,23 @@ mod tests {
             report(&mut view, "eu", "mla/gone", json!({"state": state, "hold": hold}));
             let progress = look(&view, &holds, at(1));
             assert_eq!((progress.waiting.len(), progress.failed.len()), expected, "{state} {hold}");
+        }
+    }
+
+    #[test]
+    fn an_earlier_release_stays_for_as_long_as_its_hold() {
+        let id = |text: &str| text.parse::<Digest>().unwrap();
+        for (pruned, more, expected) in
+            [("1", "2", &["1", "2"][..]), ("3", "2", &["2"]), ("1", "", &["1"]), ("3", "", &[])]
+        {
+            let mut view = view("shard/eu", &[("prune", pruned)]);
+            report(&mut view, "eu", "mla/gone", json!({"state": "Held", "hold": "1"}));
+            let more = Vec::from_iter((!more.is_empty()).then(|| (key("mla/other"), id(more))));
+            let ids = releasing(&view, &view.catalog.topology.shards["eu"], &more);
+            assert!(
+                ids.iter().flat_map(|ids| ids.split(',')).map(id).eq(expected.iter().map(|it| id(it))),
+                "{pruned}: {ids:?}"
+            );
         }
     }
 }

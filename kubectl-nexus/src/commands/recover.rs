@@ -256,8 +256,10 @@ async fn write(fleet: &Fleet, recovery: &Recovery) -> Outcome {
 
 #[cfg(test)]
 mod tests {
+    use nexus_shared::{api::FORMAT, model::Digest};
+
     use super::*;
-    use crate::fixtures::{args, assert_lines, assert_refusal, fleet, key, object, view};
+    use crate::fixtures::{args, assert_lines, assert_refusal, at, fleet, key, object, view};
 
     /// One that says nothing of its source, as NCC leaves it.
     fn copy(name: &str) -> Survivor {
@@ -267,7 +269,7 @@ mod tests {
     }
 
     #[test]
-    fn a_source_that_exists_is_overwritten_only_if_it_was_named_or_is_known_to_be_older() {
+    fn a_source_that_exists_is_overwritten_by_a_copy_of_unknown_age_only_if_it_was_named() {
         for (typed, stored, expected, faults) in [
             ("secret/db", Some("old"), 1, &["!secret/"][..]),
             ("secret/db", Some("new"), 0, &["!secret/"]),
@@ -281,6 +283,46 @@ mod tests {
             candidates.iter_mut().for_each(|it| it.stored = stored.map(|value| object(&json!({"data": {"a": value}}))));
             assert_eq!(due(candidates, &fleet.view, &presence).len(), expected, "{typed} {stored:?}");
             assert_lines(&found, faults, typed);
+        }
+    }
+
+    /// Of `db` at second 0, or of its variant, while `db` had `variant-by`.
+    fn marked(source: &str) -> Survivor {
+        let source = key(source);
+        let lineage = json!({"name": Digest::of(&source), "uid": "1", "version": "5", "time": at(0), "epoch": "1"});
+        let ancestry = json!({"source": source, "guards": {"secret/db": {"variant-by": "region"}}});
+        let marks =
+            json!({"format": FORMAT, "owner": "us", "of": "secret/db", "source": lineage, "ancestry": ancestry});
+        let mut object = copy("db").object;
+        object.meta.annotations.insert(names::annotation::MARKS.into(), marks.to_string());
+        Survivor::new(key("secret/db"), object, "us").unwrap()
+    }
+
+    #[test]
+    fn all_takes_a_source_that_a_backup_has_turned_back_and_not_one_that_was_written_since() {
+        for (written, expected) in [(-60, 1), (60, 0)] {
+            let managers =
+                json!([{"manager": "a", "time": at(written), "apiVersion": "v1", "fieldsV1": {"f:data": {}}}]);
+            let metadata = json!({"creationTimestamp": at(30), "managedFields": managers});
+            let stored = Some(object(&json!({"apiVersion": "v1", "metadata": metadata, "data": {"a": "other"}})));
+            let it = Recovery { copy: marked("secret/db"), source: key("secret/db"), stored, is_named: false };
+            assert_eq!(due(vec![it], &view("fleet", &[]), &Presence::unseen("nexus")).len(), expected, "{written}");
+        }
+    }
+
+    #[test]
+    fn the_base_of_a_variant_gets_its_guards_first() {
+        for (source, has_base, expected) in [
+            ("secret/db", false, &["Create"][..]),
+            ("secret/db.eu", true, &["Patch(Key { kind: Secret, name: \"db\" }", "Create"]),
+            ("secret/db.eu", false, &["the base of secret/db.eu, is missing", "Create"]),
+        ] {
+            let mut view = view("fleet", &[]);
+            view.dependencies.retain(|_, _| has_base);
+            let it = Recovery { copy: marked(source), source: key(source), stored: None, is_named: true };
+            let steps = Vec::from_iter(steps(&fleet(view), &it).unwrap().iter().map(|step| format!("{step:?}")));
+            assert_lines(&steps, expected, source);
+            assert!(steps.len() == expected.len() && steps[0].contains("variant-by"), "{steps:?}");
         }
     }
 

@@ -76,14 +76,18 @@ impl Args {
     }
 }
 
+/// The annotations that end a pause. `None` for a Fleet that does not exist.
+fn ending(view: &View, scope: &Scope) -> Option<Vec<(&'static str, Option<String>)>> {
+    let has_fleet = view.catalog.topology.fleet.resource_version != Default::default();
+    // That of a dependency is a guard, which stays in force if it is only taken off.
+    let value = |name| (name == annotation::PAUSED && scope.dependency().is_some()).then(|| "false".into());
+    (*scope != Scope::Fleet || has_fleet)
+        .then(|| annotation::OF_ANY_PAUSE.iter().map(|name| (*name, value(*name))).collect())
+}
+
 async fn resume(fleet: &Fleet, scope: &Scope) -> Outcome {
-    let has_fleet = fleet.view.catalog.topology.fleet.resource_version != Default::default();
-    if *scope != Scope::Fleet || has_fleet {
-        // That of a dependency is a guard, which stays in force if it is only taken off.
-        let value = |name| (name == annotation::PAUSED && scope.dependency().is_some()).then(|| "false".into());
-        fleet
-            .annotate(scope, &Vec::from_iter(annotation::OF_ANY_PAUSE.iter().map(|name| (*name, value(*name)))))
-            .await?;
+    if let Some(annotations) = ending(&fleet.view, scope) {
+        fleet.annotate(scope, &annotations).await?;
     }
     let mut kept = pauses::Changes::default();
     kept.end(fleet, scope);
@@ -97,33 +101,33 @@ async fn resume(fleet: &Fleet, scope: &Scope) -> Outcome {
 }
 
 #[derive(Debug, PartialEq)]
-enum Narrowing {
+enum Remainder {
     NotPaused,
     Ended,
     LeftOn(PausedOn, Pause),
 }
 
 /// What is left of an object's pause without these shards.
-fn narrowing(view: &View, key: &Key, among: &Among, now: Timestamp) -> Outcome<Narrowing> {
+fn remainder(view: &View, key: &Key, among: &Among, now: Timestamp) -> Outcome<Remainder> {
     let (scope, resumed) = (Scope::Object(key.clone()), BTreeSet::from_iter(view.among(among).map(|it| &*it.name)));
     let pause = view.paused([scope.clone()], now).pop().map(|(_, pause)| pause);
     if pause.is_none() && view.may_be_frozen(&scope, now) {
         return Err(Failure::not_so(format!("cannot tell where {key} is paused; resume it without naming shards")));
     }
     let Some(pause) = pause.filter(|_| view.is_paused_on_any(key, &Vec::from_iter(resumed.iter().copied()))) else {
-        return Ok(Narrowing::NotPaused);
+        return Ok(Remainder::NotPaused);
     };
     let shards: Vec<_> = view.members(None).map(|shard| (&*shard.name, &shard.labels)).collect();
     let left = PausedOn::narrowed(view.paused_on(key), &resumed, &shards).map_err(Failure::Error)?;
-    Ok(left.map_or(Narrowing::Ended, |left| Narrowing::LeftOn(left, pause.clone())))
+    Ok(left.map_or(Remainder::Ended, |left| Remainder::LeftOn(left, pause.clone())))
 }
 
 async fn resume_among(fleet: &Fleet, key: &Key, among: &Among) -> Outcome {
     let (view, scope, on) = (&fleet.view, Scope::Object(key.clone()), select::on(among));
-    let (left, pause) = match narrowing(view, key, among, fleet.now())? {
-        Narrowing::NotPaused => return output::say(&format!("{key} was not paused{on}")),
-        Narrowing::Ended => return resume(fleet, &scope).await,
-        Narrowing::LeftOn(left, pause) => (left, pause),
+    let (left, pause) = match remainder(view, key, among, fleet.now())? {
+        Remainder::NotPaused => return output::say(&format!("{key} was not paused{on}")),
+        Remainder::Ended => return resume(fleet, &scope).await,
+        Remainder::LeftOn(left, pause) => (left, pause),
     };
     // All of it, since the object may have lost the annotations of a pause that is still in force.
     let annotations = pauses::annotations(&pause, Some(&left));
@@ -157,7 +161,7 @@ async fn set_bypass(fleet: &Fleet, scopes: &[Scope], bypass: bool) -> Outcome {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixtures::{Annotations, among, at, view};
+    use crate::fixtures::{Annotations, among, at, scope, view};
 
     #[test]
     fn resuming_on_some_shards_leaves_the_pause_on_the_others() {
@@ -174,15 +178,28 @@ mod tests {
             ["mla/a", "secret/db"].into_iter().flat_map(|it| rows.map(|row| (it, row)))
         {
             let view = view(name, has);
-            let outcome = match narrowing(&view, &name.parse().unwrap(), &among(resumed), at(0)) {
-                Ok(Narrowing::NotPaused) => "not paused".into(),
-                Ok(Narrowing::Ended) => "ended".into(),
-                Ok(Narrowing::LeftOn(left, _)) => {
+            let outcome = match remainder(&view, &name.parse().unwrap(), &among(resumed), at(0)) {
+                Ok(Remainder::NotPaused) => "not paused".into(),
+                Ok(Remainder::Ended) => "ended".into(),
+                Ok(Remainder::LeftOn(left, _)) => {
                     text::some_of(view.members(None).filter(|it| it.is_under(Some(&left))).map(|it| &it.name), 2)
                 }
                 Err(_) => "refused".into(),
             };
             assert_eq!(outcome, expected, "{name} {has:?} {resumed}");
+        }
+    }
+
+    #[test]
+    fn only_the_pause_of_a_dependency_needs_a_word_to_end_it() {
+        for (view, name, expected) in [
+            (view("fleet", &[]), "secret/db", Some(1)),
+            (view("fleet", &[]), "mla/a", Some(0)),
+            (view("fleet", &[]), "fleet", Some(0)),
+            (View::default(), "fleet", None),
+        ] {
+            let set = ending(&view, &scope(name)).map(|all| all.iter().filter(|(_, value)| value.is_some()).count());
+            assert_eq!(set, expected, "{name}");
         }
     }
 }

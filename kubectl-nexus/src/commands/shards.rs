@@ -232,3 +232,28 @@ fn close_ups(shards: &[Shard<'_>], connection: &Connection, now: Timestamp, page
         page.next_steps(connection, shard.next_steps(connection, now));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::{assert_lines, at, connection, report, view};
+
+    #[test]
+    fn the_next_steps_fit_how_the_shard_stands() {
+        for (state, paused, second, expected) in [
+            ("Synced", "false", 1, &["!kubectl"][..]),
+            ("Failed", "false", 1, &["status --shard eu --summary", "!leave"]),
+            ("Failed", "false", 99, &["logs deployment/nexus-agent", "--online-only", "leave eu", "!--summary"]),
+            ("Synced", "true", 1, &["resume --shard eu"]),
+            ("Synced", "maybe", 1, &["logs deployment/nexus-agent", "!leave"]),
+        ] {
+            let mut view = view("shard/eu", &[("paused", paused)]);
+            report(&mut view, "eu", "mla/a", json!({"state": state}));
+            let shard = Shard::new(&view, &view.catalog.topology.shards["eu"], at(second));
+            let steps = shard.next_steps(&connection("nexus"), at(second));
+            assert_lines(&Vec::from_iter(steps.into_iter().map(|(_, command)| command)), expected, state);
+        }
+    }
+}

@@ -4,7 +4,10 @@ use nexus_shared::{
     api::Phase,
     cluster::{self, Collection, Error, Filter},
     fleet::View,
-    model::{Kind, names, text},
+    model::{
+        names::{self, label},
+        text,
+    },
 };
 
 use crate::{
@@ -67,25 +70,10 @@ impl Args {
             if shards.is_empty() { Search::default() } else { Search::for_shards(connection, controller).await? };
         let deployed = Deployed::read(controller, Side::Controller).await?;
         dismantle(&fleet, &shards, &search, &deployed)?.perform(controller, None).await?;
-        // The garbage collector cannot take the grants of a Shard whose CRD went with it.
-        for kind in ["RoleBinding", "Role"] {
-            let kept = Filter::Labelled(format!("{}=dependencies", names::label::GRANT));
-            let grants = list(controller, controller.collection(kind), kept).await?.into_iter();
-            setup::remove(controller, Side::Controller, grants.map(|name| (controller.collection(kind), name))).await?;
-        }
-        for collection in Kind::DEPENDENCIES.map(|kind| controller.collection(kind.name())) {
-            let labelled =
-                list(controller, collection.clone(), Filter::Labelled(names::label::REVISION.into())).await?;
-            let revisions = labelled.into_iter().filter(|name| names::of_revision(name).is_some());
-            setup::remove(controller, Side::Controller, revisions.map(|name| (collection.clone(), name))).await?;
-        }
-        let pages = list(controller, controller.collection("ConfigMap"), Filter::Labelled(names::label::GUARDS.into()));
-        let pages = pages.await?.into_iter().filter(|name| names::is_guards_page(name));
-        setup::remove(controller, Side::Controller, pages.map(|name| (controller.collection("ConfigMap"), name)))
-            .await?;
-        for kind in KINDS {
-            let objects = names_of(controller, kind).await?.into_iter().map(|name| (controller.collection(kind), name));
-            setup::remove(controller, Side::Controller, objects).await?;
+        for (kind, filter) in remains() {
+            let listed = list(controller, controller.collection(kind), filter).await?.into_iter();
+            let ours = listed.filter(|name| is_ours(kind, name)).map(|name| (controller.collection(kind), name));
+            setup::remove(controller, Side::Controller, ours).await?;
         }
         if is_used_elsewhere(controller).await? {
             output::say("kept our CRDs, since another namespace has a fleet")?;
@@ -113,6 +101,22 @@ fn dismantle(fleet: &Fleet, shards: &[String], search: &Search, deployed: &Deplo
     let lease = (fleet.connection.collection("Lease"), names::COORDINATOR_LEASE.into());
     plan.remove(Side::Controller, coordinator.iter().rev().map(Manifest::address).chain([lease]));
     Ok(plan)
+}
+
+/// What the coordinator leaves, in the order in which it can go.
+fn remains() -> impl Iterator<Item = (&'static str, Filter)> {
+    // The garbage collector cannot take the grants of a Shard whose CRD went with it.
+    let grants = ["RoleBinding", "Role"].map(|kind| (kind, format!("{}=dependencies", label::GRANT)));
+    let kept = [("Secret", label::REVISION), ("ConfigMap", label::REVISION), ("ConfigMap", label::GUARDS)];
+    let labelled = grants.into_iter().chain(kept.map(|(kind, label)| (kind, label.into())));
+    labelled.map(|(kind, selector)| (kind, Filter::Labelled(selector))).chain(KINDS.map(|kind| (kind, Filter::All)))
+}
+
+/// Of [`remains`]. A user's Secret may have been copied from a revision, labels and all.
+fn is_ours(kind: &str, name: &str) -> bool {
+    !["Secret", "ConfigMap"].contains(&kind)
+        || names::of_revision(name).is_some()
+        || kind == "ConfigMap" && names::is_guards_page(name)
 }
 
 /// What would go to shards that should not have it, once the revisions and the record of guards are gone.
@@ -163,11 +167,11 @@ async fn is_used_elsewhere(controller: &Connection) -> Outcome<bool> {
 
 #[cfg(test)]
 mod tests {
-    use nexus_shared::model::Stream;
+    use nexus_shared::model::{Kind, Stream};
     use serde_json::json;
 
     use super::*;
-    use crate::fixtures::{assert_lines, feed, fleet, roll_out, view};
+    use crate::fixtures::{assert_lines, assert_refusal, feed, fleet, roll_out, view};
 
     #[test]
     fn access_ends_first_and_a_coordinator_of_other_fleets_stays() {
@@ -201,6 +205,31 @@ mod tests {
             let losses = losses(&view);
             assert_eq!(losses.len(), expected.iter().len(), "{losses:?}");
             assert!(expected.is_none_or(|words| losses[0].contains(words)), "{losses:?}");
+        }
+    }
+
+    #[test]
+    fn nothing_is_revoked_if_helm_would_have_to_take_the_fleet_off_the_coordinator() {
+        let marks = json!({"meta.helm.sh/release-name": "sync", "meta.helm.sh/release-namespace": "ops"});
+        let deployed = Deployed::serving(Side::Controller, "risk,nexus", &json!({"annotations": marks}));
+        assert_refusal(
+            dismantle(&fleet(view("fleet", &[])), &["eu".into()], &Search::default(), &deployed),
+            Some("helm upgrade"),
+            "",
+        );
+    }
+
+    #[test]
+    fn a_secret_or_configmap_goes_only_if_it_has_both_a_label_and_a_name_of_ours() {
+        assert!(remains().all(|(kind, filter)| KINDS.contains(&kind) == (filter == Filter::All)));
+        for (kind, name, expected) in [
+            ("Secret", "nexus-revision.db.1", true),
+            ("ConfigMap", "nexus-guards.0a", true),
+            ("Secret", "nexus-guards.0a", false),
+            ("Secret", "db", false),
+            ("Rollout", "secret.db", true),
+        ] {
+            assert_eq!(is_ours(kind, name), expected, "{kind} {name}");
         }
     }
 }

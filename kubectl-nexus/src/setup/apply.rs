@@ -26,6 +26,10 @@ impl Connection {
         Ok(self.cluster.list(collection, filter, Detail::Metadata, |object| object.meta).await?.0)
     }
 
+    pub async fn refuse_if_too_old(&self, side: Side) -> Outcome {
+        side.objection(self.too_old().await?.as_deref()).map_or(Ok(()), |why| Err(Failure::not_so(why)))
+    }
+
     /// What its version of Kubernetes lacks.
     pub async fn too_old(&self) -> Outcome<Option<String>> {
         self.cluster.obsolescence().await.doing(format_args!("see {}", self.place))

@@ -276,4 +276,14 @@ mod tests {
             assert_refusal(Trial::of(answer, Some("ours"), is_the_pods).verdict(moves_what_works), refusal, case);
         }
     }
+
+    #[test]
+    fn another_address_or_another_ca_is_a_move() {
+        let file = |host| kubeconfig::parse(&credential::kubeconfig(&cluster(host), None), "").unwrap();
+        let stored = Stored { kubeconfig: Some(file("old")), ..Stored::none("nexus") };
+        for (flags, host, expected) in [("", "old", false), ("", "new", true), ("--controller-ca ca.pem", "old", true)]
+        {
+            assert_eq!(args::<IssueArgs>(flags).moves(&stored, &file(host)), expected, "{flags} {host}");
+        }
+    }
 }

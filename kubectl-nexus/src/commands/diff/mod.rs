@@ -3,14 +3,16 @@
 mod budget;
 mod rehearsal;
 mod render;
+mod unlisted;
 
 use std::collections::BTreeSet;
 
 use nexus_shared::{
     api::{Assignment, Entry, State},
+    catalog::Member,
     desired::Shards,
-    fleet::Among,
-    model::{Tags, names, text},
+    fleet::{Among, View},
+    model::{Key, Tags, names, text},
 };
 
 use self::rehearsal::{Premise, Rehearsal};
@@ -75,13 +77,7 @@ impl Args {
         }
         let mut labels: Tags = member.map(|member| member.own_labels.clone()).unwrap_or_default();
         labels.extend(self.label.iter().cloned());
-        let named = select::resolve(&self.names, &fleet, Shared::All)?;
-        let sources = named.iter().filter_map(|key| fleet.view.algorithms.get(key));
-        let references =
-            sources.flat_map(|source| source.algorithm.references.iter().chain(&*source.algorithm.provided));
-        let references: Vec<_> = references.map(|reference| reference.key.clone()).collect();
-        let named: Vec<_> = named.iter().flat_map(|key| fleet.view.catalog.names_of(key)).collect();
-        let only: BTreeSet<_> = references.into_iter().chain(named.iter().cloned()).collect();
+        let (named, only) = extent(&fleet.view, &select::resolve(&self.names, &fleet, Shared::All)?);
         let owner = self.owner.clone().unwrap_or_else(|| presence.owner(&fleet, name));
         let budget = budget::of_agent(&shard, member.is_some()).await?;
         let premise =
@@ -89,19 +85,15 @@ impl Args {
         let Rehearsal { changes, mut entries } = rehearsal::run(&fleet, &shard, &premise).await?;
         // What is wrong with a dependency is told in the entries of its users.
         entries.retain(|entry| premise.concerns(&entry.name) || entry.behind.iter().any(|key| named.contains(key)));
-        let differs = show(&changes, &entries)?;
-        let behind = fleet.view.staged().into_iter().filter(|key| {
-            let is_behind = |it: &Assignment| member.is_none_or(|member| member.revision_in(it) != Some(it.newest));
-            fleet.view.catalog.names_of(key).iter().any(|name| premise.concerns(name))
-                && fleet.view.catalog.assignment(key).is_none_or(is_behind)
-        });
-        if let behind @ [_, ..] = &*Vec::from_iter(behind) {
+        let obstacles = Vec::from_iter(entries.iter().filter_map(|entry| Some((obstacle(entry)?, entry))));
+        show(&changes, &obstacles)?;
+        if let behind @ [_, ..] = &*behind(&fleet.view, member, |key| premise.concerns(key)) {
             let names = text::some_of(behind, 5);
             output::note(&format!(
                 "compared with this shard's revision, which is not the newest: {names}; see `kubectl nexus rollout status`"
             ));
         }
-        if differs {
+        if differs(changes.len(), &obstacles) {
             return Err(Failure::NotSo(Vec::new()));
         }
         output::note(&format!("no differences in {}", shard.place));
@@ -139,12 +131,31 @@ fn obstacle(entry: &Entry) -> Option<Obstacle> {
     }
 }
 
-/// Returns whether the shard differs. A hold that stands already is no difference, and a new one is among the changes.
-fn show(changes: &[rehearsal::Change], entries: &[Entry]) -> Outcome<bool> {
+/// The names that algorithms know the `named` by, and those with all that they refer to.
+fn extent(view: &View, named: &[Key]) -> (Vec<Key>, BTreeSet<Key>) {
+    let sources = named.iter().filter_map(|key| view.algorithms.get(key));
+    let references = sources.flat_map(|source| source.algorithm.references.iter().chain(&*source.algorithm.provided));
+    let names = Vec::from_iter(named.iter().flat_map(|key| view.catalog.names_of(key)));
+    let all = references.map(|reference| &reference.key).chain(&names).cloned().collect();
+    (names, all)
+}
+
+/// The staged sources whose newest revision is not yet for this shard.
+fn behind(view: &View, member: Option<&Member>, concerns: impl Fn(&Key) -> bool) -> Vec<Key> {
+    let is_behind = |it: &Assignment| member.is_none_or(|member| member.revision_in(it) != Some(it.newest));
+    let staged = view.staged().into_iter().filter(|key| view.catalog.names_of(key).iter().any(&concerns));
+    staged.filter(|key| view.catalog.assignment(key).is_none_or(is_behind)).collect()
+}
+
+/// A hold that stands already is no difference, and a new one is among the changes.
+fn differs(changes: usize, obstacles: &[(Obstacle, &Entry)]) -> bool {
+    changes > 0 || obstacles.iter().any(|(obstacle, _)| *obstacle != Obstacle::Held)
+}
+
+fn show(changes: &[rehearsal::Change], obstacles: &[(Obstacle, &Entry)]) -> Outcome {
     let mut page = Page::new();
     changes.iter().try_for_each(|change| render::change(change, &mut page))?;
-    let obstacles = Vec::from_iter(entries.iter().filter_map(|entry| Some((obstacle(entry)?, entry))));
-    for (obstacle, entry) in &obstacles {
+    for (obstacle, entry) in obstacles {
         let lead = match obstacle {
             Obstacle::Refused => Tone::Bad.of("refuse "),
             Obstacle::Held => Tone::Warning.of("hold "),
@@ -156,7 +167,7 @@ fn show(changes: &[rehearsal::Change], entries: &[Entry]) -> Outcome<bool> {
     if obstacles.iter().any(|(obstacle, _)| *obstacle == Obstacle::Frozen) {
         output::note("pass --resumed to see the changes that the pause holds back");
     }
-    Ok(!changes.is_empty() || obstacles.iter().any(|(obstacle, _)| *obstacle != Obstacle::Held))
+    Ok(())
 }
 
 #[cfg(test)]
@@ -164,7 +175,7 @@ mod tests {
     use nexus_shared::model::Digest;
 
     use super::*;
-    use crate::fixtures::{among, key};
+    use crate::fixtures::{among, key, roll_out, view};
 
     #[test]
     fn the_shard_is_the_one_that_is_named_or_else_the_one_that_the_cluster_joined_as() {
@@ -200,6 +211,39 @@ mod tests {
         ] {
             let (inputs, behind) = (Some(Digest::default()), Vec::from_iter(behind.map(key)));
             assert_eq!(obstacle(&Entry { inputs, behind, ..Entry::new(key("mla/a"), state) }), expected, "{state}");
+        }
+    }
+
+    #[test]
+    fn a_name_brings_its_dependencies_and_a_variant_its_base() {
+        let view = view("secret/db", &[("variant-by", "region")]);
+        for (named, expected) in [("mla/a", "secret/db, mla/a"), ("secret/db.eu", "secret/db, secret/db.eu")] {
+            assert!(extent(&view, &[key(named)]).1.into_iter().eq(expected.split(", ").map(key)), "{named}");
+        }
+    }
+
+    #[test]
+    fn a_revision_that_is_not_the_newest_is_pointed_out() {
+        for (newest, shard, is_named, expected) in
+            [(1, "eu", true, 0), (2, "eu", true, 1), (2, "eu", false, 0), (1, "new", true, 1)]
+        {
+            let mut view = view("secret/db", &[("rollout", "careful")]);
+            roll_out(&mut view, "Progressing", newest, serde_json::json!({}));
+            assert_eq!(
+                behind(&view, view.members(Some(shard)).next(), |_| is_named).len(),
+                expected,
+                "{newest} {shard}"
+            );
+        }
+    }
+
+    #[test]
+    fn only_a_hold_that_stands_already_is_no_difference() {
+        let entry = Entry::new(key("mla/a"), State::Held);
+        for (changes, obstacle, expected) in
+            [(0, Obstacle::Held, false), (1, Obstacle::Held, true), (0, Obstacle::Frozen, true)]
+        {
+            assert_eq!(differs(changes, &[(obstacle, &entry)]), expected, "{changes} {obstacle:?}");
         }
     }
 }

@@ -10,11 +10,12 @@ use nexus_shared::{
     api::{Access, Budget, Entry, Ledger, ShardSpec},
     catalog::Member,
     cluster::{self, Collection, Detail, Error, Mode},
-    model::{self, Digest, Key, Object, Outage, Stream, Tags, Version, names::annotation},
+    model::{self, Digest, Key, Object, Stream, Tags, Version, names::annotation},
     sync::{self, Action, Pass, Planner, Seen, Settings, Side, Step, Write},
 };
 use serde_json::{Value, json};
 
+use super::unlisted::Unlisted;
 use crate::{
     connection::Connection,
     failure::{Doing, Failure, Outcome},
@@ -158,29 +159,25 @@ impl Stage<'_> {
                     self.collections.insert(stream.clone(), collection);
                     items.into_iter().filter_map(|item| item.map_err(|own| annotations = own).ok()).collect()
                 }
-                // `install` and `join` would put these in place.
-                Err(Outage::NotInstalled) if stream.kind().is_none() => Vec::new(),
-                Err(Outage::NotInstalled) if stream.is_in_shard() && premise.member.is_none() => {
-                    if stream.kind().is_some_and(|kind| self.collections.contains_key(&Stream::Sources(kind.clone()))) {
-                        output::note(&format!("the shard has no {} CRD; `join` would copy it", stream.kind_name()));
+                Err(outage) => {
+                    let has_sources =
+                        stream.kind().is_some_and(|kind| self.collections.contains_key(&Stream::Sources(kind.clone())));
+                    match Unlisted::of(&stream, outage, premise.member.is_some(), has_sources) {
+                        Unlisted::Empty(note) => {
+                            note.iter().for_each(|note| output::note(note));
+                            Vec::new()
+                        }
+                        Unlisted::Lost(outage) => {
+                            planner.lose(&stream, outage, now);
+                            continue;
+                        }
+                        Unlisted::Fatal(why) => {
+                            return Err(Failure::Error(format!(
+                                "cannot list {stream}: {why}; check your access to {}",
+                                side.place
+                            )));
+                        }
                     }
-                    Vec::new()
-                }
-                Err(outage @ (Outage::NotInstalled | Outage::ClusterScoped)) => {
-                    planner.lose(&stream, outage, now);
-                    continue;
-                }
-                Err(Outage::Forbidden(_)) if stream == Stream::Pods => {
-                    output::warn(
-                        "you may not list the shard's pods, so a copy that one of them keeps is shown as deleted",
-                    );
-                    Vec::new()
-                }
-                Err(Outage::Forbidden(why) | Outage::Failing(why)) => {
-                    return Err(Failure::Error(format!(
-                        "cannot list {stream}: {why}; check your access to {}",
-                        side.place
-                    )));
                 }
             };
             if stream == Stream::Shards {

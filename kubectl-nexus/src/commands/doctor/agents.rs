@@ -89,11 +89,12 @@ pub fn membership(fleet: &Fleet, inside: &Inside) -> Vec<Finding> {
 
 #[cfg(test)]
 mod tests {
-    use nexus_shared::model::Stream;
+    use nexus_shared::model::{Stream, names};
     use serde_json::json;
 
     use super::{super::finding::assert_findings, *};
     use crate::fixtures::{at, beat, beat_with, connection, feed, fleet, view};
+    use crate::setup::Presence;
 
     #[test]
     fn a_shard_is_offline_by_the_time_of_the_look() {
@@ -142,6 +143,28 @@ mod tests {
             let mut view = view("fleet", &[]);
             beat_with(&mut view, "eu", json!({"version": version}));
             assert_findings(&versions(&fleet(view)), expected, version);
+        }
+    }
+
+    #[test]
+    fn a_report_that_cannot_be_read_is_a_problem() {
+        for (entries, expected) in [(json!([]), &[][..]), (json!("none"), &["problem: the report of shard eu"])] {
+            let mut view = view("fleet", &[]);
+            feed(
+                &mut view,
+                &Stream::Reports,
+                &json!({"metadata": {"name": names::report("eu", 0)}, "spec": {"entries": entries}}),
+            );
+            assert_findings(&reports(&fleet(view)), expected, "");
+        }
+    }
+
+    #[test]
+    fn a_cluster_is_a_member_only_while_its_shard_exists() {
+        for (syncs, expected) in [(Some("eu"), 0), (Some("gone"), 1), (None, 1)] {
+            let mut inside = Inside { connection: connection("nexus"), presence: Presence::unseen("nexus") };
+            inside.presence.shard = syncs.map(Into::into);
+            assert_eq!(membership(&fleet(view("fleet", &[])), &inside).len(), expected, "{syncs:?}");
         }
     }
 }

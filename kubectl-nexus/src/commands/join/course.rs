@@ -9,7 +9,7 @@ use super::{
     site::Site,
 };
 use crate::{
-    failure::{Failure, Outcome},
+    failure::Outcome,
     fleet::Fleet,
     setup::{self, Deployed, Foundation, Kin, Manifest, Part, Plan, Search, Side, credential},
 };
@@ -23,10 +23,17 @@ pub(super) struct Course<'a> {
     served: Vec<String>,
 }
 
+/// What comes before the credential is tried, in this order.
+pub(super) struct Admission<'a> {
+    /// No later failure may leave a former cluster its access.
+    pub expel: Plan,
+    /// The Shards whose access narrows, or goes to another cluster. What they could read must be on record.
+    pub narrowed: Vec<(&'a Fleet, &'a Member)>,
+    pub admit: Plan,
+}
+
 impl<'a> Course<'a> {
-    /// Fails if that cluster may not be this shard in one of the fleets.
     pub fn new(args: &'a Args, seats: &'a [Seat], plan: &mut Plan) -> Outcome<Self> {
-        seats.iter().try_for_each(|seat| args.check(seat))?;
         let (first, has_seat) = (&seats[0], |namespace: &String| seats.iter().any(|it| it.namespace() == namespace));
         let (kept, gone): (Vec<_>, Vec<_>) = first.presence.deployed.fleets().into_iter().partition(has_seat);
         for namespace in gone {
@@ -94,11 +101,7 @@ impl<'a> Course<'a> {
     }
 
     /// The manifests end with the Deployment.
-    pub fn for_shard(&self, site: &Site, plan: &mut Plan) -> Outcome<(Foundation, Vec<Manifest>)> {
-        let mut versions = [Side::Controller, Side::Shard].into_iter().zip(&site.too_old);
-        if let Some(why) = versions.find_map(|(side, too_old)| side.objection(too_old.as_deref())) {
-            return Err(Failure::not_so(why));
-        }
+    pub fn for_shard(&self, site: &Site, plan: &mut Plan) -> (Foundation, Vec<Manifest>) {
         let (deployed, mut foundation, mut manifests) = (self.deployed(), Foundation::default(), Vec::new());
         for ((_, membership), ground) in self.seats.iter().zip(&site.grounds) {
             let (needed, kinds) = ground.needs(plan);
@@ -114,7 +117,7 @@ impl<'a> Course<'a> {
             manifest.set_variable("NEXUS_OWNER", &self.owner());
             manifests.push(manifest);
         }
-        Ok((foundation, manifests))
+        (foundation, manifests)
     }
 
     /// For a dry run.
@@ -136,7 +139,7 @@ impl<'a> Course<'a> {
     }
 
     /// What concerns the fleets together, which are to share one agent and one identity.
-    pub fn check(&self, site: &Site, search: &Search, plan: &mut Plan) -> Outcome {
+    fn check(&self, site: &Site, search: &Search, plan: &mut Plan) -> Outcome {
         let (name, also) =
             (&self.args.shard, format!(", and for a new credential run `{}`", self.command("credential")));
         self.deployed().heed_keeper(&also, plan)?;
@@ -148,21 +151,20 @@ impl<'a> Course<'a> {
         self.args.check_identity(self.first, &Kin::of(&self.first.fleet, name, search), &self.served)
     }
 
-    /// The Shards whose access narrows, or goes to another cluster.
-    pub fn losing_access(&self) -> impl Iterator<Item = (&'a Fleet, &'a Member)> {
-        self.seats.iter().filter_map(|(seat, membership)| {
-            let member = self.member(seat)?;
-            (member.spec.access != membership.access || self.was_another_cluster(seat)).then_some((&seat.fleet, member))
-        })
-    }
-
-    /// Gives the shard its access in the controller cluster, so that its credential can be tried.
-    pub fn admit(&self, plan: &mut Plan) {
+    /// Fails unless the fleets can share this agent.
+    pub fn admission(&self, site: &Site, search: &Search) -> Outcome<Admission<'a>> {
+        let (mut expel, mut admit) = (Plan::default(), Plan::default());
+        self.check(site, search, &mut expel)?;
         if self.is_new() && !self.deployed().exists() || self.seats.iter().any(|(it, _)| self.was_another_cluster(it)) {
             // The cluster that had this name holds a token, which ends only with its service account.
-            self.remove_account(self.deployed(), plan);
+            self.remove_account(self.deployed(), &mut expel);
         }
-        plan.apply(Side::Controller, self.for_controller());
+        let narrowed = self.seats.iter().filter_map(|(seat, membership)| {
+            let member = self.member(seat)?;
+            (member.spec.access != membership.access || self.was_another_cluster(seat)).then_some((&seat.fleet, member))
+        });
+        admit.apply(Side::Controller, self.for_controller());
+        Ok(Admission { expel, narrowed: narrowed.collect(), admit })
     }
 
     /// For a credential that failed: no Shard is left waiting for an agent, and an earlier identity keeps its access.

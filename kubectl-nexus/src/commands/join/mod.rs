@@ -12,7 +12,12 @@ use futures::future::try_join_all;
 use nexus_shared::model::names;
 
 pub use self::args::Args;
-use self::{args::Sides, course::Course, site::Site};
+use self::{
+    args::Sides,
+    course::{Admission, Course},
+    seat::Seat,
+    site::Site,
+};
 use crate::{
     connection::{Connection, ConnectionArgs},
     exposure,
@@ -38,14 +43,16 @@ impl Args {
             plan.print(Side::Controller, course.for_controller());
             return perform(plan).await;
         };
+        controller.refuse_if_too_old(Side::Controller).await?;
+        shard.refuse_if_too_old(Side::Shard).await?;
         let site = Site::survey(&self.shard, &seats, shard).await?;
-        let (foundation, there) = course.for_shard(&site, &mut plan)?;
+        let (foundation, there) = course.for_shard(&site, &mut plan);
         if self.prepare {
             plan.apply(Side::Shard, foundation.manifests);
             return perform(plan).await;
         }
         perform(plan).await?;
-        let (first, mut plan) = (&seats[0], Plan::default());
+        let first = &seats[0];
         let way = self.way(&first.fleet, &first.stored).await?;
         if self.dry_run.is_some() {
             return perform(course.draft(foundation, there)).await;
@@ -53,12 +60,12 @@ impl Args {
 
         let search =
             if course.needs_a_search() { Search::for_shards(flags, controller).await? } else { Search::default() };
-        course.check(&site, &search, &mut plan)?;
-        course.admit(&mut plan);
-        for (fleet, member) in course.losing_access() {
+        let Admission { expel, narrowed, admit } = course.admission(&site, &search)?;
+        perform(expel).await?;
+        for (fleet, member) in narrowed {
             exposure::note_unrecorded(fleet, member).await?;
         }
-        perform(plan).await?;
+        perform(admit).await?;
         let secret = match self.credential(course.has_token(), &first.fleet, &first.stored, way).await {
             Ok(secret) => secret,
             Err(failure) => return perform(course.take_back()).await.and(Err(failure)),
@@ -68,6 +75,29 @@ impl Args {
         try_join_all(awaited.map(|it| self.await_heartbeat(it.fleet.connection.clone(), &first.presence.deployed)))
             .await?;
         perform(course.farewell()).await
+    }
+
+    /// The `named`, and then those that the agent of the first serves besides, if they still have the Shard. Each is
+    /// checked before the next is read: with the wrong cluster, that would fail for a reason that misleads.
+    async fn seats(&self, controller: &Connection, shard: Option<&Connection>, named: &[String]) -> Outcome<Vec<Seat>> {
+        let take = async |fleet, is_named| {
+            let mut seat = self.seat(fleet, shard, is_named).await?;
+            self.check(&seat)?;
+            self.fill_in(&mut seat).await.map(|()| seat)
+        };
+        let mut seats = Vec::new();
+        for (index, namespace) in named.iter().enumerate() {
+            let connection = if index == 0 { controller.clone() } else { controller.in_namespace(namespace) };
+            seats.push(take(Fleet::snapshot(connection).await, true).await?);
+        }
+        for namespace in seats[0].presence.deployed.fleets().iter().filter(|it| !named.contains(it)) {
+            let fleet = Fleet::snapshot(controller.in_namespace(namespace)).await;
+            fleet.check()?;
+            if fleet.view.catalog.topology.shards.contains_key(&self.shard) {
+                seats.push(take(fleet, false).await?);
+            }
+        }
+        Ok(seats)
     }
 
     async fn await_heartbeat(&self, controller: Connection, deployed: &Deployed) -> Outcome {

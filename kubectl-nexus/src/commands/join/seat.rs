@@ -4,6 +4,7 @@ use nexus_shared::{
     api::Access,
     catalog::Member,
     cluster::{Detail, Error, Resource},
+    fleet::View,
     model::{Outage, Stream},
 };
 
@@ -63,49 +64,44 @@ impl Seat {
 }
 
 impl Args {
-    /// The `named`, and then those that the agent of the first serves besides, if they still have the Shard.
-    pub(super) async fn seats(
-        &self,
-        controller: &Connection,
-        shard: Option<&Connection>,
-        named: &[String],
-    ) -> Outcome<Vec<Seat>> {
-        let mut seats = Vec::new();
-        for (index, namespace) in named.iter().enumerate() {
-            let connection = if index == 0 { controller.clone() } else { controller.in_namespace(namespace) };
-            seats.push(self.seat(Fleet::snapshot(connection).await, shard, true).await?);
-        }
-        for namespace in seats[0].presence.deployed.fleets().iter().filter(|it| !named.contains(it)) {
-            let fleet = Fleet::snapshot(controller.in_namespace(namespace)).await;
-            fleet.check()?;
-            if fleet.view.catalog.topology.shards.contains_key(&self.shard) {
-                seats.push(self.seat(fleet, shard, false).await?);
-            }
-        }
-        Ok(seats)
+    fn is_draft(&self) -> bool {
+        self.dry_run.is_some() || self.prepare
     }
 
-    async fn seat(&self, fleet: Fleet, shard: Option<&Connection>, is_named: bool) -> Outcome<Seat> {
-        let is_draft = self.dry_run.is_some() || self.prepare;
-        // YAML for Git, and the ground for it, may be wanted before anything is installed.
-        let is_preview = is_draft && fleet.view.listing(&Stream::Shards) == Some(Err(&Outage::NotInstalled));
+    /// YAML for Git, and the ground for it, may be wanted before anything is installed.
+    pub(super) fn is_preview(&self, view: &View) -> bool {
+        self.is_draft() && view.listing(&Stream::Shards) == Some(Err(&Outage::NotInstalled))
+    }
+
+    /// Whether the access depends on what an earlier `join` granted. To find out takes a right that viewers lack.
+    pub(super) fn may_keep_wide_access(&self, seat: &Seat) -> bool {
+        let says_so = seat.member(&self.shard).is_some_and(|member| member.spec.access == Access::Namespace);
+        says_so && !(seat.is_named && self.access.is_some())
+    }
+
+    /// The rest, which is needed only once the cluster has turned out to be the right one.
+    pub(super) async fn fill_in(&self, seat: &mut Seat) -> Outcome {
+        seat.kinds = crds::served(&seat.fleet.connection, &seat.fleet.view.catalog.topology).await?;
+        let role = Names { namespace: seat.namespace(), shard: &self.shard }.render(&[Part::NamespaceAccess]);
+        if let Some((roles, name)) = role.first().map(Manifest::address).filter(|_| self.may_keep_wide_access(seat)) {
+            seat.reads_all = seat.fleet.connection.cluster.get(&roles, &name, Detail::Metadata).await?.is_some();
+        }
+        Ok(())
+    }
+
+    pub(super) async fn seat(&self, fleet: Fleet, shard: Option<&Connection>, is_named: bool) -> Outcome<Seat> {
+        let is_preview = self.is_preview(&fleet.view);
         if !is_preview {
             fleet.check()?;
         }
         let mut seat = Seat::unseen(fleet, &self.shard, is_named);
-        seat.kinds = crds::served(&seat.fleet.connection, &seat.fleet.view.catalog.topology).await?;
-        let role = Names { namespace: seat.namespace(), shard: &self.shard }.render(&[Part::NamespaceAccess]);
-        let says_so = seat.member(&self.shard).is_some_and(|member| member.spec.access == Access::Namespace);
-        if let Some((roles, name)) = role.first().map(Manifest::address).filter(|_| says_so) {
-            seat.reads_all = seat.fleet.connection.cluster.get(&roles, &name, Detail::Metadata).await?.is_some();
-        }
         let Some(shard) = shard.map(|shard| shard.in_namespace(seat.namespace())) else { return Ok(seat) };
         let fleet = &seat.fleet;
         seat.presence =
             if is_preview { Presence::read(fleet, &shard).await? } else { Presence::find(fleet, &shard).await? };
         let deployed = &seat.presence.deployed;
         seat.stored = match Stored::read(&shard, &deployed.host).await {
-            Err(Error::Forbidden(_)) if is_draft => Stored::none(&deployed.host),
+            Err(Error::Forbidden(_)) if self.is_draft() => Stored::none(&deployed.host),
             stored => stored.doing("read the shard's credential")?,
         };
         if !is_preview || self.prepare {

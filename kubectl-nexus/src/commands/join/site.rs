@@ -14,8 +14,6 @@ use crate::{
 
 #[derive(Default)]
 pub(super) struct Site {
-    /// What the Kubernetes of the controller cluster lacks, and that of the shard.
-    pub too_old: [Option<String>; 2],
     /// Of the Shard of the first fleet.
     pub keeper: Option<Keeper>,
     /// One for each seat.
@@ -42,13 +40,13 @@ pub(super) struct Crds {
 impl Site {
     pub async fn survey(name: &str, seats: &[Seat], shard: &Connection) -> Outcome<Self> {
         let controller = &seats[0].fleet.connection;
-        let too_old = [controller.too_old().await?, shard.too_old().await?];
+
         let keeper = controller.glance(&controller.collection("Shard"), name).await?.as_ref().and_then(Keeper::of);
         let mut grounds = Vec::new();
         for seat in seats {
             grounds.push(Ground::survey(seat, &shard.in_namespace(seat.namespace())).await?);
         }
-        Ok(Self { too_old, keeper, grounds })
+        Ok(Self { keeper, grounds })
     }
 }
 

@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use nexus_shared::{
     cluster::{self, Resource},
-    model::Stream,
+    model::{Outage, Stream, limits},
 };
 use serde_json::{Value, json};
 
 use super::{
-    seat::Seat,
     site::{Crds, Ground},
     *,
 };
@@ -65,18 +64,18 @@ fn decided(typed: &str, change: Change, works: bool) -> Outcome<Vec<String>> {
     let (args, mut plan) = (args::<Args>(typed), Plan::default());
     let mut scene = Scene::new(&args);
     change(&mut scene);
+    scene.seats.iter().try_for_each(|seat| args.check(seat))?;
     let course = Course::new(&args, &scene.seats, &mut plan)?;
-    let (foundation, there) = course.for_shard(&scene.site, &mut plan)?;
+    let (foundation, there) = course.for_shard(&scene.site, &mut plan);
     if args.dry_run.is_some() {
         return Ok(course.draft(foundation, there).outline());
     }
     let search = if course.needs_a_search() { &scene.search } else { &Search::default() };
-    course.check(&scene.site, search, &mut plan)?;
-    course.losing_access().for_each(|(_, member)| plan.note(format!("{} loses access", member.name)));
-    course.admit(&mut plan);
+    let Admission { expel, narrowed, admit } = course.admission(&scene.site, search)?;
+    let narrowed = Vec::from_iter(narrowed.iter().map(|(_, member)| format!("{} loses access", member.name)));
     let secret = Manifest(json!({"kind": "Secret", "metadata": {"name": "credential"}}));
     let last = if works { course.settle(search, foundation, there, Some(secret))? } else { course.take_back() };
-    Ok([plan.outline(), last.outline()].concat())
+    Ok([plan.outline(), expel.outline(), narrowed, admit.outline(), last.outline()].concat())
 }
 
 fn wide(scene: &mut Scene) {
@@ -90,7 +89,7 @@ fn own_identity(scene: &mut Scene) {
 #[test]
 fn what_no_flag_changes_stays_and_what_is_no_longer_needed_goes() {
     const DEPLOYMENT: &str = "apply shard deployment/nexus-agent";
-    let rows: [(&str, Change, &[&str]); 12] = [
+    let rows: [(&str, Change, &[&str]); 13] = [
         (
             "ap",
             |_| {},
@@ -136,6 +135,11 @@ fn what_no_flag_changes_stays_and_what_is_no_longer_needed_goes() {
             &[DEPLOYMENT, "!remove controller serviceaccount"],
         ),
         (
+            "eu --fleets risk",
+            |it| it.seats[1].presence.deployed = Deployed::new(Side::Shard, "risk", None),
+            &["remove controller serviceaccount/risk-shard-eu", DEPLOYMENT],
+        ),
+        (
             "eu --dry-run",
             |_| {},
             &["print controller shard/eu", "print shard deployment/", "left out: Secret", "!apply "],
@@ -154,7 +158,7 @@ fn the_token_of_a_cluster_that_had_the_name_ends_before_the_new_one_gets_access(
         beat(&mut it.seats[0].fleet.view, "eu", "former");
         it.seats[0].fleet = Fleet::of(connection("nexus"), std::mem::take(&mut it.seats[0].fleet.view), at(600));
     };
-    let expected = ["eu loses access", "remove controller serviceaccount/nexus-shard-eu", "apply controller shard/eu"];
+    let expected = ["remove controller serviceaccount/nexus-shard-eu", "eu loses access", "apply controller shard/eu"];
     assert_lines(&decided("eu", replaced, true).unwrap(), &expected, "replaced");
 }
 
@@ -173,6 +177,10 @@ fn a_credential_that_fails_leaves_things_as_they_were() {
 #[test]
 fn it_refuses_before_it_changes_anything() {
     let foreign: Change = |it| (it.seats[0].is_foreign, it.seats[0].presence.shard) = (true, Some("theirs".into()));
+    let full: Change = |it| {
+        let shard = |number| json!({"metadata": {"name": format!("shard-{number}")}});
+        (2..limits::SHARDS).for_each(|number| feed(&mut it.seats[0].fleet.view, &Stream::Shards, &shard(number)));
+    };
     let helms: Change = |it| it.site.keeper = Some(Keeper::Helm { release: "sync".into(), namespace: "ops".into() });
     let rows: [(&str, Change, _); 14] = [
         ("eu", foreign, Some("pass --take-over")),
@@ -182,9 +190,9 @@ fn it_refuses_before_it_changes_anything() {
         ("eu", |it| beat(&mut it.seats[0].fleet.view, "eu", "other"), Some("another cluster is already shard eu")),
         ("eu", |it| beat(&mut it.seats[0].fleet.view, "eu", "here"), None),
         ("ap", |it| it.seats[0].is_a_controller = true, Some("is a controller cluster")),
-        ("ap", |it| it.site.too_old[1] = Some("is too old".into()), Some("the shard cluster is too old")),
+        ("ap", full, Some("a fleet has at most")),
+        ("eu", full, None),
         ("eu", helms, Some("Shard eu belongs to the Helm release sync")),
-        ("eu --dry-run", helms, None),
         ("eu --fleets risk --owner ncc", |_| {}, Some("leave risk its own agent")),
         ("eu --fleets risk", |it| it.seats[1].presence.deployed = agent("risk,fraud"), Some("together with fraud")),
         ("ap", |it| it.share("ap", "nexus"), Some("has the same identity in fraud")),
@@ -233,5 +241,24 @@ fn the_kubeconfig_of_an_own_identity_stays_unless_the_agent_is_to_move() {
         let (kubeconfig, lifetime) = (has_file.then(Default::default), is_token.then_some(Duration::ZERO));
         let stored = Stored { kubeconfig, lifetime, ..Stored::none("nexus") };
         assert_eq!(args::<Args>(&format!("eu {flags}")).keeps(&stored), expected, "{flags} {has_file} {is_token}");
+    }
+}
+
+#[test]
+fn it_asks_the_controller_cluster_no_more_than_it_needs_to() {
+    // Whether our CRDs are there; whether it goes on without them, and whether it reads the shard's Role.
+    for (typed, is_installed, expected) in [
+        ("eu", true, (false, true)),
+        ("eu --access referenced --dry-run=controller", true, (false, false)),
+        ("ap", false, (false, false)),
+        ("ap --dry-run", false, (true, false)),
+        ("ap --prepare", false, (true, false)),
+    ] {
+        let args = args::<Args>(typed);
+        let mut seat = Scene::new(&args).seats.remove(0);
+        if !is_installed {
+            seat.fleet.view.lose(&Stream::Shards, Outage::NotInstalled);
+        }
+        assert_eq!((args.is_preview(&seat.fleet.view), args.may_keep_wide_access(&seat)), expected, "{typed}");
     }
 }

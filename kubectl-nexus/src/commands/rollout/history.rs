@@ -1,6 +1,10 @@
 //! `rollout history`.
 
-use nexus_shared::{api::Past, model::text};
+use nexus_shared::{
+    api::Past,
+    fleet::View,
+    model::{Key, text},
+};
 use serde::Serialize;
 
 use crate::{
@@ -37,13 +41,7 @@ impl Args {
     pub async fn run(self, connection: Connection) -> Outcome {
         let fleet = Fleet::load(connection).await?.with_rollouts()?;
         let keys = fleet.staged(&self.staged)?;
-        let mut all = Vec::from_iter(keys.iter().map(|key| {
-            // The revisions of a Rollout that is lost are what there is to undo to.
-            let revisions = fleet.view.revisions_of(key).into_values();
-            let revisions = revisions.map(|record| Past { record: record.clone(), ..Past::default() });
-            let items = fleet.view.rollout(key).map_or_else(|| revisions.collect(), |it| it.spec.history.clone());
-            History { kind: key.kind.name(), name: &key.name, items, variants: Vec::new() }
-        }));
+        let mut all = Vec::from_iter(keys.iter().map(|key| History::new(&fleet.view, key)));
         if let Some(key) = keys.first().filter(|_| all.iter().all(|it| it.items.is_empty())) {
             fleet.rollout(key)?;
         }
@@ -68,7 +66,15 @@ impl Args {
     }
 }
 
-impl History<'_> {
+impl<'a> History<'a> {
+    /// The revisions of a Rollout that is lost are what there is to undo to.
+    fn new(view: &View, key: &'a Key) -> Self {
+        let revisions =
+            view.revisions_of(key).into_values().map(|record| Past { record: record.clone(), ..Past::default() });
+        let items = view.rollout(key).map_or_else(|| revisions.collect(), |it| it.spec.history.clone());
+        Self { kind: key.kind.name(), name: &key.name, items, variants: Vec::new() }
+    }
+
     fn write(&self, page: &mut Page) {
         let mut table = Table::with_header(&["REVISION", "TIME", "BY", "CHANGED", "OUTCOME", "ARRIVED"]);
         for Past { record, outcome, reason, arrivals, .. } in &self.items {

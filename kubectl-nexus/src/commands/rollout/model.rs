@@ -169,3 +169,29 @@ impl<'a> Rollout<'a> {
         steps.into_iter().flatten().collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{at, key, view};
+
+    #[test]
+    fn only_commands_that_can_move_a_rollout_are_offered() {
+        let view = view("secret/db", &[("rollout", "careful")]);
+        for (phase, stop, previous, expected) in [
+            (Phase::AwaitingApproval, None, Some(1), "promote undo"),
+            (Phase::AwaitingApproval, None, None, "promote"),
+            (Phase::Halted, Some(Stop::Failed), Some(1), "undo promote"),
+            (Phase::Halted, Some(Stop::Stuck), Some(1), "undo"),
+            (Phase::Halted, Some(Stop::Lost), Some(1), "promote"),
+            (Phase::Progressing, Some(Stop::Unexamined), Some(1), ""),
+            (Phase::Undone, None, Some(1), "status"),
+            (Phase::Complete, None, Some(1), ""),
+        ] {
+            let steps =
+                Rollout { phase, stop, previous, ..Rollout::new(&view, &key("secret/db"), at(1)) }.next_steps("nexus");
+            let verbs = Vec::from_iter(steps.iter().filter_map(|(_, command)| command.split(' ').nth(3)));
+            assert_eq!(verbs.join(" "), expected, "{phase}");
+        }
+    }
+}

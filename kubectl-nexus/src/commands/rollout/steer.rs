@@ -161,14 +161,7 @@ impl Promote {
         if it.keys.is_empty() {
             return output::say("nothing to promote: each of those rollouts is Complete");
         }
-        let undoing = it.keys.iter().filter_map(|key| it.fleet.view.rollout(key));
-        let undoing = undoing.filter(|stored| matches!(stored.request, Some(Request::Undo { .. })));
-        conclude(Vec::from_iter(undoing.map(|stored| {
-            format!(
-                "nothing was done, as an undo of {} waits for the coordinator; see `kubectl nexus doctor`",
-                stored.source
-            )
-        })))?;
+        conclude(awaiting_an_undo(&it.fleet.view, &it.keys))?;
         let how = |spec: &RolloutSpec| if self.full { Promotion::Full } else { spec.next_promotion() };
         let mut faults = it.ask(|spec| Request::Promote { revision: spec.assignment.newest, how: how(spec) }).await?;
         for key in &it.keys {
@@ -222,18 +215,33 @@ impl Undo {
         let floor = fleet.rollout(key)?.spec.assignment.floor;
         let waited = waiting::until(fleet, self.wait.timeout, |view, now| going_back(view, key, floor, now));
         let waited = waited.await?;
-        let (Progress { asked, skipped, .. }, was_elsewhere) =
-            (&waited.0, |it: &String| before.get(it) != Some(&Some(floor)));
-        let (shards, has_moved) = (text::count(asked.len(), "shard"), asked.iter().any(was_elsewhere));
-        let passed_over = (!skipped.is_empty()).then(|| text::some_of(skipped, 8));
         let late = |names| format!("{key} is undone, but revision {floor} has not reached {names}");
+        let (shards, left) = (text::count(waited.0.asked.len(), "shard"), passed_over(&waited.0, before, floor));
         waited.conclude("", late)?;
-        match passed_over {
-            Some(names) if !has_moved => return Err(Failure::not_so(late(names) + ", so no shard has moved")),
-            Some(names) => output::warn(&format!("not moved for now: {names}")),
-            None => {}
-        }
+        let left = left.map_err(|names| Failure::not_so(late(names) + ", so no shard has moved"))?;
+        left.iter().for_each(|names| output::warn(&format!("not moved for now: {names}")));
         output::say(&format!("{key} is back at revision {floor} on {shards}, until the content of the source changes"))
+    }
+}
+
+/// Why nothing may be promoted: it would cancel that.
+fn awaiting_an_undo(view: &View, keys: &BTreeSet<Key>) -> Vec<String> {
+    let is_undoing = |key: &&Key| view.rollout(key).is_some_and(|it| matches!(it.request, Some(Request::Undo { .. })));
+    let why =
+        |key| format!("nothing was done, as an undo of {key} waits for the coordinator; see `kubectl nexus doctor`");
+    keys.iter().filter(is_undoing).map(why).collect()
+}
+
+/// The shards that could not go back, if any. They are an error unless another has.
+fn passed_over(
+    progress: &Progress,
+    before: &BTreeMap<String, Option<u32>>,
+    floor: u32,
+) -> Result<Option<String>, String> {
+    let has_moved = progress.asked.iter().any(|shard| before.get(shard) != Some(&Some(floor)));
+    match (!progress.skipped.is_empty()).then(|| text::some_of(&progress.skipped, 8)) {
+        Some(names) if !has_moved => Err(names),
+        names => Ok(names),
     }
 }
 
@@ -254,8 +262,10 @@ fn going_back(view: &View, key: &Key, floor: u32, now: Timestamp) -> Progress {
 
 #[cfg(test)]
 mod tests {
+    use nexus_shared::model::Stream;
+
     use super::*;
-    use crate::fixtures::{at, key, report, roll_out, view};
+    use crate::fixtures::{at, feed, key, report, roll_out, view};
 
     #[test]
     fn an_undo_waits_for_a_shard_that_can_move_and_names_one_that_cannot() {
@@ -268,6 +278,33 @@ mod tests {
             report(&mut view, "eu", "secret/db", json!({"state": "Synced", "staged": {"holding": holding}}));
             let Progress { waiting, asked, skipped, .. } = going_back(&view, &key("secret/db"), 1, at(second));
             assert_eq!([waiting.len(), asked.len(), skipped.len()], expected, "{revision} {second}");
+        }
+    }
+
+    #[test]
+    fn an_undo_fails_if_it_moved_no_shard_that_needed_it() {
+        // What `eu`, which has revision 1 now, held before; and whether `us` cannot move.
+        for (held, is_stuck, expected) in
+            [(2, false, Ok(None)), (1, false, Ok(None)), (2, true, Ok(Some("us".into()))), (1, true, Err("us".into()))]
+        {
+            let skipped = is_stuck.then(|| "us".into()).into_iter().collect();
+            let progress = Progress { asked: ["eu".into()].into(), skipped, ..Progress::default() };
+            assert_eq!(passed_over(&progress, &[("eu".into(), Some(held))].into(), 1), expected);
+        }
+    }
+
+    #[test]
+    fn a_promote_never_takes_the_place_of_an_undo() {
+        let (undo, promote) = (
+            Request::Undo { revision: 2, to: None, reason: None },
+            Request::Promote { revision: 2, how: Promotion::Full },
+        );
+        for (request, expected) in [(undo, 1), (promote, 0)] {
+            let annotations =
+                BTreeMap::from_iter(request.annotations().into_iter().filter(|(_, value)| value.is_some()));
+            let (mut view, metadata) = (view("fleet", &[]), json!({"name": "secret.db", "annotations": annotations}));
+            feed(&mut view, &Stream::rollouts(), &json!({"metadata": metadata, "spec": {"source": "secret/db"}}));
+            assert_eq!(awaiting_an_undo(&view, &[key("secret/db")].into()).len(), expected);
         }
     }
 }

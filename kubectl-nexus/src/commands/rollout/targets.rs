@@ -76,3 +76,21 @@ async fn labelled(fleet: &Fleet, selector: &Selector) -> Outcome<BTreeSet<Key>> 
     }
     Ok(names)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{args, assert_refusal, fleet, key, roll_out, view};
+
+    #[test]
+    fn a_request_for_one_revision_is_refused_once_there_is_another() {
+        let mut view = view("secret/db", &[("rollout", "careful")]);
+        roll_out(&mut view, "Progressing", 3, serde_json::json!({}));
+        let (fleet, keys) = (fleet(view), [key("secret/db")].into());
+        for (typed, refusal) in
+            [("--all", None), ("--all --revision 3", None), ("--all --revision 2", Some("of secret/db is 3"))]
+        {
+            assert_refusal(args::<Targets>(typed).check_revision(&fleet, &keys), refusal, typed);
+        }
+    }
+}

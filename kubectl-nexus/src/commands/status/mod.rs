@@ -166,3 +166,48 @@ impl Args {
         summary::write(&status.summary, page);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::{Annotations, args, assert_lines, fleet, report, view};
+
+    /// `mla/a` is Synced on `eu`, and has failed on `us`.
+    fn shown(typed: &str, name: &str, annotations: Annotations<'_>) -> serde_json::Value {
+        let mut view = view(name, annotations);
+        report(&mut view, "eu", "mla/a", json!({"state": "Synced"}));
+        report(&mut view, "us", "mla/a", json!({"state": "Failed", "message": "no room"}));
+        json!(args::<Args>(typed).status(&fleet(view)).unwrap())
+    }
+
+    #[test]
+    fn the_flags_choose_the_items_and_the_shards_that_count() {
+        for (typed, expected) in [
+            ("", json!(["a", "Failed"])),
+            ("--shard eu", json!(["a", "Synced"])),
+            ("--state failed", json!(["a", "Failed"])),
+            ("--state failed --shard eu", json!([null, null])),
+            ("secret/db --shard eu", json!(["db", "Synced"])),
+            ("--summary -o json", json!([null, null])),
+        ] {
+            let item = &shown(typed, "fleet", &[])["items"][0];
+            assert_eq!(json!([item["name"], item["state"]]), expected, "{typed}");
+        }
+    }
+
+    #[test]
+    fn it_warns_only_of_what_bears_on_the_shards_that_are_shown() {
+        for (typed, name, annotation, expected) in [
+            ("", "shard/us", ("paused", "maybe"), "shard/us is frozen"),
+            ("--shard eu", "shard/us", ("paused", "maybe"), "!frozen"),
+            ("--shard eu", "fleet", ("paused", "maybe"), "the fleet is frozen"),
+            ("", "secret/db", ("shard-selector", "a=b"), "export-to"),
+        ] {
+            let warnings: Vec<String> =
+                serde_json::from_value(shown(typed, name, &[annotation])["warnings"].take()).unwrap();
+            assert_lines(&warnings, &[expected], name);
+        }
+    }
+}

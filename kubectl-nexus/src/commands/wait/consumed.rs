@@ -110,8 +110,10 @@ pub async fn run(fleet: &mut Fleet, chosen: Vec<Key>, among: &Among, timeout: Du
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
-    use crate::fixtures::{at, key, view};
+    use crate::fixtures::{among, at, key, report, view};
 
     #[test]
     fn it_waits_for_the_sources_that_exist_and_refuses_to_wait_for_nothing() {
@@ -127,5 +129,17 @@ mod tests {
                 (found, expected) => assert_eq!(found.ok(), expected.ok().map(|it| [key(it)].into()), "{chosen}"),
             }
         }
+    }
+
+    #[test]
+    fn a_shard_that_says_nothing_of_its_pods_is_awaited() {
+        let mut view = view("mla/a", &[("shard-selector", "nexus.sneaksanddata.com/shard=eu")]);
+        report(&mut view, "eu", "mla/a", json!({"state": "Synced"}));
+        let progress = look(&view, &[key("secret/db")].into(), &among("eu"), at(1));
+        assert!(
+            progress.waiting["secret/db"].ends_with("but 1 shard may still use an earlier value"),
+            "{:?}",
+            progress.waiting
+        );
     }
 }

@@ -1,3 +1,4 @@
+use nexus_shared::model::{Change, Version};
 use serde_json::json;
 
 use super::*;
@@ -60,5 +61,27 @@ fn a_kubeconfig_is_a_problem_once_a_shard_can_read_it() {
         }
         let sources = Sources::of(&[(&format!("secret/{name}"), kubeconfig.clone())]);
         assert_findings(&sources.kubeconfigs(&fleet(view)).unwrap(), expected, access);
+    }
+}
+
+#[test]
+fn an_owner_that_would_take_a_secret_from_other_users_is_a_problem() {
+    for (owner, expected) in [
+        (None, &[][..]),
+        (Some("uid-a"), &["warning: Kubernetes will delete"]),
+        (Some("uid-b"), &["though other algorithms use it"]),
+    ] {
+        let mut view = view("fleet", &[]);
+        view.observe(&Stream::Sources(Kind::ConfigMap), Change::Listed(Vec::new(), Version(1)));
+        let user =
+            json!({"metadata": {"name": "a", "uid": "uid-a"}, "spec": {"envFrom": [{"secretRef": {"name": "db"}}]}});
+        feed(&mut view, &Stream::Sources(Kind::Mla), &user);
+        let owner = owner.map(|uid| json!({"apiVersion": names::NEXUS_API_VERSION, "kind": Kind::Mla.name(), "name": &uid[4..], "uid": uid}));
+        feed(
+            &mut view,
+            &Stream::Sources(Kind::Secret),
+            &json!({"metadata": {"name": "db", "ownerReferences": owner.as_slice()}}),
+        );
+        assert_findings(&garbage_collection(&fleet(view)).unwrap(), expected, &format!("{owner:?}"));
     }
 }
