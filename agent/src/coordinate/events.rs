@@ -116,6 +116,9 @@ impl Events {
     pub fn consider(&mut self, view: &View, source: &Source, verdict: &Verdict) -> bool {
         let key = &source.algorithm.key;
         let announced = self.objects.entry(key.clone()).or_insert_with(|| Announced::new(source, verdict));
+        if announced.uid != source.uid {
+            *announced = Announced::new(source, verdict);
+        }
         if let Some(reason) = verdict.reason.filter(|reason| announced.last != Some((*reason, source.generation))) {
             announced.last = Some((reason, source.generation));
             announced.untold = (announced.untold.0.saturating_add(1), announced.untold.1 | 1 << reason as u8);
@@ -172,5 +175,28 @@ impl Events {
 
     pub fn take_due(&mut self) -> Vec<Value> {
         std::mem::take(&mut self.due)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use nexus_shared::{
+        fleet::Seen,
+        model::{Change, Kind, Stream},
+    };
+
+    use super::*;
+
+    #[test]
+    fn an_algorithm_that_is_made_anew_gets_its_own_event() {
+        let (mut view, mut events, stream) = (View::default(), Events::default(), Stream::Sources(Kind::Mla));
+        for (uid, expected) in [("old", 1), ("old", 0), ("new", 1)] {
+            let object = serde_json::from_str(&json!({"metadata": {"name": "a", "uid": uid}}).to_string()).unwrap();
+            view.observe(&stream, Change::Applied(Seen::new(&stream, object, &Default::default())));
+            let (source, now) = (view.algorithms.values().next().unwrap(), Timestamp::UNIX_EPOCH);
+            let verdict = view.verdict(source, &view.item(&source.algorithm.key, None, now), now);
+            events.consider(&view, source, &Verdict { reason: Some(Reason::Synced), ..verdict });
+            assert_eq!(events.take_due().len(), expected, "{uid}");
+        }
     }
 }

@@ -10,7 +10,7 @@ use nexus_shared::{
     api::{Access, Envelope, ExposureSpec, exposure_name, unrecorded_name},
     cluster::{Detail, Error, Filter, Mode},
     fleet::{
-        Grants,
+        Grants, View,
         exposure::{Facts, Reach},
     },
     model::{Key, Object, Version, limits::EXPOSURE_SLICES, names},
@@ -29,6 +29,8 @@ use super::{
 
 /// An API server heeds the end of a Role a moment after it has stored that.
 const RBAC_LAG: Duration = Duration::from_millis(500);
+/// Entries expire with no event.
+const BETWEEN_REVIEWS: Duration = Duration::from_hours(1);
 
 #[derive(Default)]
 pub struct Keeper {
@@ -38,6 +40,8 @@ pub struct Keeper {
     shards: Vec<Reach>,
     /// The slices that were worked out while some Role was not as it should be, and may name a shard only for that.
     provisional: [bool; EXPOSURE_SLICES],
+    /// When time alone may next bear on every slice.
+    review_at: Timestamp,
 }
 
 /// Those of `granted` come first, in its order. The Roles of the `unsettled` are not as they should be.
@@ -62,6 +66,12 @@ fn reaches(store: &Store, granted: &[String], unsettled: &BTreeSet<String>) -> V
         }
     };
     names.into_iter().enumerate().map(reach).collect()
+}
+
+/// An agent whose clock is ahead tells of a restore before that counts.
+fn next_review(view: &View, planned: Timestamp, now: Timestamp) -> Timestamp {
+    let restores = view.heartbeats.values().filter_map(|heartbeat| heartbeat.beat.restored);
+    restores.filter(|at| *at > now).fold(planned, Timestamp::min)
 }
 
 /// An agent that finds the whole cluster restored can only add doubt.
@@ -96,7 +106,9 @@ impl Keeper {
         let (mut due, shards) = (std::mem::take(&mut store.exposure_due), reaches(store, grants.shards(), unsettled));
         let before = std::mem::replace(&mut self.shards, shards);
         let (shards, granted, mut writes) = (&self.shards, &|source: &Key| grants.readers(source), Vec::new());
-        if version.is_some() || !Reach::differ_only_in_roles(&before, shards) {
+        let is_time = now >= self.review_at;
+        self.review_at = next_review(&store.view, if is_time { now + BETWEEN_REVIEWS } else { self.review_at }, now);
+        if is_time || version.is_some() || !Reach::differ_only_in_roles(&before, shards) {
             due.fill(true);
         } else if before != *shards {
             due.iter_mut().zip(self.provisional).for_each(|(due, is_provisional)| *due |= is_provisional);
@@ -135,7 +147,8 @@ impl Keeper {
             coordinator.delete("Exposure", &name, None).await?;
             coordinator.store.lock().exposures.remove(&name);
         }
-        Ok(self.ended.map(|at| RBAC_LAG.saturating_sub(at.elapsed())))
+        let review = self.review_at.duration_since(coordinator.now()).try_into().unwrap_or_default();
+        Ok(Some(self.ended.map_or(review, |at| RBAC_LAG.saturating_sub(at.elapsed()))))
     }
 }
 
@@ -150,4 +163,50 @@ async fn send(coordinator: &Coordinator, name: &str, version: Option<Version>, s
     // The next turn may come before the watch event.
     coordinator.store.lock().note_exposure(StoredExposure::new(&stored), false);
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use nexus_shared::{
+        fleet::Seen,
+        model::{Change, Stream, names::annotation},
+    };
+    use serde_json::Value;
+
+    use super::*;
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(1_800_000_000 + second).unwrap()
+    }
+
+    fn feed(store: &mut Store, stream: &Stream, metadata: Value) {
+        let object = serde_json::from_str(&json!({"metadata": metadata, "spec": {}}).to_string()).unwrap();
+        store.view.observe(stream, Change::Applied(Seen::new(stream, object, &Default::default())));
+    }
+
+    /// Returns how many slices it wrote.
+    fn turn(keeper: &mut Keeper, store: &mut Store, second: i64) -> usize {
+        let writes = keeper.plan(store, (&Grants::default(), &BTreeSet::new()), None, at(second));
+        for (name, version, spec) in &writes {
+            let metadata = json!({"name": name, "resourceVersion": Version(version.unwrap_or_default().0 + 1)});
+            let stored = serde_json::from_str(&json!({"metadata": metadata, "spec": spec}).to_string()).unwrap();
+            store.note_exposure(StoredExposure::new(&stored), false);
+        }
+        writes.len()
+    }
+
+    #[test]
+    fn a_restore_that_an_agent_dates_a_moment_ahead_reaches_every_slice() {
+        let (mut keeper, mut store) = (Keeper::default(), Store::default());
+        feed(&mut store, &Stream::Shards, json!({"name": "eu", "uid": "1"}));
+        assert_eq!([0, 1].map(|second| turn(&mut keeper, &mut store, second)), [EXPOSURE_SLICES, 0]);
+        let beat = json!({"restored": at(12)}).to_string();
+        feed(
+            &mut store,
+            &Stream::Leases,
+            json!({"name": names::heartbeat("eu"), "annotations": {annotation::HEARTBEAT: beat}}),
+        );
+        store.exposure_due.fill(true);
+        assert_eq!([10, 12, 13].map(|second| turn(&mut keeper, &mut store, second)), [0, EXPOSURE_SLICES, 0]);
+    }
 }

@@ -40,6 +40,7 @@ const BULK: usize = 100;
 const LONGEST_YIELD: Duration = Duration::from_secs(3);
 /// A sweep keeps the gauges and alerts, and finds what no single piece of news shows. It rests this many times its length.
 const RESTS_AFTER_A_SWEEP: u32 = 10;
+const LONGEST_REST: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Statuses {
@@ -147,8 +148,8 @@ impl Statuses {
             };
             let Batch { urgent, spare } = if due && self.next_sweep.is_none_or(|at| at <= started) {
                 let batch = self.sweep(&store.view, now, &coordinator.fleet.metrics, alerts);
-                (store.changed, self.next_sweep) =
-                    (false, Some(Instant::now() + started.elapsed() * RESTS_AFTER_A_SWEEP));
+                let rest = (started.elapsed() * RESTS_AFTER_A_SWEEP).min(LONGEST_REST);
+                (store.changed, self.next_sweep) = (false, Some(Instant::now() + rest));
                 batch
             } else {
                 self.queue(&store.view, &news, echoed);

@@ -113,8 +113,10 @@ impl Reading {
 }
 
 /// Kubernetes and OpenShift publish these ConfigMaps in every namespace; a shard uses its own.
+pub(crate) const SHARD_LOCAL: [&str; 2] = ["kube-root-ca.crt", "openshift-service-ca.crt"];
+
 pub fn is_shard_local(key: &Key) -> bool {
-    key.kind == Kind::ConfigMap && matches!(&*key.name, "kube-root-ca.crt" | "openshift-service-ca.crt")
+    key.kind == Kind::ConfigMap && SHARD_LOCAL.contains(&&*key.name)
 }
 
 fn secret_type(object: &Object) -> String {

@@ -90,7 +90,7 @@ impl Witness {
         self.last.version
     }
 
-    pub(super) fn is_restored(&self) -> bool {
+    pub fn is_restored(&self) -> bool {
         self.last.restore.is_some()
     }
 
