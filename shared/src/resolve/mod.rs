@@ -9,6 +9,7 @@ mod route;
 use jiff::Timestamp;
 use serde::Serialize;
 
+pub(crate) use self::route::barred;
 pub use self::{
     placement::{Placement, Target},
     route::{Origin, Route, route},

@@ -1,4 +1,5 @@
-//! The annotations that narrow which shards get a Secret or ConfigMap: their names, values and meaning.
+//! The annotations that narrow which shards get a Secret or ConfigMap: their names, values and meaning. The manual
+//! calls them limits.
 //!
 //! To add one, give it a variant of [`Narrowing`] and a row in [`Narrowing::ALL`], rows in the first table of
 //! `resolve/tests.rs`, and a row in `docs/annotations.md`. That makes it a guard: it is remembered until it says `none`,

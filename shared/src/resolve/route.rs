@@ -55,13 +55,14 @@ fn admit(catalog: &Catalog, source: &Key, shard: &Member) -> Result<(), Origin> 
     let known = || [shard].into_iter().chain(catalog.topology.shards.values());
     match narrowings.iter().find(|(_, narrowing)| !known().any(|it| narrowing.matches(&it.labels))) {
         Some((guard, _)) => Err(unmatched(*guard)),
-        None => barred(catalog, source, shard).map_or(Ok(()), Err),
+        None => barred(catalog, source, shard).map_or(Ok(()), |(_, origin)| Err(origin)),
     }
 }
 
-fn barred(catalog: &Catalog, source: &Key, shard: &Member) -> Option<Origin> {
+/// The first narrowing of a source that leaves this shard out, and what comes of that.
+pub(crate) fn barred(catalog: &Catalog, source: &Key, shard: &Member) -> Option<(Guard, Origin)> {
     let mut narrowings = catalog.dependency(source).narrowings.iter();
-    narrowings.find_map(|(_, narrowing)| narrowing.bars(&shard.labels)).map(Origin::Withheld)
+    narrowings.find_map(|(guard, narrowing)| Some((*guard, Origin::Withheld(narrowing.bars(&shard.labels)?))))
 }
 
 fn unmatched(guard: Guard) -> Origin {
@@ -158,7 +159,7 @@ impl Route {
     pub(crate) fn if_matched(&self, catalog: &Catalog, shard: &Member) -> Option<Self> {
         let source = self.sources.last()?;
         catalog.dependency(source).narrowings.iter().find(|(guard, _)| self.origin == unmatched(*guard))?;
-        Some(Self { origin: barred(catalog, source, shard)?, ..self.clone() })
+        Some(Self { origin: barred(catalog, source, shard)?.1, ..self.clone() })
     }
 
     /// The object in the controller cluster that has the content.

@@ -82,6 +82,15 @@ async fn every_guard_outlives_a_rewrite_a_recreation_and_the_restart_of_every_pa
 }
 
 #[tokio::test]
+async fn a_failure_never_advises_releasing_a_limit_that_lets_the_shard_in() {
+    let base = annotated(annotated(secret("db", "one"), "export-to", "region"), "variant-by", "region");
+    let pair = Pair::with(&[base, secret("db.eu", "for eu"), mla("a", "v1", &["secret/db.eu"])]).await;
+    has_value(&pair.fleet, "eu", "db.eu", Some("for eu")).await;
+    replace(&pair.fleet, &secret("db", "two"), "");
+    prints(&pair.fleet, "status a", &["variant-by is remembered; to release it:"]).await;
+}
+
+#[tokio::test]
 async fn status_shows_what_is_remembered_and_its_command_releases_that() {
     let pair = guarded().await;
     let fleet = &pair.fleet;

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{AlgorithmItem, Cache, Neighbours, Role, slot::Via};
+use super::{AlgorithmItem, Cache, Role, slot::Via};
 use crate::{
     desired::{Algorithm, Packed, Packer},
     model::{Key, Kind},
-    resolve::Placement,
 };
 
 /// With the size of its spec.
@@ -76,11 +75,6 @@ impl Cache {
 
     /// For an algorithm that has no copy here.
     pub(super) fn is_away(&self, source: &Algorithm) -> bool {
-        let topology = &self.catalog.topology;
-        match self.member().and_then(|member| Some(topology.target(source).ok()?.on(member))) {
-            Some(Placement::Elsewhere) => self.neighbours != Neighbours::Known || topology.place(source).is_ok(),
-            Some(Placement::Declined) => true,
-            Some(Placement::Here) | None => false,
-        }
+        matches!(self.role_of(source, true), Role::Elsewhere | Role::Declined)
     }
 }

@@ -77,13 +77,17 @@ impl Cache {
     /// Which guard that its source no longer shows makes a dependency stand so, and the command that releases it.
     pub fn remembered_cause(&self, key: &Key, standing: Standing) -> Option<String> {
         let item = self.dependencies.get(key)?;
+        let sources = item.route().map_or(std::slice::from_ref(key), |route| &route.sources);
+        // To release one that lets this shard in would not help it, and would give the value to others.
+        let barring =
+            sources.iter().find_map(|source| Some(crate::resolve::barred(&self.catalog, source, self.member()?)?.0));
         let is_suspect = |guard: &Guard| match standing {
-            Standing::Withheld => matches!(guard, Guard::Export | Guard::Narrowing(_) | Guard::VariantBy),
+            Standing::Withheld => [Guard::Export, Guard::VariantBy].contains(guard) || Some(*guard) == barring,
             Standing::LacksVariant => [Guard::VariantBy, Guard::Rollout].contains(guard),
             Standing::Frozen { .. } => *guard == Guard::Paused || *guard == Guard::Rollout && item.is_unreleased(),
             _ => standing == Standing::Unreadable,
         };
-        let sources = item.route().map_or(std::slice::from_ref(key), |route| &route.sources);
+
         let said = |guard| sources.iter().any(|source| self.catalog.book.said(source).binding().has(guard));
         let is_cause = |source, guard| match standing {
             Standing::Unreadable => self.catalog.book.remembers_nonsense(source, guard, &self.catalog.topology),

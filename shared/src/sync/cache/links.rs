@@ -14,7 +14,6 @@ use crate::{
     desired::{Algorithm, References},
     model::{Key, Outage, Stream},
     ownership::Ownership,
-    resolve::Placement,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -153,14 +152,10 @@ impl Cache {
     fn role(&self, key: &Key, item: &AlgorithmItem) -> Role {
         let sources = Stream::Sources(key.kind.clone());
         let known = self.listings.has_list(&sources) || self.outage(&sources) == Some(&Outage::NotInstalled);
-        match (item.source.get(), self.member()) {
-            (None, Some(_)) if known => Role::Gone,
-            (Some(source), Some(member)) => match self.catalog.topology.place(source).map(|target| target.on(member)) {
-                Ok(Placement::Here) => Role::Wanted,
-                Ok(Placement::Elsewhere) => Role::Elsewhere,
-                Ok(Placement::Declined) => Role::Declined,
-                Err(problem) => Role::Invalid(problem),
-            },
+        let has_no_trace = item.copy.get().is_none() && item.progress.in_doubt.is_none() && item.delivered.is_none();
+        match item.source.get() {
+            Some(source) => self.role_of(source, has_no_trace),
+            None if known && self.member().is_some() => Role::Gone,
             _ => Role::Unknown,
         }
     }
@@ -169,8 +164,10 @@ impl Cache {
     /// Returns whether its role or its pause changed.
     pub fn relink(&mut self, key: &Key, priority: Priority, now: Timestamp) -> bool {
         let Some(role) = self.algorithms.get(key).map(|item| self.role(key, item)) else { return false };
-        let role = self.without_neighbours(key, role);
         let source = self.algorithms.get(key).and_then(|item| item.source.get());
+        if matches!(role, Role::Invalid(_)) && source.is_some_and(|source| self.seems_elsewhere(source)) {
+            self.neighbours.need();
+        }
         let intent = source.and_then(|source| {
             let controls = source.controls.as_ref().ok()?;
             Some(Intent::new(controls.pause.as_ref().filter(|_| self.is_under(source)), controls.orphan))

@@ -2,7 +2,10 @@
 //! from a typo that matches none. Without them, what cannot be told changes nothing, as a typo does not.
 
 use super::{Cache, Role};
-use crate::resolve::{Origin, Placement, Route};
+use crate::{
+    desired::Algorithm,
+    resolve::{Origin, Placement, Route},
+};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Neighbours {
@@ -20,7 +23,7 @@ impl Neighbours {
         matches!(self, Self::Needed | Self::Asked)
     }
 
-    fn need(&mut self) {
+    pub(super) fn need(&mut self) {
         if *self == Self::Unneeded {
             *self = Self::Needed;
         }
@@ -34,20 +37,23 @@ impl Neighbours {
 }
 
 impl Cache {
-    /// The role of an algorithm that seems to match no shard. That matters only where there is a copy to remove.
-    pub(super) fn without_neighbours(&mut self, key: &crate::model::Key, role: Role) -> Role {
-        let item = self.algorithms.get(key).filter(|_| self.neighbours != Neighbours::Known);
-        let Some((item, member)) = item.zip(self.member()).filter(|_| matches!(role, Role::Invalid(_))) else {
-            return role;
-        };
-        let target = item.source.get().and_then(|source| self.catalog.topology.target(source).ok());
-        if target.is_none_or(|target| target.on(member) != Placement::Elsewhere) {
-            role
-        } else if item.copy.get().is_none() && item.progress.in_doubt.is_none() && item.delivered.is_none() {
-            Role::Elsewhere
-        } else {
-            self.neighbours.need();
-            role
+    /// Whether its placement leaves this shard out, and only the other Shards could tell if that is a typo.
+    pub(super) fn seems_elsewhere(&self, source: &Algorithm) -> bool {
+        let target = self.catalog.topology.target(source).ok().filter(|_| self.neighbours != Neighbours::Known);
+        target.zip(self.member()).is_some_and(|(target, member)| target.on(member) == Placement::Elsewhere)
+    }
+
+    /// A typo matters only where there is a copy to remove. Without one, the shard `is_indifferent`.
+    pub(super) fn role_of(&self, source: &Algorithm, is_indifferent: bool) -> Role {
+        let Some(member) = self.member() else { return Role::Unknown };
+        if is_indifferent && self.seems_elsewhere(source) {
+            return Role::Elsewhere;
+        }
+        match self.catalog.topology.place(source).map(|target| target.on(member)) {
+            Ok(Placement::Here) => Role::Wanted,
+            Ok(Placement::Elsewhere) => Role::Elsewhere,
+            Ok(Placement::Declined) => Role::Declined,
+            Err(problem) => Role::Invalid(problem),
         }
     }
 }
