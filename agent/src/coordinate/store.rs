@@ -82,7 +82,8 @@ pub struct StoredExposure {
 
 impl StoredExposure {
     pub fn new(object: &Object) -> Self {
-        let (meta, spec) = (&object.meta, object.spec().unwrap_or_default());
+        let (meta, mut spec) = (&object.meta, object.spec::<ExposureSpec>().unwrap_or_default());
+        spec.secrets.shrink_to_fit();
         Self {
             name: meta.name.clone(),
             uid: meta.uid.clone(),
@@ -135,6 +136,7 @@ impl Store {
         let slice = self.exposures.get(&exposure_name(key.slice(limits::EXPOSURE_SLICES)));
         let trail = slice.filter(|_| key.kind == Kind::Secret).and_then(|slice| slice.spec.trail(&key.name));
         trail.is_some_and(|it| !it.closed.is_empty() || it.cleared.is_some())
+            || self.witnesses.get(key).is_some_and(Witness::is_restored)
     }
 
     /// What it cannot see, if that stops it.

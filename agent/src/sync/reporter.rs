@@ -32,7 +32,7 @@ const LONGEST_VERIFY: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 struct Slice {
-    entries: BTreeMap<Key, Entry>,
+    entries: BTreeMap<Key, Box<Entry>>,
     /// Of what is stored; `None` if nothing is, or if that is not known.
     version: Option<Version>,
     dirty: bool,
@@ -77,7 +77,7 @@ impl Reporter {
             let (in_place, strays): (Vec<_>, _) =
                 spec.entries.into_iter().partition(|entry| entry.name.slice(REPORT_SLICES) == index);
             slice.dirty = !strays.is_empty() || spec.doubts.is_none();
-            slice.entries = in_place.iter().map(|entry| (entry.name.clone(), entry.clone())).collect();
+            slice.entries = in_place.iter().map(|entry| (entry.name.clone(), Box::new(entry.clone()))).collect();
             recalled.extend(in_place);
         }
         planner.recall(recalled, &reporter.summary.clone().unwrap_or_default());
@@ -148,7 +148,7 @@ impl Reporter {
         let mut has_new_doubt = false;
         for (key, entry) in entries {
             let slice = &mut self.slices[key.slice(REPORT_SLICES)];
-            let old = slice.entries.get(&key);
+            let old = slice.entries.get(&key).map(|old| &**old);
             if old == entry.as_ref() {
                 continue;
             }
@@ -163,7 +163,7 @@ impl Reporter {
             has_new_doubt |= is_stale(entry.as_ref()).is_some_and(|new| is_stale(old) != Some(new));
             slice.dirty = true;
             match entry {
-                Some(entry) => slice.entries.insert(key, entry),
+                Some(entry) => slice.entries.insert(key, Box::new(entry)),
                 None => slice.entries.remove(&key),
             };
         }
@@ -231,7 +231,7 @@ impl Reporter {
             shard_uid: self.shard_uid.clone(),
             count: 0,
             doubts: Some(self.doubts),
-            entries: self.slices[index].entries.values().cloned().collect(),
+            entries: self.slices[index].entries.values().map(|entry| (**entry).clone()).collect(),
             summary: self.summary.clone().filter(|_| index == 0),
         };
         spec.fit();

@@ -109,7 +109,7 @@ pub struct Entry {
     pub unready: bool,
     /// When the readiness expression first held.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub ready: Option<Latch>,
+    pub ready: Option<Box<Latch>>,
     /// Lets a restarted agent see that nothing changed, without reading any Secret.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub proof: Option<Digest>,

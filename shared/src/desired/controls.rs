@@ -68,11 +68,11 @@ impl Pause {
 
 /// The value of a `resync` annotation, shortened to a digest if it would not fit in a report.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Token(String);
+pub struct Token(Box<str>);
 
 impl Token {
     pub fn new(value: &str) -> Self {
-        Self(if value.len() <= 64 { value.to_owned() } else { Digest::of(&value).to_string() })
+        Self(if value.len() <= 64 { value.into() } else { Digest::of(&value).to_string().into() })
     }
 
     pub(crate) fn read(annotations: &Tags) -> Option<Self> {

@@ -91,7 +91,7 @@ impl Packer {
         }
     }
 
-    fn share(&mut self, controls: Arc<Controls>) -> Arc<Controls> {
+    pub(crate) fn share(&mut self, controls: Arc<Controls>) -> Arc<Controls> {
         if let Some(same) = self.0.iter().find(|known| Arc::ptr_eq(known, &controls) || **known == controls) {
             return same.clone();
         }

@@ -25,7 +25,11 @@ impl View {
             )
         };
         let before = entries(self);
-        change.apply_to(&mut self.index, |slice| Some((slice.meta.name.clone(), slice.spec().unwrap_or_default())));
+        change.apply_to(&mut self.index, |slice| {
+            let mut spec: DependencyIndexSpec = slice.spec().unwrap_or_default();
+            spec.entries.shrink_to_fit();
+            Some((slice.meta.name, spec))
+        });
         let after = entries(self);
         let differing = |these: &[IndexEntry], those: &[IndexEntry]| {
             let is_among = |it: &IndexEntry| {

@@ -286,7 +286,7 @@ fn reported<'a>(shard: &'a Member, entry: &Entry) -> ShardItem<'a> {
         reason: entry.reason.or((entry.state == State::Synced).then_some(Reason::Synced)),
         message: entry.message.as_deref().map(|message| text::capped(message, limits::MESSAGE)),
         hold: entry.hold,
-        ready_at: entry.ready.filter(|_| entry.state == State::Synced).map(|latch| latch.at),
+        ready_at: entry.ready.as_ref().filter(|_| entry.state == State::Synced).map(|latch| latch.at),
         ..blank(shard, entry.state)
     }
 }

@@ -50,7 +50,8 @@ pub(super) struct Slice {
 }
 
 impl Slice {
-    fn new(spec: ShardReportSpec) -> Self {
+    fn new(mut spec: ShardReportSpec) -> Self {
+        spec.entries.shrink_to_fit();
         let mut hashes: Box<[_]> = spec.entries.iter().map(|entry| entry.name.name_hash()).collect();
         hashes.sort_unstable();
         let stale = spec.entries.iter().enumerate().filter(|(_, entry)| entry.stale.is_some()).map(|it| it.0).collect();

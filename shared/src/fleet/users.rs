@@ -2,7 +2,7 @@
 
 use super::{Source, Touched, View};
 use crate::{
-    desired::{Algorithm, is_shard_local},
+    desired::{Algorithm, SHARD_LOCAL, is_shard_local},
     model::{Change, Key, Kind},
 };
 
@@ -18,6 +18,7 @@ impl View {
         };
         for mut source in sources {
             self.catalog.topology.keep_pause(&mut source.algorithm);
+            source.algorithm.controls.iter_mut().for_each(|controls| *controls = self.packer.share(controls.clone()));
             self.set_algorithm(&source.algorithm.key.clone(), Some(source));
         }
     }
@@ -63,9 +64,10 @@ impl View {
         users.into_iter()
     }
 
-    /// No fewer than [`Self::referenced`] has, and at most two more.
+    /// How many are [`Self::referenced`].
     pub fn count_referenced(&self) -> usize {
-        self.users.len()
+        let local = SHARD_LOCAL.iter().filter(|name| self.users.contains_key(&Key::new(Kind::ConfigMap, name)));
+        self.users.len() - local.count()
     }
 
     /// Every dependency that an algorithm refers to and that is copied, sorted.

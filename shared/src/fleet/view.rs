@@ -12,6 +12,7 @@ use super::{
 use crate::{
     api::{DependencyIndexSpec, Entry, Heartbeat, STALE_AFTER, ShardReportSpec, Staged, Summary},
     catalog::{Catalog, Member, Topology},
+    desired::Packer,
     model::{Change, Key, Kind, Listings, Object, Outage, Stream, limits, names},
 };
 
@@ -31,6 +32,7 @@ pub struct View {
     pub(super) rollouts: Rollouts,
     pub(super) listings: Listings,
     pub(super) touched: Touched,
+    pub(super) packer: Packer,
     /// With the time of the renewal that carried it.
     notice: Option<(Notice, Timestamp)>,
     timed_pauses: BTreeMap<Stream, BTreeMap<String, TimedPause>>,

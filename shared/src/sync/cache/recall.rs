@@ -21,7 +21,7 @@ impl Cache {
                 && self.algorithms.get(&entry.name).and_then(|item| self.proof(item, &entry.behind)) == entry.proof;
             let Some(item) = self.algorithms.get_mut(&entry.name) else { continue };
             item.recall_run(entry.run.as_deref());
-            item.ready = entry.ready;
+            item.ready = entry.ready.as_deref().copied();
             item.resync_begun.clone_from(&entry.resync);
             item.resync_done.clone_from(&entry.resync);
             let Some(source) = item.source.get().filter(|_| proven) else { continue };

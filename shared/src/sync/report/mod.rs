@@ -187,7 +187,7 @@ fn wanted_entry(known: Known<'_>, item: &AlgorithmItem, source: &Algorithm) -> E
     let proof = (has_any && behind.len() <= Entry::MOST_BEHIND).then(|| cache.proof(item, &behind)).flatten();
     behind.truncate(Entry::MOST_BEHIND);
     if finding.state == State::Pending && finding.message.is_none() {
-        return Entry { ready: item.ready, ..finding.entry(key) };
+        return Entry { ready: item.ready.map(Box::new), ..finding.entry(key) };
     }
     let blames = (finding.state == State::Failed).then(|| blame::revisions(known, item, source)).flatten();
     Entry {
@@ -196,7 +196,7 @@ fn wanted_entry(known: Known<'_>, item: &AlgorithmItem, source: &Algorithm) -> E
         blames,
         proof,
         unready,
-        ready: item.ready,
+        ready: item.ready.map(Box::new),
         ..finding.entry(key)
     }
 }
