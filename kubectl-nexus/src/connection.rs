@@ -157,10 +157,11 @@ pub fn quoted(word: &str) -> String {
 }
 
 impl Connection {
-    /// Another fleet of the same cluster.
+    /// A fleet of the same cluster.
     pub fn in_namespace(&self, namespace: &str) -> Self {
         let place = self.place.replacen(&format!("\"{}\"", self.namespace), &format!("\"{namespace}\""), 1);
-        Self { namespace: namespace.into(), place, namespace_was_given: true, ..self.clone() }
+        let namespace_was_given = self.namespace_was_given || namespace != self.namespace;
+        Self { namespace: namespace.into(), place, namespace_was_given, ..self.clone() }
     }
 
     /// Gives the `kubectl nexus` commands in `advice` the flags that chose this fleet. Pasted without them,

@@ -86,9 +86,8 @@ impl Args {
             self.fill_in(&mut seat).await.map(|()| seat)
         };
         let mut seats = Vec::new();
-        for (index, namespace) in named.iter().enumerate() {
-            let connection = if index == 0 { controller.clone() } else { controller.in_namespace(namespace) };
-            seats.push(take(Fleet::snapshot(connection).await, true).await?);
+        for namespace in named {
+            seats.push(take(Fleet::snapshot(controller.in_namespace(namespace)).await, true).await?);
         }
         for namespace in seats[0].presence.deployed.fleets().iter().filter(|it| !named.contains(it)) {
             let fleet = Fleet::snapshot(controller.in_namespace(namespace)).await;
