@@ -9,7 +9,7 @@ use super::{Item, Source, View};
 use crate::{
     api::{Reason, State},
     desired::is_shard_local,
-    model::{Kind, text},
+    model::{Kind, Object, text},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -36,6 +36,15 @@ pub struct Condition {
 
 impl NexusStatus {
     pub const FIELDS: [&str; 4] = ["syncedSecrets", "syncedConfigurations", "syncedToClusters", "conditions"];
+
+    /// One is kept for each algorithm, so it has no spare room.
+    pub(super) fn of(object: &Object) -> Self {
+        let mut status: Self = object.status();
+        status.conditions.shrink_to_fit();
+        let lists = [&mut status.synced_secrets, &mut status.synced_configurations, &mut status.synced_to_clusters];
+        lists.into_iter().for_each(Vec::shrink_to_fit);
+        status
+    }
 
     pub fn ready(&self) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.r#type == "Ready")

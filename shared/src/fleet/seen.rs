@@ -88,8 +88,7 @@ impl Seen {
                 algorithm: Algorithm::new(kind, &object, &profiles.of(kind)),
                 generation: object.meta.generation,
                 terminating: object.meta.deletion_timestamp.is_some(),
-                status: if kind.is_custom() { NexusStatus::default() } else { object.status() },
-
+                status: if kind.is_custom() { NexusStatus::default() } else { NexusStatus::of(&object) },
                 uid: object.meta.uid,
             })),
             Stream::Reports => {

@@ -25,7 +25,9 @@ pub struct Stored {
 impl Stored {
     /// `None` for one that is not named after its source, which no coordinator wrote.
     pub(in crate::fleet) fn read(object: Object) -> Option<Self> {
-        let spec: RolloutSpec = object.spec().ok()?;
+        let mut spec: RolloutSpec = object.spec().ok()?;
+        spec.history.shrink_to_fit();
+        spec.stages.shrink_to_fit();
         let source =
             spec.source.clone().filter(|it| it.kind.is_dependency() && names::rollout(it) == object.meta.name)?;
         let request = Request::read(&object.meta.annotations);
