@@ -41,40 +41,58 @@ impl Args {
     }
 }
 
-pub async fn complete(whole: Command, mut words: Vec<String>) -> Outcome {
-    let typed = words.pop().unwrap_or_default();
-    let mut cli = whole.clone();
-    cli.build();
-    let command = words.iter().find_map(|word| cli.find_subcommand(word));
-    let command = command.map(|outer| words.iter().find_map(|word| outer.find_subcommand(word)).unwrap_or(outer));
+/// What the word under the cursor can be.
+enum Place<'a> {
+    Value(&'a Arg),
+    Flag(&'a Command),
+    Subcommand(&'a Command),
+    /// A name that is being made up.
+    Nothing,
+}
+
+/// The place of the word that follows `words`, and the part of it that the shell replaces.
+fn locate<'a>(cli: &'a Command, words: &[String], typed: &'a str) -> (Place<'a>, &'a str) {
+    let outer = words.iter().find_map(|word| cli.find_subcommand(word));
+    let command = outer.map_or(cli, |outer| words.iter().find_map(|word| outer.find_subcommand(word)).unwrap_or(outer));
     let flag = |word: &str| {
         let is_it = |flag: &&Arg| match word.strip_prefix("--") {
             Some(long) => flag.get_long() == Some(long),
             None => flag.get_short().is_some_and(|short| word == format!("-{short}")),
         };
-        command.unwrap_or(&cli).get_arguments().find(is_it).filter(|flag| flag.get_action().takes_values())
+        command.get_arguments().find(is_it).filter(|flag| flag.get_action().takes_values())
     };
-    // The shell replaces only what follows the equals sign.
     let (flag, typed) = match typed.split_once('=').filter(|_| typed.starts_with('-')) {
         Some((name, value)) => (flag(name), value),
-        None => (words.last().and_then(|word| flag(word)).filter(|flag| !flag.is_require_equals_set()), &*typed),
+        None => (words.last().and_then(|word| flag(word)).filter(|flag| !flag.is_require_equals_set()), typed),
     };
-    let is_file = flag.and_then(Arg::get_value_names).is_some_and(|names| names.iter().any(|name| name == "FILE"));
-    let candidates = match (flag, command) {
-        (Some(flag), _) => values(whole, flag, &words, typed).await,
-        (None, _) if typed.starts_with('-') => flags(command.unwrap_or(&cli)),
-        (None, _) => match command.and_then(|command| Some((command.get_name(), command.get_positionals().next()?))) {
-            Some(("join", _)) => Vec::new(),
-            Some((_, positional)) => values(whole, positional, &words, typed).await,
-            None => {
-                command.unwrap_or(&cli).get_subcommands().map(|it| described(it.get_name(), it.get_about())).collect()
-            }
-        },
+    let place = match (flag, command.get_positionals().next()) {
+        (Some(flag), _) => Place::Value(flag),
+        _ if typed.starts_with('-') => Place::Flag(command),
+        _ if command.get_name() == "join" => Place::Nothing,
+        (_, Some(positional)) => Place::Value(positional),
+        (_, None) => Place::Subcommand(command),
+    };
+    (place, typed)
+}
+
+pub async fn complete(whole: Command, mut words: Vec<String>) -> Outcome {
+    let typed = words.pop().unwrap_or_default();
+    let mut cli = whole.clone();
+    cli.build();
+    let (place, typed) = locate(&cli, &words, &typed);
+    let candidates = match place {
+        Place::Value(argument) => values(whole, argument, &words, typed).await,
+        Place::Flag(command) => flags(command),
+        Place::Subcommand(command) => {
+            command.get_subcommands().map(|it| described(it.get_name(), it.get_about())).collect()
+        }
+        Place::Nothing => Vec::new(),
     };
     let lines =
         candidates.iter().filter(|candidate| candidate.starts_with(typed)).map(|candidate| format!("{candidate}\n"));
     Page::verbatim(lines.collect()).print()?;
-    output::say(if is_file { FILES } else { NO_FILES })
+    let is_file = |argument: &Arg| argument.get_value_names().is_some_and(|names| names.iter().any(|it| it == "FILE"));
+    output::say(if matches!(place, Place::Value(argument) if is_file(argument)) { FILES } else { NO_FILES })
 }
 
 fn described(word: &str, help: Option<&clap::builder::StyledStr>) -> String {
@@ -120,4 +138,38 @@ async fn values(cli: Command, argument: &Arg, words: &[String], typed: &str) -> 
         _ => argument.get_possible_values().iter().map(|value| value.get_name().into()).collect(),
     };
     found.iter().map(|candidate| nexus_shared::model::text::printable(candidate)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn the_words_before_the_cursor_say_what_to_offer() {
+        let mut cli = crate::cli::Cli::command();
+        cli.build();
+        for (line, expected) in [
+            ("rollout un", "a subcommand of rollout, from un"),
+            ("rollout undo --", "a flag of undo, from --"),
+            ("rollout history se", "a value of staged, from se"),
+            ("-n team status fo", "a value of names, from fo"),
+            ("status --shard e", "a value of shard, from e"),
+            ("status --shard=e", "a value of shard, from e"),
+            ("status -o j", "a value of output, from j"),
+            ("status --summary fo", "a value of names, from fo"),
+            ("join e", "nothing, from e"),
+        ] {
+            let (before, typed) = line.rsplit_once(' ').unwrap();
+            let (place, typed) = locate(&cli, &Vec::from_iter(before.split(' ').map(String::from)), typed);
+            let place = match place {
+                Place::Value(argument) => format!("a value of {}", argument.get_id()),
+                Place::Flag(command) => format!("a flag of {}", command.get_name()),
+                Place::Subcommand(command) => format!("a subcommand of {}", command.get_name()),
+                Place::Nothing => "nothing".into(),
+            };
+            assert_eq!(format!("{place}, from {typed}"), expected);
+        }
+    }
 }

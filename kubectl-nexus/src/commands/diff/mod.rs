@@ -3,6 +3,7 @@
 mod budget;
 mod rehearsal;
 mod render;
+mod trial;
 mod unlisted;
 
 use std::collections::BTreeSet;

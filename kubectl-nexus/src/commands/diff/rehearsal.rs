@@ -15,7 +15,7 @@ use nexus_shared::{
 };
 use serde_json::{Value, json};
 
-use super::unlisted::Unlisted;
+use super::{trial::Trial, unlisted::Unlisted};
 use crate::{
     connection::Connection,
     failure::{Doing, Failure, Outcome},
@@ -244,9 +244,12 @@ impl Stage<'_> {
             patch.extend(steps.filter(|step| is_first || step["path"] != "/metadata/resourceVersion"));
         }
         let tried = self.dry_run(key, &write, &patch, action).await;
+        if let Trial::Void(Some(why)) = &tried {
+            self.unchecked.borrow_mut().insert(why.clone());
+        }
         let mut after = match (tried, write) {
-            (Some(Err(refusal)), _) => return Ok(Err(refusal)),
-            (Some(Ok(defaulted)), _) => Some(defaulted),
+            (Trial::Refused(refusal), _) => return Ok(Err(refusal)),
+            (Trial::Accepted(defaulted), _) => Some(*defaulted),
             (_, Write::Create(new) | Write::Replace { new, .. }) => Some(new),
             (_, Write::Edit(edit)) => before.clone().map(|before| edit.applied_to(before)),
             (_, Write::Delete { .. }) => None,
@@ -273,16 +276,10 @@ impl Stage<'_> {
     }
 
     /// Lets the shard apply its defaults and checks. A dependency that it does not have is not sent to it.
-    /// The error is its refusal.
-    async fn dry_run(
-        &self,
-        key: &Key,
-        write: &Write,
-        patch: &[Value],
-        action: Action,
-    ) -> Option<Result<Object, String>> {
-        let (copies, cluster) = (self.collections.get(&Stream::Copies(key.kind.clone()))?, &self.shard.cluster);
-        let (verb, name, tried) = match write {
+    async fn dry_run(&self, key: &Key, write: &Write, patch: &[Value], action: Action) -> Trial {
+        let Some(copies) = self.collections.get(&Stream::Copies(key.kind.clone())) else { return Trial::Void(None) };
+        let cluster = &self.shard.cluster;
+        let (verb, name, answer) = match write {
             Write::Create(new) if !key.kind.is_dependency() => {
                 let manifest = new.manifest(&copies.resource.api_version, &copies.resource.kind);
                 ("create", "", cluster.create(copies, &manifest, Mode::DryRun).await)
@@ -290,22 +287,12 @@ impl Stage<'_> {
             Write::Edit(_) if action == Action::Update => {
                 ("patch", &*key.name, cluster.json_patch(copies, &key.name, &patch, Mode::DryRun).await)
             }
-            _ => return None,
+            _ => return Trial::Void(None),
         };
-        let why = match tried {
-            Ok(defaulted) => return Some(Ok(defaulted)),
-            Err(Error::Rejected(refusal)) => return Some(Err(refusal.to_string())),
-            // Admission and RBAC both answer 403, and only the first would stop the agent.
-            Err(Error::Forbidden(refusal)) => match permission::may(self.shard, None, verb, copies, name).await {
-                Ok(true) => return Some(Err(refusal)),
-                Ok(false) => format!("you may not {verb} {} there, which a dry run needs", copies.resource.plural),
-                Err(_) => refusal,
-            },
-            // It builds on an imagined write, or on the namespace that `join` would make.
-            Err(Error::NotFound | Error::NotServed(_) | Error::AlreadyExists | Error::Conflict) => return None,
-            Err(error) => error.to_string(),
+        let may = match answer {
+            Err(Error::Forbidden(_)) => permission::may(self.shard, None, verb, copies, name).await.ok(),
+            _ => None,
         };
-        self.unchecked.borrow_mut().insert(why);
-        None
+        Trial::of(answer, &format!("{verb} {}", copies.resource.plural), may)
     }
 }

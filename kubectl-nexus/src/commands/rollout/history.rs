@@ -29,50 +29,69 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct History<'a> {
-    kind: &'a str,
-    name: &'a str,
+struct History {
+    #[serde(skip)]
+    key: Key,
+    kind: String,
+    name: String,
     items: Vec<Past>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    variants: Vec<History<'a>>,
+    variants: Vec<History>,
 }
 
 impl Args {
     pub async fn run(self, connection: Connection) -> Outcome {
         let fleet = Fleet::load(connection).await?.with_rollouts()?;
+        let family = self.family(&fleet)?;
+        let page = match self.output {
+            Some(format) => format.page(&self.nested(family))?,
+            None => page(&family),
+        };
+        page.print().map(drop)
+    }
+
+    /// Of each staged source that the name stands for. Fails if there is no history to show yet.
+    fn family(&self, fleet: &Fleet) -> Outcome<Vec<History>> {
         let keys = fleet.staged(&self.staged)?;
-        let mut all = Vec::from_iter(keys.iter().map(|key| History::new(&fleet.view, key)));
-        if let Some(key) = keys.first().filter(|_| all.iter().all(|it| it.items.is_empty())) {
+        let family = Vec::from_iter(keys.iter().map(|key| History::of(&fleet.view, key)));
+        if let Some(key) = keys.first().filter(|_| family.iter().all(|it| it.items.is_empty())) {
             fleet.rollout(key)?;
         }
-        let mut page = Page::new();
-        if let Some(format) = self.output {
-            // A base need not be staged for its variants to be.
-            let name = self.staged.rsplit('/').next().unwrap_or_default();
-            let items = all.extract_if(.., |it| it.name == name).next().map(|it| it.items).unwrap_or_default();
-            let kind = keys.first().map(|key| key.kind.name()).unwrap_or_default();
-            return format.page(&History { kind, name, items, variants: all })?.print().map(drop);
-        }
-        for (index, (key, history)) in keys.iter().zip(all).enumerate() {
-            if index > 0 {
-                page.blank();
-            }
-            if keys.len() > 1 {
-                page.line([Tone::Heading.of(key)]);
-            }
-            history.write(&mut page);
-        }
-        page.print().map(drop)
+        Ok(family)
+    }
+
+    /// The variants under their base, which need not be staged for them to be.
+    fn nested(&self, mut family: Vec<History>) -> Option<History> {
+        let base = Key::new(family.first()?.key.kind.clone(), self.staged.rsplit('/').next()?);
+        let items = family.extract_if(.., |it| it.key == base).next().map(|it| it.items).unwrap_or_default();
+        Some(History { variants: family, ..History::new(base, items) })
     }
 }
 
-impl<'a> History<'a> {
+fn page(family: &[History]) -> Page {
+    let mut page = Page::new();
+    for (index, history) in family.iter().enumerate() {
+        if index > 0 {
+            page.blank();
+        }
+        if family.len() > 1 {
+            page.line([Tone::Heading.of(&history.key)]);
+        }
+        history.write(&mut page);
+    }
+    page
+}
+
+impl History {
+    fn new(key: Key, items: Vec<Past>) -> Self {
+        Self { kind: key.kind.name().into(), name: key.name.to_string(), key, items, variants: Vec::new() }
+    }
+
     /// The revisions of a Rollout that is lost are what there is to undo to.
-    fn new(view: &View, key: &'a Key) -> Self {
+    fn of(view: &View, key: &Key) -> Self {
         let revisions =
             view.revisions_of(key).into_values().map(|record| Past { record: record.clone(), ..Past::default() });
-        let items = view.rollout(key).map_or_else(|| revisions.collect(), |it| it.spec.history.clone());
-        Self { kind: key.kind.name(), name: &key.name, items, variants: Vec::new() }
+        Self::new(key.clone(), view.rollout(key).map_or_else(|| revisions.collect(), |it| it.spec.history.clone()))
     }
 
     fn write(&self, page: &mut Page) {
@@ -91,5 +110,50 @@ impl<'a> History<'a> {
             );
         }
         table.write(page);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use nexus_shared::model::{Kind, Stream, names::annotation};
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::{args, assert_refusal, feed, fleet, key, roll_out, view};
+
+    #[test]
+    fn a_name_with_no_history_is_refused_with_the_reason() {
+        for (typed, staged, has_rollout, refusal) in [
+            ("secret/db", "secret/db", true, None),
+            ("db", "secret/db", true, None),
+            ("secret/db", "secret/db", false, Some("secret/db: ")),
+            ("secret/db", "fleet", false, Some("secret/db is not staged")),
+            ("mla/a", "secret/db", true, Some("mla/a is an algorithm")),
+            ("secret/bd", "secret/db", true, Some("staged object")),
+        ] {
+            let annotations = if staged == "fleet" { &[][..] } else { &[("rollout", "careful")] };
+            let mut view = view(staged, annotations);
+            if has_rollout {
+                roll_out(&mut view, "Complete", 1, json!({"history": [{"revision": 1}]}));
+            }
+            assert_refusal(args::<Args>(typed).family(&fleet(view)), refusal, typed);
+        }
+    }
+
+    #[test]
+    fn a_name_that_both_kinds_have_staged_is_refused() {
+        let mut view = view("secret/db", &[("rollout", "careful")]);
+        let metadata = json!({"name": "db", "annotations": {format!("{}rollout", annotation::PREFIX): "careful"}});
+        feed(&mut view, &Stream::Sources(Kind::ConfigMap), &json!({"metadata": metadata}));
+        assert_refusal(args::<Args>("db").family(&fleet(view)), Some("could be any of"), "db");
+    }
+
+    #[test]
+    fn variants_stand_under_their_base_whether_or_not_that_is_staged() {
+        for (staged, revisions, variants) in [("db", 1, 0), ("db db.eu", 1, 1), ("db.eu db.us", 0, 2)] {
+            let history = |name| History::new(key(&format!("secret/{name}")), vec![Past::default()]);
+            let base = args::<Args>("secret/db").nested(staged.split(' ').map(history).collect()).unwrap();
+            assert_eq!((&*base.name, base.items.len(), base.variants.len()), ("db", revisions, variants), "{staged}");
+        }
     }
 }

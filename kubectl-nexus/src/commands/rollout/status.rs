@@ -70,15 +70,21 @@ impl Args {
         waited.conclude("the rollout has stopped", |names| format!("timed out after {timeout}; not Complete: {names}"))
     }
 
+    /// `Complete` leaves out shards that are away or paused, which matters to whoever acts on it.
+    fn warnings(&self, items: &[Rollout<'_>]) -> Vec<String> {
+        let warning = |it: &Rollout<'_>| {
+            let behind = it.shards.iter().filter(|shard| !shard.is_current);
+            let behind =
+                Vec::from_iter(behind.filter_map(|shard| Some(format!("{} ({})", shard.name, shard.message?))));
+            (!behind.is_empty()).then(|| format!("{} may not have reached {}", it.key, text::some_of(behind, 8)))
+        };
+        let complete = items.iter().filter(|it| it.phase == Phase::Complete && (self.wait || items.len() == 1));
+        complete.filter_map(warning).collect()
+    }
+
     fn show(&self, fleet: &Fleet, keys: &[Key]) -> Outcome {
         let items: Vec<_> = keys.iter().map(|key| Rollout::new(&fleet.view, key, fleet.now())).collect();
-        for it in items.iter().filter(|it| it.phase == Phase::Complete && (self.wait || items.len() == 1)) {
-            let behind = it.shards.iter().filter(|shard| !shard.is_current);
-            let behind = behind.filter_map(|shard| Some(format!("{} ({})", shard.name, shard.message?)));
-            if let behind @ [_, ..] = &*Vec::from_iter(behind) {
-                output::warn(&format!("{} may not have reached {}", it.key, text::some_of(behind, 8)));
-            }
-        }
+        self.warnings(&items).iter().for_each(|warning| output::warn(warning));
         let mut page = Page::new();
         match (self.output, &*items) {
             (Some(format), _) => page = format.page(&BTreeMap::from([("items", &items)]))?,
@@ -148,4 +154,26 @@ fn close_up(it: &Rollout<'_>, connection: &Connection, page: &mut Page) {
     }
     table.write(page);
     page.next_steps(connection, it.next_steps(&connection.namespace));
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::{args, at, key, roll_out, view};
+
+    #[test]
+    fn whoever_waits_for_a_complete_rollout_or_looks_at_one_hears_of_shards_that_are_away() {
+        for (typed, phase, shown, expected) in
+            [("", "Complete", 1, 1), ("", "Complete", 2, 0), ("--wait", "Complete", 2, 2), ("--wait", "Undone", 1, 0)]
+        {
+            let mut view = view("secret/db", &[("rollout", "careful")]);
+            roll_out(&mut view, phase, 1, json!({}));
+            let items = Vec::from_iter((0..shown).map(|_| Rollout::new(&view, &key("secret/db"), at(1))));
+            let warnings = args::<Args>(typed).warnings(&items);
+            assert_eq!(warnings.len(), expected, "{typed} {phase} {shown}: {warnings:?}");
+            assert!(warnings.iter().all(|it| it.contains("may not have reached eu (")), "{warnings:?}");
+        }
+    }
 }
