@@ -6,7 +6,7 @@ use nexus_shared::{
     api::{ExposureSpec, Phase, exposure_name, index_name},
     cluster::Event,
     desired::{Algorithm, Dependency},
-    fleet::{Seen, Touched, View, exposure::Witness},
+    fleet::{Seen, ToRecord, Touched, View, exposure::Witness},
     model::{Change, Key, Kind, Object, Scope, Stream, Version, blindness, limits, names},
 };
 use tokio::sync::Notify;
@@ -98,7 +98,7 @@ struct Bearing {
     exists: bool,
     in_force: Dependency,
     is_staged: bool,
-    bears_on_the_record: bool,
+    to_record: Option<ToRecord>,
 }
 
 pub enum Kept {
@@ -280,7 +280,7 @@ impl Store {
             exists: self.view.dependencies.contains_key(key),
             in_force: self.view.catalog.dependency(key).clone(),
             is_staged: self.view.catalog.is_staged(key),
-            bears_on_the_record: self.view.bears_on_the_record(key),
+            to_record: self.view.to_record(key),
         }
     }
 
@@ -303,7 +303,7 @@ impl Store {
             (&wake.hurry_index, is_pressing && self.is_flooded),
             (&wake.hurry_grants, is_pressing && is_steered_anew && self.is_flooded),
             (&wake.grants, is_steered_anew || is_recorded || before.exists != after.exists),
-            (&wake.guards, before.bears_on_the_record || after.bears_on_the_record),
+            (&wake.guards, before.to_record != after.to_record),
             // The first staged source calls for more feeds.
             (&wake.feeds, is_staged && !before.is_staged),
         ];
@@ -391,5 +391,40 @@ impl Store {
             _ => change.filter_map(|kept| if let Kept::Seen(seen, _) = kept { Some(seen) } else { None }),
         };
         for_view.into_iter().for_each(|change| self.view.observe(stream, change));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+    use nexus_shared::model::{Tags, names::annotation};
+    use serde_json::json;
+
+    use super::*;
+
+    fn apply(store: &mut Store, wake: &Wake, (kind, name): (Kind, &str), version: u32, annotations: &[(&str, &str)]) {
+        let ours = annotations.iter().map(|(key, value)| (format!("{}{key}", annotation::PREFIX), (*value).into()));
+        let metadata =
+            json!({"name": name, "resourceVersion": version.to_string(), "annotations": Tags::from_iter(ours)});
+        let (stream, object) = (Stream::Sources(kind), json!({"metadata": metadata}).to_string());
+        let seen = Seen::new(&stream, serde_json::from_str(&object).unwrap(), &Default::default());
+        store.receive(wake, &stream, Event::Change(Change::Applied(Kept::Seen(seen, None))));
+    }
+
+    #[test]
+    fn the_record_of_guards_gets_a_turn_for_a_change_of_guards_and_none_for_a_rotation() {
+        for (annotations, expected) in [
+            (&[("rollout", "careful")][..], false),
+            (&[("rollout", "careful"), ("export", "false")], true),
+            (&[("rollout", "none")], true),
+            (&[], true),
+        ] {
+            let (mut store, wake) = (Store::default(), Wake::default());
+            let page = json!({"secret/db": {"guards": {"rollout": "careful"}, "version": "1"}}).to_string();
+            apply(&mut store, &Wake::default(), (Kind::Secret, "db"), 1, &[("rollout", "careful")]);
+            apply(&mut store, &Wake::default(), (Kind::ConfigMap, "nexus-guards.a"), 2, &[("guards", &page)]);
+            apply(&mut store, &wake, (Kind::Secret, "db"), 3, annotations);
+            assert_eq!(wake.guards.notified().now_or_never().is_some(), expected, "{annotations:?}");
+        }
     }
 }

@@ -8,7 +8,7 @@ use super::View;
 use crate::{
     api::{Access, Page, Remembered},
     catalog::{Member, StoredPage},
-    desired::{Guard, Guards},
+    desired::{Dependency, Guard, Guards},
     model::{Digest, Key, Kind, Scope, Tags, Version, names, text},
     resolve::Wanted,
 };
@@ -34,6 +34,15 @@ pub struct PageWrite {
     /// The version that it replaces; `None` if it is to be created.
     pub version: Option<Version>,
     pub page: Page,
+}
+
+/// All that the record takes from one source. A version that leaves this as it was, as a rotation does, calls for no write.
+#[derive(PartialEq)]
+pub struct ToRecord {
+    exists: bool,
+    said: Guards,
+    with_those_it_had: Guards,
+    in_force: Dependency,
 }
 
 fn size(entry: &impl serde::Serialize) -> usize {
@@ -207,8 +216,15 @@ impl View {
         self.catalog.book.pages().keys().cloned().collect()
     }
 
-    pub fn bears_on_the_record(&self, key: &Key) -> bool {
-        self.catalog.book.concerns(key)
+    /// `None` for a plain source that never had a guard.
+    pub fn to_record(&self, key: &Key) -> Option<ToRecord> {
+        let book = &self.catalog.book;
+        book.concerns(key).then(|| ToRecord {
+            exists: self.dependencies.contains_key(key),
+            said: book.said(key),
+            with_those_it_had: book.to_record(key),
+            in_force: self.catalog.dependency(key).clone(),
+        })
     }
 
     /// The pauses that the plugin keeps and that must change: `None` for one that has ended.

@@ -32,7 +32,7 @@ pub use adoption::source_owners;
 pub use consumption::{Consumption, Holder};
 pub use departure::served_deleted_shard;
 pub use grants::{Grants, Rule, subjects};
-pub use guards::{GuardInForce, PageWrite};
+pub use guards::{GuardInForce, PageWrite, ToRecord};
 pub use indexed::Indexed;
 pub use nexus_status::{NexusStatus, Verdict};
 pub use notice::{Duties, Notice};

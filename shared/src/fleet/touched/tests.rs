@@ -7,8 +7,8 @@ use super::*;
 use crate::{
     api::{Access, Bits, PROTOCOL},
     catalog::Presence,
-    fixtures::{mla_object, object, ours, shard_object},
-    fleet::{Grants, Indexed, Seen, rollup::tests::feed},
+    fixtures::{at, mla_object, object, ours, shard_object},
+    fleet::{Grants, Indexed, PageWrite, Seen, rollup::tests::feed},
     model::{Change, Digest, Kind, Object, Stream, Version, limits::INDEX_SLICES, names::annotation},
     resolve::{Wanted, resolve},
 };
@@ -174,6 +174,33 @@ fn the_index_follows_any_news_as_if_it_were_worked_out_anew() {
             }
         }
     }
+}
+
+#[test]
+fn a_version_of_a_source_that_gives_the_record_nothing_new_calls_for_no_write() {
+    let mut quiet = 0;
+    for seed in 0..60 {
+        let (mut rng, mut view) = (Rng::with_seed(seed), fleet());
+        for turn in 0..60 {
+            step(&mut rng, &mut view);
+            while let writes @ [_, ..] = &*view.record_writes(at(0), Digest::random) {
+                for PageWrite { name, page, .. } in writes {
+                    let annotations = ours(&[("guards", &json!(page).to_string())]);
+                    let metadata = json!({"name": name, "resourceVersion": "1", "annotations": annotations});
+                    feed(&mut view, Stream::Sources(Kind::ConfigMap), object(json!({"metadata": metadata})));
+                }
+            }
+            let source = source(&mut rng);
+            let key = secret(&source.meta.name);
+            let (before, seen) = (view.to_record(&key), Seen::new(&SECRETS, source, &Default::default()));
+            view.observe(&SECRETS, if rng.u8(..6) == 0 { Change::Deleted(seen) } else { Change::Applied(seen) });
+            if view.to_record(&key) == before {
+                assert!(view.record_writes(at(0), Digest::random).is_empty(), "seed {seed}, turn {turn}");
+                quiet += usize::from(before.is_some());
+            }
+        }
+    }
+    assert!(quiet > 100, "only {quiet} versions of a guarded source were of no concern");
 }
 
 #[test]
