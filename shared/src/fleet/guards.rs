@@ -241,7 +241,7 @@ impl View {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use serde_json::json;
 
     use super::*;
@@ -258,7 +258,7 @@ mod tests {
     }
 
     /// Makes the writes until there are none, and returns the size of each page that was written.
-    fn record(view: &mut View, now: Timestamp) -> Vec<usize> {
+    pub fn record(view: &mut View, now: Timestamp) -> Vec<usize> {
         let mut sizes = Vec::new();
         while let writes @ [_, ..] = &*view.record_writes(now, Digest::random) {
             for PageWrite { name, page, .. } in writes {

@@ -8,7 +8,7 @@ use crate::{
     api::{Access, Bits, PROTOCOL},
     catalog::Presence,
     fixtures::{at, mla_object, object, ours, shard_object},
-    fleet::{Grants, Indexed, PageWrite, Seen, rollup::tests::feed},
+    fleet::{Grants, Indexed, Seen, guards::tests::record, rollup::tests::feed},
     model::{Change, Digest, Kind, Object, Stream, Version, limits::INDEX_SLICES, names::annotation},
     resolve::{Wanted, resolve},
 };
@@ -183,13 +183,7 @@ fn a_version_of_a_source_that_gives_the_record_nothing_new_calls_for_no_write() 
         let (mut rng, mut view) = (Rng::with_seed(seed), fleet());
         for turn in 0..60 {
             step(&mut rng, &mut view);
-            while let writes @ [_, ..] = &*view.record_writes(at(0), Digest::random) {
-                for PageWrite { name, page, .. } in writes {
-                    let annotations = ours(&[("guards", &json!(page).to_string())]);
-                    let metadata = json!({"name": name, "resourceVersion": "1", "annotations": annotations});
-                    feed(&mut view, Stream::Sources(Kind::ConfigMap), object(json!({"metadata": metadata})));
-                }
-            }
+            record(&mut view, at(0));
             let source = source(&mut rng);
             let key = secret(&source.meta.name);
             let (before, seen) = (view.to_record(&key), Seen::new(&SECRETS, source, &Default::default()));
